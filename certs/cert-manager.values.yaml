@@ -1,0 +1,3 @@
+# helm install podberth deploy/chart -f certs/cert-manager.values.yaml ...
+certManager:
+  enabled: true

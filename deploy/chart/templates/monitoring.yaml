@@ -1,0 +1,56 @@
+{{- if .Values.serviceMonitor.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: podberth
+  {{- include "podberth.metadata" . | nindent 2 }}
+    {{- with .Values.serviceMonitor.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "podberth.selector" . | nindent 6 }}
+  endpoints:
+    - {port: admin, path: /metrics}
+{{- end }}
+{{- if .Values.alerts.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: podberth
+  {{- include "podberth.metadata" . | nindent 2 }}
+    {{- with .Values.alerts.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  groups:
+    - name: podberth
+      rules:
+        - alert: PodberthDown
+          expr: absent(podberth_view_stale)
+          for: 5m
+          labels: {severity: critical}
+          annotations: {summary: "No podberth replica is up, so pods are left to the failure policy."}
+        - alert: PodberthViewStale
+          expr: podberth_view_stale == 1
+          for: 10m
+          labels: {severity: warning}
+          annotations: {summary: "podberth cannot watch the cluster and answers from its last view."}
+        - alert: PodberthCertificateExpiring
+          expr: podberth_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+          for: 15m
+          labels: {severity: warning}
+          annotations: {summary: "podberth's certificate is missing, or expires within a week."}
+        - alert: PodberthUndecided
+          expr: sum(increase(podberth_reviews_total{outcome="panicked"}[15m])) + sum(increase(podberth_refusals_total{cause=~"busy|connections"}[15m])) > 0
+          labels: {severity: warning}
+          annotations: {summary: "podberth failed on a pod, or turned reviews away."}
+        - alert: PodberthSlow
+          expr: histogram_quantile(0.99, sum by (le) (rate(podberth_review_duration_seconds_bucket[5m]))) > 0.5
+          for: 10m
+          labels: {severity: warning}
+          annotations: {summary: "One review in a hundred takes podberth over half a second."}
+{{- end }}

@@ -1,0 +1,44 @@
+{{- $open := dict "name" "pods" "required" "NotIn" "failurePolicy" "Ignore" }}
+{{- $closed := dict "name" "required" "required" "In" "failurePolicy" "Fail" }}
+{{- $strict := dict "name" "pods" "required" "" "failurePolicy" "Fail" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "podberth.configurationMetadata" . | nindent 2 }}
+webhooks:
+  {{- range list $open $closed }}
+  - name: {{ .name }}.podberth.io
+    failurePolicy: {{ .failurePolicy }}
+    reinvocationPolicy: IfNeeded
+    sideEffects: NoneOnDryRun
+    {{- include "podberth.client" (dict "root" $ "path" "/mutate") | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    {{- include "podberth.scope" (dict "root" $ "required" .required "conditions" list) | nindent 4 }}
+  {{- end }}
+---
+{{- $couldTrespass := dict "name" "could-reach-a-reserved-node" "expression" (include "podberth.couldTrespass" .) }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  {{- include "podberth.configurationMetadata" . | nindent 2 }}
+webhooks:
+  {{- range ternary (list $strict) (list $open $closed) .Values.strict }}
+  - name: {{ .name }}.podberth.io
+    failurePolicy: {{ .failurePolicy }}
+    sideEffects: None
+    {{- include "podberth.client" (dict "root" $ "path" "/validate") | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE], scope: Namespaced}
+    {{- include "podberth.scope" (dict "root" $ "required" .required "conditions" (list $couldTrespass)) | nindent 4 }}
+  {{- end }}
+  - name: policies.podberth.io
+    failurePolicy: Ignore
+    sideEffects: None
+    {{- include "podberth.client" (dict "root" $ "path" "/validate-policy") | nindent 4 }}
+    rules:
+      - apiGroups: [podberth.io]
+        apiVersions: [v1]
+        resources: [clusterpodpolicies, podpolicies, nodeshapes]
+        operations: [CREATE, UPDATE]
+        scope: "*"

@@ -1,0 +1,208 @@
+//! `podberth capacity`
+
+use std::path::PathBuf;
+
+use anstyle::AnsiColor;
+use anyhow::Result;
+use serde::Serialize;
+
+use super::options::Place;
+use super::page::{self, Format, Page, count};
+use crate::k8s::amounts::{Both, Resource};
+use crate::k8s::{node::Basis, quantity::Quantity};
+use crate::report::capacity::{self, PoolCapacity, Range};
+use crate::source::state::Pods;
+
+const BAR_WIDTH: i128 = 60;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Several --context, or several snapshots as --state, are compared per instance type."
+)]
+pub struct Capacity {
+    /// Take each --state as a cluster of its own, even if it is no snapshot
+    #[arg(long)]
+    compare: bool,
+    /// What to print
+    #[arg(short, long, default_value = "text")]
+    output: Format,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(Serialize)]
+struct Cluster {
+    name: String,
+    pools: Vec<PoolCapacity>,
+}
+
+impl Capacity {
+    pub fn run(self) -> Result<()> {
+        let clusters = self.clusters()?;
+        if self.output == Format::Json {
+            return page::emit_json(&serde_json::json!({"clusters": clusters}));
+        }
+        let mut page = Page::default();
+        match &clusters[..] {
+            [only] if only.pools.is_empty() => {
+                page.line(page::PLAIN, "There are no nodes and no NodeShapes.")
+            }
+            [only] => only.pools.iter().for_each(|pool| describe(pool, &mut page)),
+            several => compare(several, &mut page),
+        }
+        page.emit()
+    }
+
+    fn clusters(&self) -> Result<Vec<Cluster>> {
+        let Place { state, context, .. } = &self.place;
+        let read = |name: String, state: Vec<PathBuf>, context: Vec<String>| {
+            let state = Place { state, context, ..self.place.clone() }.load(Pods::Residents)?;
+            anyhow::Ok((state.snapshots, Cluster { name, pools: capacity::of(&state.view.fleet) }))
+        };
+        let mut clusters = context
+            .iter()
+            .map(|name| Ok(read(name.clone(), Vec::new(), vec![name.clone()])?.1))
+            .collect::<Result<Vec<_>>>()?;
+        if !self.compare && (!state.is_empty() || context.is_empty()) {
+            let names: Vec<_> = state.iter().map(|path| path.display().to_string()).collect();
+            let (snapshots, together) = read(names.join(", "), state.clone(), Vec::new())?;
+            // Two clusters' snapshots merged into one would describe neither.
+            if snapshots.len() < 2 {
+                clusters.push(together);
+                return Ok(clusters);
+            }
+            let shared = state.iter().filter(|path| !path.is_dir() && !snapshots.contains(path));
+            for path in &snapshots {
+                clusters.push(
+                    read(
+                        path.display().to_string(),
+                        [path].into_iter().chain(shared.clone()).cloned().collect(),
+                        Vec::new(),
+                    )?
+                    .1,
+                );
+            }
+            return Ok(clusters);
+        }
+        for path in state {
+            clusters.push(read(path.display().to_string(), vec![path.clone()], Vec::new())?.1);
+        }
+        Ok(clusters)
+    }
+}
+
+/// Memory in whole MiB, so that the lines can be added up by eye. JSON has it to the byte.
+pub fn amount(resource: Resource, amount: Quantity) -> String {
+    match resource {
+        Resource::Memory => format!("{}Mi", amount.count(Quantity::MI)),
+        Resource::Cpu => format!("{}m", amount.millis()),
+    }
+}
+
+fn spread(range: Option<Range>, resource: Resource) -> String {
+    let Some(Range { lowest, highest }) = range else { return "unknown".to_owned() };
+    let (lowest, highest) =
+        (amount(resource, lowest[resource]), amount(resource, highest[resource]));
+    if lowest == highest { lowest } else { format!("{lowest} to {highest}") }
+}
+
+fn daemons_total(pool: &PoolCapacity) -> Both<Quantity> {
+    Both::each(|resource| pool.daemon_sets.iter().map(|each| each.requests[resource]).sum())
+}
+
+fn describe(pool: &PoolCapacity, page: &mut Page) {
+    let growth = if pool.open_ended { ", and Karpenter may add larger ones" } else { "" };
+    page.gap();
+    page.line(page::BOLD, format_args!("{}: {}{growth}", pool.title, count(pool.nodes, "node")));
+    let ranged = |name: &str, range| {
+        vec![name.to_owned(), spread(range, Resource::Memory), spread(range, Resource::Cpu)]
+    };
+    let fixed = |name: &str, each| ranged(name, Some(Range { lowest: each, highest: each }));
+    let mut rows = vec![
+        ranged("capacity", pool.capacity),
+        ranged("- reserved", pool.reserved),
+        ranged("allocatable", Some(pool.allocatable)),
+    ];
+    for daemon in &pool.daemon_sets {
+        let mut row =
+            fixed(&format!("- DaemonSet {}/{}", daemon.namespace, daemon.name), daemon.requests);
+        let is_partial = pool.basis == Basis::Live && daemon.nodes < pool.nodes;
+        let remarks = [
+            (daemon.requests == Both::default()).then(|| "requests nothing".to_owned()),
+            is_partial.then(|| format!("on {} of the nodes", daemon.nodes)),
+        ];
+        row.push(remarks.into_iter().flatten().collect::<Vec<_>>().join(", "));
+        rows.push(row);
+    }
+    rows.extend(
+        (pool.static_pods != Both::default()).then(|| fixed("- static pods", pool.static_pods)),
+    );
+    rows.push(ranged("room", Some(pool.room)));
+    page.table(&["", "MEMORY", "CPU", ""], rows);
+    bar(pool, page);
+}
+
+/// Where the memory of the pool's smallest node goes.
+fn bar(pool: &PoolCapacity, page: &mut Page) {
+    let (allocatable, room) = (pool.allocatable.lowest.memory, pool.room.lowest.memory);
+    let whole = pool.capacity.map_or(allocatable, |range| range.lowest.memory).max(allocatable);
+    let parts = [
+        (AnsiColor::Red, "░", "reserved", whole - allocatable),
+        (AnsiColor::Yellow, "▒", "DaemonSets and static pods", allocatable - room),
+        (AnsiColor::Green, "█", "room", room),
+    ];
+    let of = |scale: i128, part: Quantity| {
+        (2 * scale * part.millis() + whole.millis()) / (2 * whole.millis())
+    };
+    let (mut cells, mut legend) = (vec![(page::PLAIN, "  ".to_owned())], Vec::new());
+    let mut drawn = Quantity::ZERO;
+    for (colour, glyph, name, size) in parts.into_iter().filter(|part| part.3 > Quantity::ZERO) {
+        let width = of(BAR_WIDTH, drawn + size) - of(BAR_WIDTH, drawn);
+        cells.push((colour.on_default(), glyph.repeat(width as usize)));
+        legend.push((colour.on_default(), format!("  {glyph} {name} {}%", of(100, size))));
+        drawn += size;
+    }
+    page.spans(cells);
+    page.spans(legend);
+}
+
+fn compare(clusters: &[Cluster], page: &mut Page) {
+    let mut pools: Vec<_> = clusters
+        .iter()
+        .flat_map(|cluster| cluster.pools.iter().map(move |pool| (cluster, pool)))
+        .collect();
+    pools.sort_by_key(|(_, pool)| (pool.instance_type.is_none(), &pool.instance_type));
+    for same_type in pools.chunk_by(|a, b| a.1.instance_type == b.1.instance_type) {
+        page.gap();
+        page.line(
+            page::BOLD,
+            same_type[0].1.instance_type.as_deref().unwrap_or("No instance type"),
+        );
+        let row = |(cluster, pool): &(&Cluster, &PoolCapacity)| {
+            let memory = |range| spread(range, Resource::Memory);
+            vec![
+                cluster.name.clone(),
+                pool.name.to_string(),
+                pool.nodes.to_string(),
+                memory(pool.capacity),
+                memory(Some(pool.allocatable)),
+                amount(Resource::Memory, daemons_total(pool).memory),
+                memory(Some(pool.room)),
+                spread(Some(pool.room), Resource::Cpu),
+            ]
+        };
+        page.table(
+            &[
+                "CLUSTER",
+                "POOL",
+                "NODES",
+                "CAPACITY",
+                "ALLOCATABLE",
+                "DAEMONSETS",
+                "ROOM",
+                "CPU ROOM",
+            ],
+            same_type.iter().map(row),
+        );
+    }
+}

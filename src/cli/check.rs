@@ -1,0 +1,116 @@
+//! `podberth check`
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::dry_run::{Account, DryRun, Subject};
+use super::page::{self, Page, remark};
+use super::{Ending, options::Place};
+use crate::source::state::{Pods, State};
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Output {
+    /// What changes, with the arithmetic
+    Diff,
+    /// A JSON Patch for each pod, one to a line
+    Patch,
+    /// The resulting pods
+    Yaml,
+    /// Verdict, warnings, patch and result for each pod
+    Json,
+}
+
+#[derive(clap::Args)]
+pub struct Check {
+    /// Files or folders of Pods, workloads or AdmissionReviews; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Check the pods in this namespace, whichever they name
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// What to print
+    #[arg(short, long, default_value = "diff")]
+    output: Output,
+    #[command(flatten)]
+    place: Place,
+}
+
+/// A mistyped namespace would otherwise pass as one with no policy.
+pub fn remark_on_unknown_namespaces(subjects: &[Subject], state: &State) {
+    let names: BTreeSet<_> = subjects.iter().map(|subject| &subject.namespace).collect();
+    for name in names.into_iter().filter(|name| !state.view.rules.namespaces.contains_key(*name)) {
+        remark(format_args!(
+            "namespace {name} is not in the cluster's state, so it is taken to have no labels"
+        ));
+    }
+}
+
+impl Check {
+    pub fn run(self) -> Result<Ending> {
+        let subjects = Subject::in_paths(&self.files)?;
+        let state = self.place.load(Pods::Residents)?;
+        let subjects: Vec<_> = subjects
+            .into_iter()
+            .map(|each| each.placed_in(self.namespace.as_deref(), &state))
+            .collect();
+        remark_on_unknown_namespaces(&subjects, &state);
+        let runs = subjects
+            .iter()
+            .map(|subject| DryRun::of(subject, &state.view))
+            .collect::<Result<Vec<_>>>()?;
+
+        if matches!(self.output, Output::Patch | Output::Yaml) {
+            for (subject, run) in subjects.iter().zip(&runs) {
+                let said =
+                    run.decision.remarks.warnings.iter().map(String::as_str).chain(run.message());
+                said.for_each(|text| remark(format_args!("{}: {text}", subject.title())));
+            }
+        }
+        match self.output {
+            Output::Diff => diff(&subjects, &runs)?.emit(),
+            Output::Patch => {
+                page::emit(&runs.iter().map(|run| format!("{}\n", run.patch)).collect::<String>())
+            }
+            Output::Yaml => {
+                page::emit_yaml(runs.iter().filter(|run| run.is_allowed()).map(|run| &run.after))
+            }
+            Output::Json => page::emit_json(&runs.iter().map(entry).collect::<Vec<_>>()),
+        }?;
+        Ok(Ending::fine_if(runs.iter().all(DryRun::is_allowed)))
+    }
+}
+
+fn entry(run: &DryRun) -> serde_json::Value {
+    json!({
+        "allowed": run.is_allowed(),
+        "message": run.message(),
+        "warnings": run.decision.remarks.warnings,
+        "patch": run.patch,
+        "pod": run.after,
+    })
+}
+
+fn diff(subjects: &[Subject], runs: &[DryRun]) -> Result<Page> {
+    let mut page = Page::default();
+    for (subject, run) in subjects.iter().zip(runs) {
+        let usual = if run.decision.policies.is_empty() {
+            "no policy selects it"
+        } else {
+            "its policies change nothing"
+        };
+        let account = Account {
+            title: subject.title(),
+            denial: run.message(),
+            why_unchanged: run.exemption.unwrap_or(usual),
+            warnings: &run.decision.remarks.warnings,
+            notes: &run.decision.remarks.notes,
+            before: &run.before,
+            after: &run.after,
+        };
+        account.write(&mut page)?;
+    }
+    Ok(page)
+}

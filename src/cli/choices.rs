@@ -1,0 +1,145 @@
+//! `podberth choices`
+
+use anyhow::{Result, ensure};
+use serde_json::{Map, Value, json};
+
+use super::capacity::amount;
+use super::options::Place;
+use super::page::{self, Page};
+use crate::k8s::amounts::{Both, Resource};
+use crate::k8s::{quantity::Quantity, selector::LabelSelector};
+use crate::policy::values::Headroom;
+use crate::report::choices::{self, Choice, PoolChoices, Terms};
+use crate::source::state::Pods;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    #[value(alias = "table")]
+    Text,
+    Json,
+    /// YAML for a KubeSpawner profile's profile_options
+    Kubespawner,
+}
+
+#[derive(clap::Args)]
+pub struct Choices {
+    /// Only this pool
+    #[arg(long, value_name = "NAME")]
+    pool: Option<String>,
+    /// Only pools with a node that has these labels
+    #[arg(short = 'l', long)]
+    selector: Option<LabelSelector>,
+    /// How many sizes to list, each half the next
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..=10))]
+    count: u8,
+    /// A percentage of both resources to keep free, or 0 [default: 2%, at most 2Gi and 1 CPU]
+    #[arg(long, value_name = "PERCENT", value_parser = for_both)]
+    headroom: Option<Headroom>,
+    /// Memory to keep free: a quantity or a percentage
+    #[arg(long, value_name = "AMOUNT")]
+    headroom_memory: Option<Headroom>,
+    /// CPU to keep free: a quantity or a percentage
+    #[arg(long, value_name = "AMOUNT")]
+    headroom_cpu: Option<Headroom>,
+    /// The memory that each pod's other containers request
+    #[arg(long, value_name = "QUANTITY", default_value = "0")]
+    sidecar_memory: Quantity,
+    /// The CPU that each pod's other containers request
+    #[arg(long, value_name = "QUANTITY", default_value = "0")]
+    sidecar_cpu: Quantity,
+    /// What to print
+    #[arg(short, long, default_value = "text")]
+    output: Output,
+    #[command(flatten)]
+    place: Place,
+}
+
+fn for_both(text: &str) -> Result<Headroom, String> {
+    match text.parse()? {
+        Headroom::Fixed(amount) if amount != Quantity::ZERO => {
+            Err("give a percentage, or a quantity with --headroom-memory or --headroom-cpu"
+                .to_owned())
+        }
+        headroom => Ok(headroom),
+    }
+}
+
+impl Choices {
+    pub fn run(self) -> Result<()> {
+        ensure!(
+            self.sidecar_memory.min(self.sidecar_cpu) >= Quantity::ZERO,
+            "a sidecar's request cannot be negative"
+        );
+        let fleet = self.place.load(Pods::Residents)?.view.fleet;
+        let terms = Terms {
+            headroom: Both {
+                memory: self.headroom_memory.or(self.headroom),
+                cpu: self.headroom_cpu.or(self.headroom),
+            },
+            sidecars: Both { memory: self.sidecar_memory, cpu: self.sidecar_cpu },
+            count: self.count,
+        };
+        let selector = self.selector.unwrap_or_default();
+        let wanted = fleet.pools.iter().filter(|pool| {
+            self.pool.as_ref().is_none_or(|name| *name == pool.name)
+                && fleet
+                    .members(pool)
+                    .any(|berth| selector.matches_with(|key| berth.node.label(key)))
+        });
+        let pools: Vec<_> = wanted.filter_map(|pool| choices::of(pool, &fleet, &terms)).collect();
+        ensure!(!pools.is_empty(), "no pool matches; `podberth capacity` lists them");
+        match self.output {
+            Output::Text => table(&pools).emit(),
+            Output::Json => page::emit_json(&json!({"pools": pools})),
+            Output::Kubespawner => page::emit_yaml([kubespawner(&pools)]),
+        }
+    }
+}
+
+fn table(pools: &[PoolChoices]) -> Page {
+    let mut page = Page::default();
+    for pool in pools {
+        page.gap();
+        page.line(page::BOLD, &pool.title);
+        Resource::BOTH.iter().for_each(|each| {
+            page.line(page::DIM, format_args!("  {each}: {}", pool.arithmetic[*each]))
+        });
+        let row = |choice: &Choice| {
+            let sizes = Resource::BOTH.map(|each| amount(each, choice.requests[each]));
+            [choice.share.clone()]
+                .into_iter()
+                .chain(sizes)
+                .chain([amount(Resource::Cpu, choice.limits.cpu)])
+                .collect()
+        };
+        page.table(&["SHARE", "MEMORY", "CPU", "CPU LIMIT"], pool.choices.iter().map(row));
+    }
+    page
+}
+
+fn kubespawner(pools: &[PoolChoices]) -> Value {
+    let all: Vec<_> = pools
+        .iter()
+        .flat_map(|pool| pool.choices.iter().map(move |choice| (pool, choice)))
+        .collect();
+    let option = |(index, (pool, choice)): (usize, &(&PoolChoices, &Choice))| {
+        let cores = |amount: Quantity| amount.millis() as f64 / 1000.0;
+        let bytes = choice.requests.memory.count(Quantity::ONE) as f64;
+        let suffix = if pools.len() > 1 { format!(" on {}", pool.pool) } else { String::new() };
+        let entry = json!({
+            "display_name": format!("{:.1} GiB RAM, {} CPUs{suffix}", bytes / f64::from(1 << 30), cores(choice.requests.cpu)),
+            "kubespawner_override": {
+                "mem_guarantee": bytes as u64,
+                "mem_limit": bytes as u64,
+                "cpu_guarantee": cores(choice.requests.cpu),
+                "cpu_limit": cores(choice.limits.cpu),
+                "node_selector": pool.node_selector,
+            },
+        });
+        // Helm sorts a map's keys, and KubeSpawner shows them in that order.
+        let digits = all.len().to_string().len();
+        (format!("{:0digits$}-{}-1-of-{}", index + 1, pool.pool, choice.pods_per_node), entry)
+    };
+    let choices: Map<_, _> = all.iter().enumerate().map(option).collect();
+    json!({"size": {"display_name": "Size", "choices": choices}})
+}

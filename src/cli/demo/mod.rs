@@ -1,0 +1,94 @@
+//! `podberth demo`: the real server and a real client, on loopback.
+
+use anyhow::{Context, Result};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use serde_json::{Value, json};
+
+use super::dry_run::{Account, Subject};
+use super::options::runtime;
+use super::page::{self, Page};
+use crate::cluster::Settings;
+use crate::source::documents;
+use crate::source::state::{Loader, Pods};
+use crate::tls::authority;
+use crate::webhook::{Webhook, listener::Listener};
+
+const SCENE: &str = "\
+The cluster has a \"16GiB\" node tainted customer=acme, a 32GiB one tainted customer=globex, a 300Mi
+DaemonSet, and a policy that reserves the taint key. Namespace acme has two labels:
+  dedicated.podberth.io/customer: acme
+  podberth.io/fit: clamp";
+
+pub fn run() -> Result<()> {
+    let mut loader = Loader::new(&Settings::default(), Pods::Residents);
+    let cluster = documents::parse("cluster.yaml", include_str!("cluster.yaml"))?;
+    cluster.documents.iter().try_for_each(|document| loader.add(document))?;
+    let subjects = Subject::in_documents(
+        &documents::parse("pods.yaml", include_str!("pods.yaml"))?.documents,
+    )?;
+
+    let keyring = authority::throwaway(jiff::Timestamp::now().as_second())?;
+    let webhook = Webhook::new(None);
+    webhook.latest.set(loader.finish("default").view);
+    webhook.identity.set(&keyring.leaf)?;
+    let socket = std::net::TcpListener::bind("127.0.0.1:0")?;
+    let url = format!("https://{}", socket.local_addr()?);
+
+    let mut page = Page::default();
+    page.line(
+        page::BOLD,
+        format_args!("podberth is serving {url}/mutate with a throwaway certificate."),
+    );
+    SCENE.lines().for_each(|line| page.line(page::PLAIN, line));
+    runtime()?.block_on(async {
+        tokio::spawn(Listener::for_reviews(&webhook)?.serve(socket));
+        let mut config = kube::Config::new(url.parse()?);
+        config.root_cert =
+            Some(vec![CertificateDer::from_pem_slice(keyring.bundle().as_bytes())?.to_vec()]);
+        let client = kube::Client::try_from(config)?;
+        for subject in &subjects {
+            show(subject, &send(&client, subject).await?, &mut page)?;
+        }
+        page.emit()
+    })
+}
+
+async fn send(client: &kube::Client, subject: &Subject) -> Result<Value> {
+    let review = json!({
+        "apiVersion": "admission.k8s.io/v1",
+        "kind": "AdmissionReview",
+        "request": {
+            "uid": subject.name,
+            "kind": {"version": "v1", "kind": "Pod"},
+            "operation": "CREATE",
+            "namespace": subject.namespace,
+            "object": subject.json(),
+        },
+    });
+    let request = axum::http::Request::post("/mutate").body(review.to_string().into_bytes())?;
+    let mut answer: Value =
+        client.request(request).await.context("the demo's server did not answer")?;
+    Ok(answer["response"].take())
+}
+
+fn show(subject: &Subject, response: &Value, page: &mut Page) -> Result<()> {
+    let mut after = subject.json().clone();
+    if let Some(patch) = response["patch"].as_str() {
+        json_patch::patch(
+            &mut after,
+            &serde_json::from_slice::<json_patch::Patch>(&BASE64_STANDARD.decode(patch)?)?,
+        )?;
+    }
+    let warnings: Option<Vec<String>> = serde_json::from_value(response["warnings"].clone())?;
+    let account = Account {
+        title: subject.title(),
+        denial: response["status"]["message"].as_str(),
+        why_unchanged: "the webhook sent no patch",
+        warnings: &warnings.unwrap_or_default(),
+        notes: &[],
+        before: subject.json(),
+        after: &after,
+    };
+    account.write(page)
+}

@@ -1,0 +1,116 @@
+//! The command line: one file a command.
+
+mod capacity;
+mod check;
+mod choices;
+mod demo;
+mod dry_run;
+mod estimate;
+mod explain;
+mod import;
+mod options;
+mod packaging;
+mod page;
+mod preview_taint;
+mod serve;
+mod snapshot;
+mod test;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+/// Sends each pod to its project's nodes, and makes sure that it fits there.
+#[derive(Parser)]
+#[command(
+    name = "podberth",
+    version,
+    after_help = "Exit status: 0 fine, 1 denied or a test failed, 2 bad input."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the admission webhook
+    Serve(serve::Serve),
+    /// Serve a built-in cluster on loopback, send it pods, and show what comes back
+    Demo,
+    /// Dry-run Pods, workloads or AdmissionReviews
+    Check(check::Check),
+    /// Run suites of expected outcomes, with no cluster
+    Test(test::Test),
+    /// Say which policies apply to a pod, and why it does or does not fit each pool
+    Explain(explain::Explain),
+    /// Show each pool's capacity, reservations, DaemonSets and room
+    Capacity(capacity::Capacity),
+    /// List pod sizes that divide a node evenly
+    Choices(choices::Choices),
+    /// Work out the allocatable of a machine that is not rented yet
+    Estimate(estimate::Estimate),
+    /// List what a taint would evict, before it is set
+    PreviewTaint(preview_taint::PreviewTaint),
+    /// Write the cluster as a --state file, with nothing secret in it
+    Snapshot(snapshot::Snapshot),
+    /// Turn another tool's setting into a policy
+    #[command(subcommand)]
+    Import(import::Import),
+    /// Print the CustomResourceDefinitions
+    Crds,
+    /// Print a JSON Schema, for editors
+    Schema(packaging::Schema),
+    /// Print a shell completion script
+    Completions(packaging::Completions),
+}
+
+/// How a command that understood its input ended.
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    Fine,
+    /// A pod was denied or a test failed.
+    Negative,
+}
+
+impl Ending {
+    fn fine_if(is_fine: bool) -> Self {
+        if is_fine { Self::Fine } else { Self::Negative }
+    }
+}
+
+fn dispatch(command: Command) -> Result<Ending> {
+    match command {
+        Command::Check(command) => return command.run(),
+        Command::Test(command) => return command.run(),
+        Command::Explain(command) => return command.run(),
+        Command::Serve(command) => command.run(),
+        Command::Demo => demo::run(),
+        Command::Capacity(command) => command.run(),
+        Command::Choices(command) => command.run(),
+        Command::Estimate(command) => command.run(),
+        Command::PreviewTaint(command) => command.run(),
+        Command::Snapshot(command) => command.run(),
+        Command::Import(command) => command.run(),
+        Command::Crds => packaging::crds(),
+        Command::Schema(command) => command.run(),
+        Command::Completions(command) => command.run(),
+    }
+    .map(|()| Ending::Fine)
+}
+
+/// Runs the command line that the process was started with.
+pub fn run() -> ExitCode {
+    match dispatch(Cli::parse().command) {
+        Ok(Ending::Fine) => ExitCode::SUCCESS,
+        Ok(Ending::Negative) => ExitCode::from(1),
+        Err(error) => {
+            let message =
+                page::paint(page::BAD, "error:") + " " + &page::plain(format!("{error:#}"));
+            let _ = writeln!(anstream::stderr(), "{message}");
+            ExitCode::from(2)
+        }
+    }
+}

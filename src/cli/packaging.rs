@@ -1,0 +1,53 @@
+//! `podberth crds`, `podberth schema` and `podberth completions`
+
+use anyhow::Result;
+use clap::CommandFactory;
+
+use super::{Cli, page, test};
+use crate::policy::crd::{Definition, definitions};
+
+pub fn crds() -> Result<()> {
+    page::emit_yaml(definitions().iter().map(Definition::crd))
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+#[value(rename_all = "lower")]
+enum SchemaKind {
+    ClusterPodPolicy,
+    PodPolicy,
+    NodeShape,
+    TestSuite,
+}
+
+#[derive(clap::Args)]
+pub struct Schema {
+    /// The kind of file that the schema describes
+    #[arg(ignore_case = true)]
+    kind: SchemaKind,
+}
+
+impl Schema {
+    pub fn run(self) -> Result<()> {
+        let [cluster_pod_policy, pod_policy, node_shape] = definitions();
+        page::emit_json(&match self.kind {
+            SchemaKind::ClusterPodPolicy => cluster_pod_policy.json_schema(),
+            SchemaKind::PodPolicy => pod_policy.json_schema(),
+            SchemaKind::NodeShape => node_shape.json_schema(),
+            SchemaKind::TestSuite => test::json_schema(),
+        })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Completions {
+    /// The shell to complete for
+    shell: clap_complete::Shell,
+}
+
+impl Completions {
+    pub fn run(self) -> Result<()> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Cli::command(), "podberth", &mut script);
+        page::emit(&String::from_utf8(script)?)
+    }
+}

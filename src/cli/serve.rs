@@ -1,0 +1,269 @@
+//! `podberth serve`
+
+use std::io::IsTerminal;
+use std::net::{SocketAddr, TcpListener};
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures::TryFutureExt;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+use tracing::{Level, info, warn};
+use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+
+use super::options::{Place, runtime};
+use super::page::Format;
+use crate::controller::{certificate::Keeper, events, records, status};
+use crate::source::{state::Pods, watch::Watches};
+use crate::tls::authority::{self, Terms};
+use crate::tls::{Pair, files::Files};
+use crate::webhook::Webhook;
+use crate::webhook::listener::{Listener, Phase};
+
+/// One core answers tens of thousands of reviews a second. More threads only cost memory.
+const MAX_WORKERS: usize = 4;
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// Where /mutate and /validate listen, with TLS
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8443")]
+    listen: SocketAddr,
+    /// Where /healthz, /readyz and /metrics listen, in plain HTTP
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8080")]
+    admin_listen: SocketAddr,
+    /// After SIGTERM, how long to go on answering while clients move to another replica
+    #[arg(long, value_name = "TIME", default_value = "3s", value_parser = duration)]
+    shutdown_delay: Duration,
+    /// Record each labelled pool as a NodeShape
+    #[arg(long, value_name = "BOOL", default_value = "true", action = clap::ArgAction::Set)]
+    record_shapes: bool,
+    /// How long the record of a pool with no nodes is kept
+    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = lifetime)]
+    record_lifetime: Duration,
+    /// The log's format
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: Format,
+    /// error, warn, info, or debug for a line on every pod
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: Level,
+    #[command(flatten)]
+    certificate: Certificate,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Certificate")]
+struct Certificate {
+    /// A PEM certificate chain, reloaded when it changes. Without it, podberth makes its own
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// Its PEM key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// The Service that podberth's own certificate is for
+    #[arg(long, value_name = "NAME", default_value = "podberth")]
+    service: String,
+    /// The Secret in which replicas share it
+    #[arg(long, value_name = "NAME", default_value = "podberth-tls")]
+    tls_secret: String,
+    /// The mutating and validating configuration whose caBundle is kept current
+    #[arg(long, value_name = "NAME", default_value = "podberth")]
+    webhook_configuration: String,
+    /// How long that certificate lasts. It is renewed after two thirds of this
+    #[arg(long, value_name = "TIME", default_value = "90d", value_parser = lifetime)]
+    cert_lifetime: Duration,
+    /// How long its CA lasts. It is renewed after two thirds of this
+    #[arg(long, value_name = "TIME", default_value = "1825d", value_parser = lifetime)]
+    ca_lifetime: Duration,
+}
+
+fn duration(text: &str) -> Result<Duration> {
+    let span: jiff::Span =
+        text.parse().ok().context("write a number and a unit, such as 5s, 12h or 90d")?;
+    let duration =
+        Duration::try_from(span.to_duration(jiff::SpanRelativeTo::days_are_24_hours())?)?;
+    ensure!(duration.as_secs() <= 36_500 * 86_400, "the limit is 36500d");
+    Ok(duration)
+}
+
+fn lifetime(text: &str) -> Result<Duration> {
+    let duration = duration(text)?;
+    ensure!(duration.as_secs() >= 5, "the least is 5s");
+    Ok(duration)
+}
+
+/// Background work, none of which is meant to end.
+#[derive(Default)]
+struct Tasks(JoinSet<Result<()>>);
+
+impl Tasks {
+    fn start(
+        &mut self,
+        name: &'static str,
+        task: impl Future<Output = Result<()>> + Send + 'static,
+    ) {
+        self.0.spawn(async move {
+            Err(task
+                .await
+                .err()
+                .unwrap_or_else(|| anyhow!("it returned"))
+                .context(format!("the {name} task ended")))
+        });
+    }
+
+    /// Resolves only if a task ends or panics.
+    async fn failure(&mut self) -> anyhow::Error {
+        match self.0.join_next().await {
+            Some(Ok(outcome)) => {
+                outcome.err().unwrap_or_else(|| anyhow!("a background task ended"))
+            }
+            Some(Err(panic)) => panic.into(),
+            None => std::future::pending().await,
+        }
+    }
+}
+
+impl Serve {
+    pub fn run(self) -> Result<()> {
+        self.start_logging();
+        // Reviews have threads of their own, so that no relisting or rebuilding can delay one.
+        let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
+        let reviews = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(workers)
+            .enable_all()
+            .build()?;
+        let outcome = runtime()?.block_on(self.serve(reviews.handle()));
+        reviews.shutdown_background();
+        outcome
+    }
+
+    fn start_logging(&self) {
+        let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+        let log = match self.log_format {
+            Format::Text => log
+                .with_ansi(
+                    std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none(),
+                )
+                .boxed(),
+            Format::Json => log.json().flatten_event(true).boxed(),
+        };
+        // Other crates stay silent: kube's logs can hold whole objects.
+        tracing_subscriber::registry()
+            .with(log)
+            .with(Targets::new().with_target("podberth", self.log_level))
+            .init();
+    }
+
+    async fn serve(&self, reviews: &tokio::runtime::Handle) -> Result<()> {
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut tasks = Tasks::default();
+        let client = if self.place.is_live()? { Some(self.place.connect().await?) } else { None };
+        let webhook = match &client {
+            Some(client) => self.watching(client, &mut tasks),
+            None => {
+                let webhook = Webhook::new(None);
+                webhook.latest.set(self.place.load(Pods::Residents)?.view);
+                webhook
+            }
+        };
+        self.certify(&webhook, client, &mut tasks)?;
+
+        let bind = |address| {
+            TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))
+        };
+        let (socket, admin_socket) = (bind(self.listen)?, bind(self.admin_listen)?);
+        info!(reviews = %socket.local_addr()?, admin = %admin_socket.local_addr()?, "listening");
+        let admin = reviews.spawn(Listener::for_admin(&webhook).serve(admin_socket));
+        tasks.start("admin", admin.unwrap_or_else(|panic| Err(panic.into())));
+        let mut server = reviews.spawn(Listener::for_reviews(&webhook)?.serve(socket));
+
+        let delay = tokio::select! {
+            _ = terminate.recv() => self.shutdown_delay,
+            _ = interrupt.recv() => Duration::ZERO,
+            error = tasks.failure() => return Err(error),
+            ended = &mut server => { ended??; bail!("the server ended") }
+        };
+        info!("draining");
+        webhook.phase.send_replace(Phase::Draining);
+        tokio::time::sleep(delay).await;
+        webhook.phase.send_replace(Phase::Closed);
+        server.await?
+    }
+
+    fn watching(&self, client: &kube::Client, tasks: &mut Tasks) -> Arc<Webhook> {
+        let (sender, notices) = events::channel();
+        let webhook = Webhook::new(Some((client.clone(), sender)));
+        let Webhook { latest, metrics, .. } = &*webhook;
+        metrics.view_stale.set(1);
+        let settings = Arc::new(self.place.settings.clone());
+        tasks.start(
+            "watch",
+            Watches::new(client.clone(), settings, latest.clone(), metrics.clone()).run(),
+        );
+        tasks.start("status", status::run(client.clone(), latest.clone()));
+        tasks.start("event", events::run(client.clone(), notices, metrics.events_dropped.clone()));
+        if self.record_shapes {
+            tasks.start(
+                "record",
+                records::run(client.clone(), latest.clone(), metrics.clone(), self.record_lifetime),
+            );
+        }
+        webhook
+    }
+
+    fn certify(
+        &self,
+        webhook: &Webhook,
+        client: Option<kube::Client>,
+        tasks: &mut Tasks,
+    ) -> Result<()> {
+        let (options, identity) = (&self.certificate, Arc::clone(&webhook.identity));
+        match (options.tls_cert.clone().zip(options.tls_key.clone()), client) {
+            (Some((certificate, key)), _) => {
+                let files = Files { certificate, key };
+                let pair = files.load(&identity, &Pair::default())?;
+                tasks.start("certificate", files.keep_loaded(identity, pair));
+            }
+            (None, Some(client)) => {
+                let namespace = self.place.settings.own_namespace.clone();
+                let name = format!("{}.{namespace}.svc", options.service);
+                let names = vec![format!("{name}.cluster.local"), name];
+                let terms = Terms {
+                    names,
+                    ca_lifetime: options.ca_lifetime,
+                    leaf_lifetime: options.cert_lifetime,
+                };
+                let (secret, configuration) =
+                    (options.tls_secret.clone(), options.webhook_configuration.clone());
+                tasks.start(
+                    "certificate",
+                    Keeper { client, namespace, secret, configuration, terms, identity }.run(),
+                );
+            }
+            (None, None) => {
+                warn!(
+                    "serving with a throwaway certificate; give --tls-cert and --tls-key for one that a client can trust"
+                );
+                identity.set(&authority::throwaway(jiff::Timestamp::now().as_second())?.leaf)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_task_that_returns_or_panics_is_a_failure() {
+        let mut tasks = Tasks::default();
+        tasks.start("idle", std::future::pending());
+        tasks.start("watch", async { Ok(()) });
+        assert_eq!(tasks.failure().await.to_string(), "the watch task ended");
+        tasks.start("status", async { panic!("a fault") });
+        assert!(tasks.failure().await.to_string().contains("a fault"));
+    }
+}

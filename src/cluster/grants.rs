@@ -1,0 +1,84 @@
+//! The tolerations that a pod's policies give it.
+
+use std::sync::Arc;
+
+use crate::k8s::Str;
+use crate::k8s::toleration::{Effect, Toleration};
+use crate::policy::{Policy, namespace::Namespace, spec::PolicyToleration};
+
+pub struct Grant<'a> {
+    pub source: &'a Policy,
+    pub toleration: Toleration,
+    /// For `dedicated`: the node label that goes with it.
+    pub node_label: Option<(Str, Str)>,
+}
+
+#[derive(Default)]
+pub struct Grants<'a> {
+    /// Added to the pod, strongest source first.
+    pub given: Vec<Grant<'a>>,
+    /// Not added, but the pod may bring them.
+    pub allowed: Vec<Toleration>,
+    /// Set if a toleration needs a namespace label that is missing.
+    pub problem: Option<String>,
+}
+
+impl<'a> Grants<'a> {
+    /// `policies` come strongest first.
+    pub fn new(policies: &'a [Arc<Policy>], namespace: &Namespace) -> Self {
+        let mut grants = Self::default();
+        let mut dedicated_keys: Vec<&Str> = Vec::new();
+        for source in policies {
+            let spec = &source.spec;
+            for entry in spec.dedicated.iter().filter(|entry| !dedicated_keys.contains(&&entry.key))
+            {
+                grants
+                    .give(source, &entry.toleration(), namespace, |value| Some(entry.label(value)));
+            }
+            dedicated_keys.extend(spec.dedicated.iter().map(|entry| &entry.key));
+            for entry in &spec.tolerations {
+                grants.give(source, entry, namespace, |_| None);
+            }
+            let allowed = spec.allowed_tolerations.iter();
+            grants
+                .allowed
+                .extend(allowed.filter_map(|entry| resolve(entry, Effect::Every, namespace).ok()));
+        }
+        grants
+    }
+
+    fn give(
+        &mut self,
+        source: &'a Policy,
+        entry: &PolicyToleration,
+        namespace: &Namespace,
+        node_label: impl Fn(&Str) -> Option<(Str, Str)>,
+    ) {
+        match resolve(entry, Effect::NoExecute, namespace) {
+            Ok(toleration) => self.given.push(Grant {
+                source,
+                node_label: node_label(&toleration.value),
+                toleration,
+            }),
+            Err(label) => {
+                let (name, key) = (&namespace.name, &entry.key);
+                self.problem.get_or_insert_with(|| {
+                    format!("namespace {name} has no label {label}, from which {source} takes the value of {key}")
+                });
+            }
+        }
+    }
+}
+
+/// Fails with the name of the missing label.
+fn resolve<'e>(
+    entry: &'e PolicyToleration,
+    default_effect: Effect,
+    namespace: &Namespace,
+) -> Result<Toleration, &'e Str> {
+    let value = match &entry.value_from_namespace_label {
+        Some(label) => namespace.labels.get(label).ok_or(label)?.clone(),
+        None => entry.value.clone().unwrap_or_default(),
+    };
+    Ok(entry.with_value(value, default_effect))
+}

@@ -1,0 +1,157 @@
+//! Keeps pods off reserved nodes, and holds them to a namespace's allow-list.
+
+use std::ops::Bound::{Included, Unbounded};
+use std::{fmt, sync::Arc};
+
+use super::{grants::Grants, rules::Rules};
+use crate::k8s::meta::annotation;
+use crate::k8s::toleration::{Effect, Operator, Taint, Toleration};
+use crate::k8s::{Str, node::Node, sizes::Sizes};
+use crate::policy::{Origin, Policy, namespace::Namespace};
+
+/// Whether policies with `mode: Warn` count.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stance {
+    Enforced,
+    Trial,
+}
+
+impl Stance {
+    pub fn counts(self, policy: &Policy) -> bool {
+        self == Self::Trial || policy.is_enforced()
+    }
+
+    pub fn pick(self, policies: &[Arc<Policy>]) -> Vec<Arc<Policy>> {
+        policies.iter().filter(|policy| self.counts(policy)).cloned().collect()
+    }
+}
+
+/// What a pod asks for.
+pub struct Claim<'a> {
+    pub tolerations: &'a [Toleration],
+    /// The node that the pod names, if that is known.
+    pub node: Option<&'a Node>,
+    pub sizes: &'a Sizes,
+    pub is_daemon: bool,
+}
+
+pub struct Breach<'a> {
+    pub policy: &'a Policy,
+    namespace: &'a Str,
+    through: Route<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Route<'a> {
+    Toleration(&'a Toleration, &'a Str),
+    NodeName(&'a Node, &'a Taint),
+}
+
+impl fmt::Display for Breach<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.through {
+            Route::Toleration(toleration, key) => {
+                write!(f, "toleration {toleration} reaches taint {key}")
+            }
+            Route::NodeName(node, taint) => write!(f, "nodeName {} has taint {taint}", node.name),
+        }?;
+        write!(
+            f,
+            ", which {} reserves, and namespace {} was not given or allowed that",
+            self.policy, self.namespace
+        )
+    }
+}
+
+pub struct Guard<'a> {
+    pub rules: &'a Rules,
+    pub namespace: &'a Namespace,
+    pub grants: &'a Grants<'a>,
+    pub stance: Stance,
+}
+
+impl<'a> Guard<'a> {
+    fn allow_list(&self) -> &'a [Toleration] {
+        self.namespace.legacy.as_ref().map_or(&[], |legacy| &legacy.allow_list)
+    }
+
+    /// All that an administrator's sources gave or allowed.
+    fn permitted(&self) -> impl Iterator<Item = &'a Toleration> {
+        let given = self.grants.given.iter().filter(|grant| grant.source.is_administrators());
+        given.map(|grant| &grant.toleration).chain(&self.grants.allowed).chain(self.allow_list())
+    }
+
+    /// Judges only the part of a toleration that touches `key`, one effect at a time.
+    fn permits(&self, toleration: &Toleration, key: &Str) -> bool {
+        Effect::EACH.into_iter().filter(|effect| toleration.effect.includes(*effect)).all(
+            |effect| {
+                let part = Toleration { key: key.clone(), effect, ..toleration.clone() };
+                self.permitted().any(|permitted| permitted.covers(&part))
+            },
+        )
+    }
+
+    pub fn breaches(&'a self, claim: &'a Claim) -> impl Iterator<Item = Breach<'a>> {
+        let reservations = &self.rules.cluster_policies.reservations;
+        let chosen =
+            claim.tolerations.iter().filter(|toleration| !is_from_kubernetes(toleration, claim));
+        let by_toleration = chosen.flat_map(move |toleration| {
+            let key = Included(&toleration.key);
+            let touched = reservations.range::<Str, _>(if toleration.key.is_empty() {
+                (Unbounded, Unbounded)
+            } else {
+                (key, key)
+            });
+            let refused = touched.filter(move |(key, _)| !self.permits(toleration, key));
+            refused.map(move |(key, holders)| (Route::Toleration(toleration, key), holders))
+        });
+        let by_name = claim.node.into_iter().flat_map(move |node| {
+            let taints = node.profile.taints.iter();
+            let refused = taints
+                .filter(|taint| !self.permitted().any(|permitted| permitted.tolerates(taint)));
+            refused.filter_map(move |taint| {
+                Some((Route::NodeName(node, taint), reservations.get(&taint.key)?))
+            })
+        });
+        by_toleration.chain(by_name).flat_map(move |(through, holders)| {
+            let holders = holders.iter().filter(|policy| self.stance.counts(policy));
+            holders.map(move |policy| Breach { policy, namespace: &self.namespace.name, through })
+        })
+    }
+
+    /// Why the namespace's legacy allow-list refuses the pod.
+    pub fn off_allow_list(&self, claim: &Claim) -> Option<String> {
+        let legacy = self.namespace.legacy.as_ref().filter(|_| !claim.tolerations.is_empty())?;
+        if legacy.allow_list.is_empty() {
+            return legacy.allow_list_problem.clone();
+        }
+        let requested = claim.sizes.effective().other;
+        let is_fine = |toleration: &Toleration| {
+            // The ExtendedResourceToleration plugin adds one of these for each device.
+            let is_for_device = (toleration.operator, toleration.effect)
+                == (Operator::Exists, Effect::NoSchedule)
+                && toleration.key.contains('/')
+                && requested.has(&toleration.key);
+            let mut given = self.grants.given.iter();
+            is_for_device
+                || is_from_kubernetes(toleration, claim)
+                || legacy.allow_list.iter().any(|entry| entry.covers(toleration))
+                || given.any(|grant| {
+                    matches!(
+                        grant.source.origin,
+                        Origin::ClusterPodPolicy | Origin::NamespaceLabels
+                    ) && grant.toleration.covers(toleration)
+                })
+        };
+        let stray = claim.tolerations.iter().find(|toleration| !is_fine(toleration))?;
+        Some(format!(
+            "toleration {stray} is not in the {} of namespace {}",
+            annotation::ALLOW_LIST,
+            self.namespace.name
+        ))
+    }
+}
+
+fn is_from_kubernetes(toleration: &Toleration, claim: &Claim) -> bool {
+    toleration.is_api_server_default() || claim.is_daemon && toleration.is_for_node_condition()
+}

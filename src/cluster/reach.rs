@@ -1,0 +1,252 @@
+//! The nodes that a pod can reach, and what they offer it.
+
+use super::fleet::{Berth, Fleet};
+use super::pools::Pool;
+use crate::k8s::amounts::{Amounts, Both, Resource};
+use crate::k8s::node::{HOSTNAME, INSTANCE_TYPE, is_identity_label, is_zone_label};
+use crate::k8s::selector::{Relation, Requirement, Term};
+use crate::k8s::toleration::Operator;
+use crate::k8s::{pod::Placement, quantity::Quantity};
+use crate::policy::values::Headroom;
+
+#[derive(Clone, Copy)]
+pub struct Demand<'a> {
+    pub need: &'a Amounts,
+    pub headroom: Both<Headroom>,
+    /// The resources of which any amount will do, because the pod can be resized.
+    pub flexible: Both<bool>,
+}
+
+impl Demand<'_> {
+    pub fn is_met_by(&self, room: &Amounts) -> bool {
+        let enough = |each| {
+            self.flexible[each]
+                || self.need.main[each] <= self.headroom[each].leaves(room.main[each], each)
+        };
+        Resource::BOTH.into_iter().all(enough) && room.holds_the_rest(self.need)
+    }
+}
+
+/// What the candidates in one pool can all give.
+#[derive(Clone, Copy)]
+pub struct Offer<'a> {
+    pub pool: &'a Pool,
+    pub tightest: Both<&'a Berth>,
+    pub headroom: Both<Headroom>,
+}
+
+impl<'a> Offer<'a> {
+    pub fn of(berth: &'a Berth, fleet: &'a Fleet, headroom: Both<Headroom>) -> Self {
+        Self { pool: &fleet.pools[berth.pool], tightest: Both::each(|_| berth), headroom }
+    }
+
+    pub fn room(&self, resource: Resource) -> Quantity {
+        self.headroom[resource].leaves(self.tightest[resource].room.main[resource], resource)
+    }
+
+    pub fn merge(mut self, other: Self) -> Self {
+        for each in Resource::BOTH {
+            if other.tightest[each].room.main[each] < self.tightest[each].room.main[each] {
+                self.tightest[each] = other.tightest[each];
+            }
+        }
+        self
+    }
+
+    /// How the room comes about.
+    pub fn arithmetic(&self, resource: Resource) -> String {
+        use std::fmt::Write;
+        let Berth { node, room, bill, .. } = self.tightest[resource];
+        let allocatable = node.allocatable.main[resource];
+        let mut text = String::with_capacity(128);
+        let _ = write!(text, "{allocatable} allocatable");
+        for (amount, what) in [
+            (bill.daemons(resource), "DaemonSets"),
+            (bill.static_pods[resource], "static pods"),
+            (self.headroom[resource].of(room.main[resource], resource), "headroom"),
+        ] {
+            if amount > Quantity::ZERO {
+                let _ = write!(text, " - {amount} {what}");
+            }
+        }
+        if self.room(resource) != allocatable {
+            let _ = write!(text, " = {}", self.room(resource));
+        }
+        text
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Group {
+    Class(usize),
+    Berth(usize),
+}
+
+pub struct Reach<'a> {
+    fleet: &'a Fleet,
+    groups: Vec<Group>,
+    /// The pod asks for a node or type by name, so no autoscaler can give it a larger one.
+    is_pinned: bool,
+}
+
+impl<'a> Reach<'a> {
+    pub fn new(fleet: &'a Fleet, placement: &Placement) -> Self {
+        let admits = |berth: &Berth| berth.node.obstacle(placement).is_none();
+        let named = named_berths(fleet, placement);
+        let is_pinned = named.is_some() || placement.selector.has(INSTANCE_TYPE);
+        let groups = if placement.singles_out_nodes() {
+            let members = |class: usize| fleet.classes[class].members.iter().copied();
+            let berths = named.unwrap_or_else(|| {
+                shortlist(fleet, placement).into_iter().flat_map(members).collect()
+            });
+            berths
+                .into_iter()
+                .filter(|index| admits(&fleet.berths[*index]))
+                .map(Group::Berth)
+                .collect()
+        } else {
+            let classes = shortlist(fleet, placement).into_iter();
+            classes.filter(|class| admits(fleet.sample(*class))).map(Group::Class).collect()
+        };
+        Self { fleet, groups, is_pinned }
+    }
+
+    fn pool_of(&self, group: Group) -> &'a Pool {
+        let berth = match group {
+            Group::Class(class) => self.fleet.sample(class),
+            Group::Berth(berth) => &self.fleet.berths[berth],
+        };
+        &self.fleet.pools[berth.pool]
+    }
+
+    pub fn pools(&self) -> impl Iterator<Item = &'a Pool> {
+        self.groups.iter().map(|group| self.pool_of(*group))
+    }
+
+    pub fn is_unbounded(&self, pool: &Pool) -> bool {
+        pool.open_ended && !self.is_pinned
+    }
+
+    /// The most of each resource that any one reachable node has.
+    pub fn most(&self) -> Amounts {
+        let mut most = Amounts::default();
+        self.groups.iter().for_each(|group| {
+            most.raise_to(match *group {
+                Group::Class(class) => &self.fleet.classes[class].most,
+                Group::Berth(berth) => &self.fleet.berths[berth].room,
+            })
+        });
+        most
+    }
+
+    /// An offer from each group that has nodes which meet the demand.
+    pub fn candidates(&self, demand: Demand) -> impl Iterator<Item = Offer<'a>> {
+        let fleet = self.fleet;
+        let from_berth = move |index: usize| {
+            let berth = &fleet.berths[index];
+            demand.is_met_by(&berth.room).then(|| Offer::of(berth, fleet, demand.headroom))
+        };
+        self.groups.iter().filter_map(move |&group| match group {
+            Group::Berth(berth) => from_berth(berth),
+            Group::Class(class) => match &fleet.classes[class] {
+                class if demand.is_met_by(&class.least) => {
+                    let tightest = Both::each(|resource| &fleet.berths[class.tightest[resource]]);
+                    Some(Offer { pool: self.pool_of(group), tightest, headroom: demand.headroom })
+                }
+                // Only a pod that fits some of a class and not the rest needs a look at each node.
+                class if demand.is_met_by(&class.most) => {
+                    class.members.iter().copied().filter_map(from_berth).reduce(Offer::merge)
+                }
+                _ => None,
+            },
+        })
+    }
+
+    /// An offer from each pool that has candidates.
+    pub fn offers(&self, demand: Demand) -> Vec<Offer<'a>> {
+        let mut offers: Vec<_> = self.candidates(demand).collect();
+        offers.sort_by_key(|offer| offer.tightest.memory.pool);
+        offers.dedup_by(|next, kept| {
+            let same_pool = std::ptr::eq(next.pool, kept.pool);
+            if same_pool {
+                *kept = kept.merge(*next);
+            }
+            same_pool
+        });
+        offers
+    }
+}
+
+fn distinct(mut indexes: Vec<usize>) -> Vec<usize> {
+    indexes.sort_unstable();
+    indexes.dedup();
+    indexes
+}
+
+fn listing(requirements: &[Requirement]) -> impl Iterator<Item = &Requirement> {
+    requirements.iter().filter(|each| each.operator == Relation::In)
+}
+
+/// The berths that the pod lists by name or hostname, if it can go to no others.
+fn named_berths(fleet: &Fleet, placement: &Placement) -> Option<Vec<usize>> {
+    if !placement.node_name.is_empty() {
+        return Some(fleet.berth_named(&placement.node_name).into_iter().collect());
+    }
+    if let Some(hostname) = placement.selector.get(HOSTNAME) {
+        return Some(fleet.berths_with_hostname(hostname).collect());
+    }
+    let of_term = |term: &Term| -> Option<Vec<usize>> {
+        if let Some(names) = listing(&term.fields).next() {
+            return Some(names.values.iter().filter_map(|name| fleet.berth_named(name)).collect());
+        }
+        let hostnames = listing(&term.labels).find(|each| each.key == HOSTNAME)?;
+        Some(hostnames.values.iter().flat_map(|name| fleet.berths_with_hostname(name)).collect())
+    };
+    let lists = placement.terms.iter().map(of_term).collect::<Option<Vec<_>>>()?;
+    (!lists.is_empty()).then(|| distinct(lists.concat()))
+}
+
+/// The fewest classes that the indexes show to include all that the pod can reach.
+fn shortlist(fleet: &Fleet, placement: &Placement) -> Vec<usize> {
+    fn size(lists: &[&[usize]]) -> usize {
+        lists.iter().map(|list| list.len()).sum()
+    }
+    let is_indexed = |key: &str| !is_identity_label(key) && !is_zone_label(key);
+    let selected = placement.selector.iter().filter(|(key, _)| is_indexed(key));
+    let by_selector =
+        selected.map(|(key, value)| fleet.by_label.get(key, value)).min_by_key(|list| list.len());
+
+    let of_term = |term: &Term| {
+        let lists = |each: &Requirement| {
+            each.values.iter().map(|value| fleet.by_label.get(&each.key, value)).collect::<Vec<_>>()
+        };
+        listing(&term.labels)
+            .filter(|each| is_indexed(&each.key))
+            .map(lists)
+            .min_by_key(|lists| size(lists))
+    };
+    let by_terms = placement
+        .terms
+        .iter()
+        .map(of_term)
+        .collect::<Option<Vec<_>>>()
+        .filter(|all| !all.is_empty());
+
+    let minds_taints = placement.node_name.is_empty()
+        && placement.tolerations.iter().all(|each| !each.key.is_empty());
+    let by_taints = minds_taints.then(|| {
+        let mut lists = vec![&fleet.untainted[..]];
+        for each in &placement.tolerations {
+            match each.operator() {
+                Operator::Equal => lists.push(fleet.by_taint.get(&each.key, &each.value)),
+                _ => lists.extend(fleet.by_taint.with_any_value(&each.key)),
+            }
+        }
+        lists
+    });
+    let options = [by_selector.map(|list| vec![list]), by_terms.map(|all| all.concat()), by_taints];
+    match options.into_iter().flatten().min_by_key(|lists| size(lists)) {
+        Some(lists) if size(&lists) < fleet.classes.len() => distinct(lists.concat()),
+        _ => (0..fleet.classes.len()).collect(),
+    }
+}

@@ -1,0 +1,192 @@
+//! Which policies apply to a pod, and what Kubernetes itself gives it before they do.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::Settings;
+use crate::k8s::limit_range::{Limit, Limits};
+use crate::k8s::pod::{RuntimeClass, Spec};
+use crate::k8s::selector::{LabelSelector, Relation};
+use crate::k8s::{Str, map::Labels, meta::Key};
+use crate::policy::{Policy, namespace::Namespace};
+
+/// More would let one project slow down the others' pods.
+pub const MAX_POD_POLICIES: usize = 16;
+
+type Shared<K, V> = Arc<BTreeMap<K, Arc<V>>>;
+
+#[derive(Clone, Default)]
+pub struct Rules {
+    pub settings: Arc<Settings>,
+    pub namespaces: Shared<Str, Namespace>,
+    pub limits: Shared<Key, Vec<Limit>>,
+    pub runtime_classes: Shared<Str, RuntimeClass>,
+    pub pod_policies: Shared<Key, Policy>,
+    pub cluster_policies: Arc<PolicyIndex>,
+}
+
+/// The policies that apply in a namespace.
+#[derive(Default)]
+pub struct Sources {
+    /// Strongest first.
+    pub policies: Vec<Arc<Policy>>,
+    /// Set if the namespace asks for a policy that it cannot have.
+    pub problem: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Sources {
+    pub fn selecting(mut self, pod_labels: &Labels) -> Self {
+        let selects = |selector: &LabelSelector| selector.matches(pod_labels);
+        self.policies.retain(|policy| policy.spec.pod_selector.as_ref().is_none_or(selects));
+        self
+    }
+}
+
+pub fn in_namespace<'a, V>(
+    map: &'a BTreeMap<Key, V>,
+    namespace: &Str,
+) -> impl Iterator<Item = (&'a Key, &'a V)> + use<'a, V> {
+    let first = Key { namespace: namespace.clone(), name: Str::default() };
+    map.range(&first..).take_while(move |(key, _)| key.namespace == first.namespace)
+}
+
+impl Rules {
+    /// The namespace as it is known, or one with no labels.
+    pub fn namespace(&self, name: &str) -> Arc<Namespace> {
+        self.namespaces.get(name).cloned().unwrap_or_else(|| Arc::new(Namespace::bare(name)))
+    }
+
+    pub fn limits(&self, namespace: &Str) -> Limits<'_> {
+        Limits(
+            in_namespace(&self.limits, namespace).flat_map(|(_, limits)| limits.iter()).collect(),
+        )
+    }
+
+    /// A spec as it reaches a webhook. For a pod that came from the API server this changes nothing.
+    pub fn defaulted(&self, namespace: &Str, spec: &Spec) -> Spec {
+        let mut spec = spec.clone();
+        spec.sizes.default_requests();
+        self.limits(namespace).apply_defaults(&mut spec.sizes);
+        if let Some(class) = self.runtime_classes.get(&spec.runtime_class) {
+            class.apply(&mut spec);
+        }
+        spec
+    }
+
+    /// Whether the namespace has too many other PodPolicies for this one to count.
+    pub fn is_surplus(&self, pod_policy: &Key) -> bool {
+        let counted =
+            in_namespace(&self.pod_policies, &pod_policy.namespace).take(MAX_POD_POLICIES);
+        counted.filter(|(key, _)| *key != pod_policy).count() == MAX_POD_POLICIES
+    }
+
+    pub fn sources(&self, namespace: &Namespace) -> Sources {
+        let mut sources = Sources::default();
+        let policies = &mut sources.policies;
+        policies.extend(namespace.label_policy(&mut sources.warnings).map(Arc::new));
+        if let Some(legacy) = namespace.legacy.as_ref().and_then(|legacy| legacy.policy.as_ref()) {
+            sources.problem.clone_from(&legacy.problem);
+            policies.push(Arc::clone(legacy));
+        }
+        policies.extend(self.cluster_policies.selecting(&namespace.labels).cloned());
+        match self.cluster_policies.named_by(namespace) {
+            Ok(named) => policies.extend(named.cloned()),
+            Err(problem) => sources.problem = Some(problem),
+        }
+        let own = in_namespace(&self.pod_policies, &namespace.name).take(MAX_POD_POLICIES);
+        policies.extend(own.map(|(_, policy)| Arc::clone(policy)));
+
+        policies.retain(|policy| policy.problem.is_none());
+        policies.sort_by(|a, b| b.strength().cmp(&a.strength()));
+        policies.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        sources
+    }
+}
+
+#[derive(Default)]
+struct ByValue {
+    any: Vec<Arc<Policy>>,
+    exact: HashMap<Str, Vec<Arc<Policy>>>,
+}
+
+/// ClusterPodPolicies, each filed under one label that its namespaces must have.
+#[derive(Default)]
+pub struct PolicyIndex {
+    pub by_name: BTreeMap<Str, Arc<Policy>>,
+    /// Each reserved taint key, and the policies that reserve it.
+    pub reservations: BTreeMap<Str, Vec<Arc<Policy>>>,
+    pub has_warning_reservations: bool,
+    by_label: BTreeMap<Str, ByValue>,
+    unfiled: Vec<Arc<Policy>>,
+}
+
+impl PolicyIndex {
+    pub fn new(by_name: BTreeMap<Str, Arc<Policy>>) -> Self {
+        let mut index = Self::default();
+        // Filing under the rarest label keeps apart policies that also share a common one.
+        let mut uses = HashMap::<(&Str, &[Str]), usize>::new();
+        let selectors =
+            by_name.values().filter_map(|policy| policy.spec.namespace_selector.as_ref());
+        selectors.flat_map(needed_labels).for_each(|label| *uses.entry(label).or_default() += 1);
+
+        for policy in by_name.values() {
+            for key in &policy.spec.reserved_taints {
+                index.reservations.entry(key.clone()).or_default().push(Arc::clone(policy));
+                index.has_warning_reservations |= !policy.is_enforced();
+            }
+            let Some(selector) = &policy.spec.namespace_selector else { continue };
+            let Some((key, values)) =
+                needed_labels(selector).min_by_key(|label| (label.1.is_empty(), uses[label]))
+            else {
+                index.unfiled.push(Arc::clone(policy));
+                continue;
+            };
+            let filed = index.by_label.entry(key.clone()).or_default();
+            if values.is_empty() {
+                filed.any.push(Arc::clone(policy));
+            }
+            for value in values {
+                filed.exact.entry(value.clone()).or_default().push(Arc::clone(policy));
+            }
+        }
+        Self { by_name, ..index }
+    }
+
+    fn selecting<'a>(&'a self, labels: &'a Labels) -> impl Iterator<Item = &'a Arc<Policy>> {
+        let filed = labels.iter().filter_map(|(key, value)| Some((self.by_label.get(key)?, value)));
+        let filed = filed.flat_map(|(filed, value)| {
+            filed.any.iter().chain(filed.exact.get(value).into_iter().flatten())
+        });
+        let selects = |selector: &LabelSelector| selector.matches(labels);
+        filed
+            .chain(&self.unfiled)
+            .filter(move |policy| policy.spec.namespace_selector.as_ref().is_some_and(selects))
+    }
+
+    fn named_by(&self, namespace: &Namespace) -> Result<Option<&Arc<Policy>>, String> {
+        let Some(name) = namespace.named_policy() else { return Ok(None) };
+        let leaves_out = |selector: &LabelSelector| !selector.matches(&namespace.labels);
+        let flaw = match self.by_name.get(name) {
+            None => "does not exist".to_owned(),
+            Some(policy) => match &policy.problem {
+                Some(problem) => format!("is invalid: {problem}"),
+                None if policy.spec.namespace_selector.as_ref().is_some_and(leaves_out) => {
+                    "has a namespaceSelector that leaves this namespace out".to_owned()
+                }
+                None => return Ok(Some(policy)),
+            },
+        };
+        Err(format!("namespace {} names ClusterPodPolicy/{name}, which {flaw}", namespace.name))
+    }
+}
+
+/// Each label that a selector needs, with the values it may have: none for any.
+fn needed_labels(selector: &LabelSelector) -> impl Iterator<Item = (&Str, &[Str])> {
+    let exact = selector.match_labels.iter().map(|(key, value)| (key, std::slice::from_ref(value)));
+    let present = selector
+        .match_expressions
+        .iter()
+        .filter(|each| matches!(each.operator, Relation::In | Relation::Exists));
+    exact.chain(present.map(|each| (&each.key, each.values.as_slice())))
+}

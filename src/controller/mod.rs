@@ -1,0 +1,35 @@
+//! What podberth writes to the cluster, all of it off the request path. Each replica does the
+//! same work with optimistic writes, so there is no leader.
+
+pub mod certificate;
+pub mod events;
+pub mod records;
+pub mod status;
+
+use std::time::Duration;
+
+use kube::api::{PatchParams, PostParams};
+use tokio::sync::watch::Receiver;
+use tokio::time::{sleep, timeout};
+
+const FIELD_MANAGER: &str = "podberth";
+
+fn patch_params() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
+}
+
+fn post_params() -> PostParams {
+    PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() }
+}
+
+/// Waits for the view to change, or at most `longest`, and then for a burst to end.
+async fn next_round(changes: &mut Receiver<()>, longest: Duration) {
+    let _ = timeout(longest, changes.changed()).await;
+    sleep(Duration::from_secs(1)).await;
+    changes.mark_unchanged();
+}
+
+/// Another replica wrote first, or the object is gone. The next round starts from there.
+fn lost_a_race(error: &kube::Error) -> bool {
+    [404, 409].into_iter().any(|code| crate::source::api::has_code(error, code))
+}

@@ -1,0 +1,64 @@
+//! Writes each policy's status.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use kube::{Client, api::Patch};
+use serde_json::json;
+use tracing::warn;
+
+use super::{lost_a_race, next_round, patch_params};
+use crate::cluster::{View, object::Kind};
+use crate::report::status::statuses;
+use crate::source::{Latest, api};
+
+/// A change to nodes alone alters a status too seldom to be worth a round of its own.
+const PERIOD: Duration = Duration::from_secs(30);
+/// A longer round would write from a view that has gone out of date.
+const MAX_WRITES: usize = 200;
+
+pub async fn run(client: Client, latest: Arc<Latest>) -> Result<()> {
+    let mut changes = latest.changes();
+    let mut done: Option<(u64, Instant)> = None;
+    loop {
+        next_round(&mut changes, PERIOD).await;
+        let Some(view) = latest.get() else { continue };
+        if done.is_some_and(|(revision, when)| revision == view.revision && when.elapsed() < PERIOD)
+        {
+            continue;
+        }
+        done = Some((view.revision, Instant::now()));
+        if let Err(error) = write(&client, view).await {
+            warn!(cause = api::describe(&error), "cannot write a policy's status");
+        }
+    }
+}
+
+async fn write(client: &Client, view: Arc<View>) -> kube::Result<()> {
+    let now = format!("{:.0}", jiff::Timestamp::now());
+    let outdated = statuses(&view).into_iter().filter_map(|(key, mut status)| {
+        let reported = view.reported.get(&key)?;
+        status.observed_generation = reported.generation;
+        for condition in &mut status.conditions {
+            let unchanged =
+                reported.status.conditions.iter().find(|old| old.status == condition.status);
+            condition.last_transition_time =
+                unchanged.map_or(&now, |old| &old.last_transition_time).clone();
+        }
+        (status != reported.status).then_some((key, status))
+    });
+    let outdated: Vec<_> = outdated.take(MAX_WRITES).collect();
+    drop(view);
+    for (key, status) in outdated {
+        let api = api::of(client, Kind::of_policy(&key), &key.namespace);
+        match api
+            .patch_status(&key.name, &patch_params(), &Patch::Merge(json!({"status": status})))
+            .await
+        {
+            Err(error) if !lost_a_race(&error) => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,219 @@
+//! The fit rule: whether a pod fits a node that it can reach, and what to do if not.
+
+use std::cmp::Reverse;
+
+use super::resize::Sizing;
+use super::shrink::Shrink;
+use super::{Denial, Reason, Remarks};
+use crate::cluster::reach::{Demand, Offer, Reach};
+use crate::k8s::amounts::{Amounts, Both, Resource};
+use crate::k8s::{meta::annotation, node::Basis, quantity::Quantity, sizes::Sizes};
+use crate::policy::spec::FitMode;
+
+/// A pod that asks a pool for more than it has.
+pub struct Clamp<'a> {
+    offer: Offer<'a>,
+    asked: Both<Quantity>,
+}
+
+impl Clamp<'_> {
+    fn short(&self) -> impl Iterator<Item = Resource> {
+        Resource::BOTH.into_iter().filter(|each| self.asked[*each] > self.offer.room(*each))
+    }
+
+    fn shortfall(&self) -> String {
+        let part = |each| {
+            format!("{each} {} is more than {}", self.asked[each], self.offer.arithmetic(each))
+        };
+        format!(
+            "{} on {}",
+            self.short().map(part).collect::<Vec<_>>().join(", and "),
+            self.offer.pool
+        )
+    }
+
+    pub fn report(&self, result: &Sizes, remarks: &mut Remarks) {
+        let now = result.effective().main;
+        for resource in self.short() {
+            let (from, to, sum) =
+                (self.asked[resource], now[resource], self.offer.arithmetic(resource));
+            remarks
+                .warnings
+                .push(format!("{resource} {from} -> {to}: {sum} on {}", self.offer.pool));
+            remarks.clamped[resource] = true;
+        }
+        warn_of_record(&self.offer, remarks);
+    }
+}
+
+fn warn_of_record(offer: &Offer, remarks: &mut Remarks) {
+    if offer.pool.basis == Basis::Recorded {
+        let pool = offer.pool;
+        remarks.warnings.push(format!(
+            "the pod relies on {pool}, which has no node now and may have been deleted"
+        ));
+    }
+}
+
+fn modes(sizing: &Sizing) -> Both<FitMode> {
+    let opts_out = sizing
+        .meta
+        .annotations
+        .get(annotation::FIT)
+        .is_some_and(|value| value.eq_ignore_ascii_case("ignore"));
+    Both::each(|resource| match sizing.plan.fit.modes[resource].map(|mode| mode.value) {
+        Some(mode) if mode == FitMode::Deny || !opts_out => mode,
+        _ => FitMode::Ignore,
+    })
+}
+
+pub fn apply<'a>(
+    sizing: &Sizing<'a>,
+    sizes: &mut Sizes,
+    remarks: &mut Remarks,
+) -> Result<Option<Clamp<'a>>, Denial> {
+    let (modes, reach) = (modes(sizing), &sizing.reach);
+    if modes == Both::default() {
+        return Ok(None);
+    }
+    let need = sizes.effective();
+    let demand =
+        Demand { need: &need, headroom: sizing.plan.fit.headroom(), flexible: Both::default() };
+    let mut only_recorded = None;
+    for offer in reach.candidates(demand) {
+        if offer.pool.basis != Basis::Recorded {
+            return Ok(None);
+        }
+        only_recorded.get_or_insert(offer);
+    }
+    if let Some(offer) = only_recorded {
+        warn_of_record(&offer, remarks);
+        return Ok(None);
+    }
+    if let Some(pool) = reach.pools().find(|pool| reach.is_unbounded(pool)) {
+        let (name, Both { memory, cpu }) = (&pool.name, need.main);
+        remarks.warnings.push(format!(
+            "no known node has memory {memory} and cpu {cpu}, but Karpenter pool {name} may grow one; a NodeShape would bound it"
+        ));
+        return Ok(None);
+    }
+
+    // The mildest mode that finds a node decides: a clamp that works needs no warning or denial.
+    let mut demand = demand;
+    for mode in [FitMode::Clamp, FitMode::Warn, FitMode::Deny] {
+        let Some(resource) = Resource::BOTH.into_iter().find(|each| modes[*each] == mode) else {
+            continue;
+        };
+        demand.flexible = Both::each(|each| demand.flexible[each] || modes[each] == mode);
+        let ranked = ranked(reach, demand);
+        let Some(best) = ranked.first() else { continue };
+        match (mode, sizing.plan.fit.modes[resource]) {
+            (FitMode::Clamp, _) => return clamp(ranked, sizing, sizes, remarks),
+            (FitMode::Deny, Some(setting)) => {
+                let message = format!(
+                    "the pod fits no node, and {} denies that: {}",
+                    setting.source,
+                    best.shortfall()
+                );
+                return Err(Reason::Fit.because(message));
+            }
+            _ => remarks.warnings.push(format!("the pod fits no node: {}", best.shortfall())),
+        }
+        return Ok(None);
+    }
+    remarks.warnings.push(format!("the pod was not resized: {}", why_no_candidate(reach, demand)));
+    Ok(None)
+}
+
+/// The pools that have candidates, the one that needs the least shrinking first.
+fn ranked<'a>(reach: &Reach<'a>, demand: Demand) -> Vec<Clamp<'a>> {
+    let asked = demand.need.main;
+    let mut offers = reach.offers(demand);
+    offers.sort_by_key(|offer| {
+        let kept = |each: Resource| match offer.room(each) {
+            room if asked[each] <= room => asked[each],
+            room => room.floor(each.step()),
+        };
+        (Reverse(Resource::BOTH.map(kept)), offer.pool.basis)
+    });
+    offers.into_iter().map(|offer| Clamp { offer, asked }).collect()
+}
+
+fn clamp<'a>(
+    ranked: Vec<Clamp<'a>>,
+    sizing: &Sizing,
+    sizes: &mut Sizes,
+    remarks: &mut Remarks,
+) -> Result<Option<Clamp<'a>>, Denial> {
+    let mut failure = None;
+    for clamp in ranked {
+        let mut smaller = sizes.clone();
+        let shrunk = clamp.short().try_for_each(|resource| {
+            let budget = clamp.offer.room(resource) - sizes.overhead_of(resource);
+            if budget <= Quantity::ZERO {
+                return Err(format!("there is no {resource} left to give it"));
+            }
+            Shrink::new(resource, budget, sizing, sizes).apply(&mut smaller)
+        });
+        match shrunk {
+            Ok(()) => {
+                within_max_shrink(&clamp, &smaller, sizing)?;
+                *sizes = smaller;
+                return Ok(Some(clamp));
+            }
+            Err(cause) => drop(failure.get_or_insert((clamp, cause))),
+        }
+    }
+    if let Some((clamp, cause)) = failure {
+        remarks.warnings.push(format!(
+            "the pod fits no node and cannot shrink, as {cause}: {}",
+            clamp.shortfall()
+        ));
+    }
+    Ok(None)
+}
+
+fn within_max_shrink(clamp: &Clamp, smaller: &Sizes, sizing: &Sizing) -> Result<(), Denial> {
+    let Some(bound) = sizing.plan.fit.max_shrink_percent else { return Ok(()) };
+    let now = smaller.effective().main;
+    for resource in clamp.short() {
+        let (asked, lost) =
+            (clamp.asked[resource].millis(), (clamp.asked[resource] - now[resource]).millis());
+        if lost * 100 > asked * i128::from(bound.value) {
+            let percent = (lost * 100 + asked - 1) / asked;
+            return Err(Reason::Fit.because(format!(
+                "{}; shrinking to {} would lose {percent}%, and {} has maxShrinkPercent {}",
+                clamp.shortfall(),
+                now[resource],
+                bound.source,
+                bound.value
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn why_no_candidate(reach: &Reach, demand: Demand) -> String {
+    if reach.pools().next().is_none() {
+        return "no node or NodeShape matches its selector, affinity and tolerations".to_owned();
+    }
+    let mut most = reach.most();
+    most.main = Both::each(|each| demand.headroom[each].leaves(most.main[each], each));
+    let main =
+        Both::each(
+            |each| if demand.flexible[each] { Quantity::ZERO } else { demand.need.main[each] },
+        );
+    let fixed = Amounts { main, ..demand.need.clone() };
+    match most.lacks(&fixed) {
+        Some(name) => format!(
+            "it asks for {name} {}, and no node it can reach has more than {}",
+            fixed.get(name),
+            most.get(name)
+        ),
+        None => {
+            let asked: Vec<_> =
+                fixed.to_list().iter().map(|(name, amount)| format!("{name} {amount}")).collect();
+            format!("no one node that it can reach has all of {}", asked.join(", "))
+        }
+    }
+}

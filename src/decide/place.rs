@@ -1,0 +1,199 @@
+//! Gives a pod its tolerations, node selector, affinity, warm slot and pull secrets.
+
+use serde_json::json;
+
+use super::plan::{Constraint, Plan, Sourced};
+use super::{Case, Denial, Reason, tolerate};
+use crate::k8s::Str;
+use crate::k8s::pod::{Placement, Spec};
+use crate::k8s::selector::{Preference, Requirement, Term, Unknown, satisfiable};
+use crate::policy::spec::{OnConflict, WarmScope, WarmSlot};
+use crate::policy::{Policy, namespace::POLICY_LABEL};
+
+const MAX_TOLERATIONS: usize = 1000;
+const MAX_TERMS: usize = 256;
+const MAX_SELECTOR_ENTRIES: usize = 10_000;
+
+pub fn apply(plan: &Plan, case: &Case, spec: &mut Spec) -> Result<(), Denial> {
+    within_limits(&spec.placement)?;
+    settle_conflicts(plan, case, spec)?;
+    let placement = &mut spec.placement;
+    plan.grants
+        .given
+        .iter()
+        .for_each(|grant| tolerate::add(&mut placement.tolerations, &grant.toleration));
+
+    let warm_source = plan.warm_slot.map(|slot| slot.source);
+    for Sourced { value, source } in &plan.constraints {
+        match value {
+            _ if warm_source.is_some_and(|warm| std::ptr::eq(warm, *source)) => {}
+            Constraint::Label(key, value) => placement.selector.insert(key, value.clone()),
+            Constraint::Affinity(terms) => require(placement, terms)?,
+        }
+    }
+    if let Some(Sourced { value: slot, source }) = plan.warm_slot {
+        offer_warm_slot(slot, source, plan.placement_of(source), spec)?;
+    }
+    for policy in plan.policies {
+        policy
+            .spec
+            .node_affinity
+            .preferred
+            .iter()
+            .for_each(|each| add_once(&mut spec.preferred, each));
+        policy
+            .spec
+            .image_pull_secrets
+            .iter()
+            .for_each(|each| add_once(&mut spec.pull_secrets, each));
+    }
+    within_limits(&spec.placement)
+}
+
+fn add_once<T: Clone + PartialEq>(list: &mut Vec<T>, item: &T) {
+    if !list.contains(item) {
+        list.push(item.clone());
+    }
+}
+
+/// Matching costs the product of these and the cluster's pools, and all projects share that time.
+fn within_limits(placement: &Placement) -> Result<(), Denial> {
+    let requirements = placement.terms.iter().flat_map(Term::requirements);
+    let entries =
+        placement.selector.len() + requirements.map(|each| each.values.len().max(1)).sum::<usize>();
+    for (count, max, what) in [
+        (placement.tolerations.len(), MAX_TOLERATIONS, "tolerations"),
+        (placement.terms.len(), MAX_TERMS, "node affinity terms"),
+        (entries, MAX_SELECTOR_ENTRIES, "values in its node selector and affinity"),
+    ] {
+        if count > max {
+            return Err(Reason::Limit.because(format!(
+                "with its policies the pod has {count} {what}, and the limit is {max}"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// ANDs `options` into each of the pod's terms. Appending them would let the pod escape.
+fn require(placement: &mut Placement, options: &[Term]) -> Result<(), Denial> {
+    let narrow = |own: Term| {
+        // An empty term matches no node, and must not start to.
+        if own.is_empty() || options.iter().any(|option| own.contains(option)) {
+            return vec![own];
+        }
+        options.iter().map(|option| own.and(option)).collect()
+    };
+    let own = std::mem::take(&mut placement.terms);
+    placement.terms =
+        if own.is_empty() { options.to_vec() } else { own.into_iter().flat_map(narrow).collect() };
+    within_limits(placement)
+}
+
+/// Counting pods at admission would race, so the scheduler keeps the count: all selected pods
+/// repel each other on the warm nodes, which form one topology domain.
+fn offer_warm_slot(
+    slot: &WarmSlot,
+    source: &Policy,
+    mut options: Vec<Term>,
+    spec: &mut Spec,
+) -> Result<(), Denial> {
+    let warm = Term::of(Requirement::equals(&slot.key, &slot.value));
+    if !options.is_empty() {
+        options.push(warm.clone());
+        require(&mut spec.placement, &options)?;
+    }
+    add_once(
+        &mut spec.preferred,
+        &Preference { weight: 100, preference: warm, unknown: Unknown::new() },
+    );
+    let mut repel = json!({"labelSelector": source.spec.pod_selector, "topologyKey": slot.key});
+    // A PodPolicy selects pods of one namespace only, so its two scopes are the same.
+    if slot.scope == WarmScope::Cluster && source.is_administrators() {
+        repel["namespaceSelector"] = match &source.spec.namespace_selector {
+            Some(selector) => json!(selector),
+            None => json!({"matchLabels": {POLICY_LABEL: source.name}}),
+        };
+    }
+    add_once(&mut spec.anti_affinity, &repel);
+    Ok(())
+}
+
+struct Conflict {
+    key: Str,
+    /// What the pod asks of that label.
+    own: String,
+}
+
+/// Finds a label on which the pod's own demands rule out all of `options`.
+fn conflict(placement: &Placement, options: &[Term]) -> Option<Conflict> {
+    let anything = [Term::default()];
+    let own_terms = placement.terms.iter().filter(|term| !term.is_empty());
+    let own_terms = own_terms.chain(anything.iter().filter(|_| placement.terms.is_empty()));
+    let mut first = None;
+    for (own, option) in own_terms.flat_map(|own| options.iter().map(move |option| (own, option))) {
+        let clash = option.requirements().find_map(|Requirement { key, .. }| {
+            let selected = placement.selector.get(key).map(|value| Requirement::equals(key, value));
+            let asked = selected.iter().chain(own.on(key));
+            asked.clone().next()?;
+            (!satisfiable(asked.clone().chain(option.on(key))))
+                .then(|| Conflict { key: key.clone(), own: words(asked) })
+        });
+        first.get_or_insert(clash?);
+    }
+    first
+}
+
+fn words<'a>(requirements: impl Iterator<Item = &'a Requirement>) -> String {
+    requirements.map(ToString::to_string).collect::<Vec<_>>().join(" and ")
+}
+
+fn settle_conflicts(plan: &Plan, case: &Case, spec: &mut Spec) -> Result<(), Denial> {
+    let placement = &mut spec.placement;
+    // Each round removes one of the pod's keys or denies it.
+    while let Some(Conflict { key, own }) = conflict(placement, &plan.together) {
+        let mentions = |each: &&Sourced<Constraint>| {
+            each.value.terms().iter().any(|term| term.on(&key).next().is_some())
+        };
+        let mut suspects = plan.constraints.iter().filter(mentions);
+        let alone =
+            suspects.clone().find(|each| conflict(placement, &each.value.terms()).is_some());
+        let Some(Sourced { value, source }) = alone.or(suspects.next()) else { break };
+
+        let class = case.view.rules.runtime_classes.get(&spec.runtime_class);
+        // The API server refuses a pod whose RuntimeClass's selector has been overwritten.
+        let is_fixed = class.is_some_and(|class| class.scheduling.node_selector.has(&key));
+        if is_fixed || source.spec.on_conflict == OnConflict::Deny {
+            let asker = if is_fixed {
+                format!("RuntimeClass {}", spec.runtime_class)
+            } else {
+                "the pod".to_owned()
+            };
+            let terms = value.terms();
+            let wanted: Vec<_> = terms
+                .iter()
+                .map(|term| words(term.on(&key)))
+                .filter(|text| !text.is_empty())
+                .collect();
+            let wanted = wanted.join(" or ");
+            return Err(Reason::Conflict.because(format!(
+                "{asker} asks for nodes with {own}, but {source} requires {wanted}"
+            )));
+        }
+        forget(placement, &key);
+    }
+    Ok(())
+}
+
+fn forget(placement: &mut Placement, key: &str) {
+    placement.selector.retain(|own, _| own != key);
+    let mut matches_anything = false;
+    for term in placement.terms.iter_mut().filter(|term| !term.is_empty()) {
+        term.labels.retain(|each| each.key != key);
+        term.fields.retain(|each| each.key != key);
+        matches_anything |= term.is_empty();
+    }
+    if matches_anything {
+        placement.terms.clear();
+    }
+}

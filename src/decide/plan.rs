@@ -1,0 +1,234 @@
+//! Merges a pod's policies into one plan, in which each value knows its source.
+
+use std::{borrow::Cow, sync::Arc};
+
+use super::size::SizeRules;
+use super::{Denial, Reason, Remarks};
+use crate::cluster::grants::Grants;
+use crate::k8s::amounts::Both;
+use crate::k8s::selector::{self, Requirement, Term, satisfiable};
+use crate::k8s::{Str, sizes::Sizes};
+use crate::policy::spec::{Fit, FitMode, WarmSlot};
+use crate::policy::{Policy, values::Headroom};
+
+/// Bounds the work of multiplying several policies' terms out.
+const MAX_REQUIREMENTS: usize = 256;
+
+#[derive(Clone, Copy)]
+pub struct Sourced<'a, T> {
+    pub value: T,
+    pub source: &'a Policy,
+}
+
+/// One demand on the pod's node.
+pub enum Constraint<'a> {
+    Label(Str, Str),
+    Affinity(&'a [Term]),
+}
+
+impl Constraint<'_> {
+    pub fn terms(&self) -> Cow<'_, [Term]> {
+        match self {
+            Self::Label(key, value) => vec![Term::of(Requirement::equals(key, value))].into(),
+            Self::Affinity(terms) => Cow::Borrowed(terms),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct FitPlan<'a> {
+    pub modes: Both<Option<Sourced<'a, FitMode>>>,
+    pub headroom: Both<Option<Sourced<'a, Headroom>>>,
+    pub max_shrink_percent: Option<Sourced<'a, u8>>,
+}
+
+impl<'a> FitPlan<'a> {
+    fn new(policies: &'a [Arc<Policy>]) -> Self {
+        // A project's own fit counts only where it is the strongest, or it could loosen another.
+        let fits =
+            policies.iter().filter_map(|policy| Some((&**policy, policy.spec.fit.as_deref()?)));
+        let fits =
+            fits.enumerate().filter(|(rank, (source, _))| *rank == 0 || source.is_administrators());
+        fn strongest<'a, T>(
+            mut fits: impl Iterator<Item = (usize, (&'a Policy, &'a Fit))>,
+            field: impl Fn(&Fit) -> Option<T>,
+        ) -> Option<Sourced<'a, T>> {
+            fits.find_map(|(_, (source, fit))| Some(Sourced { value: field(fit)?, source }))
+        }
+        Self {
+            modes: Both::each(|resource| strongest(fits.clone(), |fit| fit.mode(resource))),
+            headroom: Both::each(|resource| strongest(fits.clone(), |fit| fit.headroom[resource])),
+            max_shrink_percent: strongest(fits, |fit| fit.max_shrink_percent),
+        }
+    }
+
+    pub fn headroom(&self) -> Both<Headroom> {
+        Both::each(|resource| self.headroom[resource].map(|each| each.value).unwrap_or_default())
+    }
+}
+
+pub struct Plan<'a> {
+    pub policies: &'a [Arc<Policy>],
+    pub grants: &'a Grants<'a>,
+    /// Strongest first. None contradicts another.
+    pub constraints: Vec<Sourced<'a, Constraint<'a>>>,
+    /// All the constraints multiplied out: a node must meet one of these terms.
+    pub together: Vec<Term>,
+    pub warm_slot: Option<Sourced<'a, &'a WarmSlot>>,
+    pub size_rules: SizeRules<'a>,
+    pub fit: FitPlan<'a>,
+}
+
+/// Every way to meet one of `ours` and one of `theirs`.
+fn multiply(ours: &[Term], theirs: &[Term]) -> Vec<Term> {
+    let both = |own: &Term, other: &Term| {
+        let term = own.and(other);
+        other.requirements().all(|each| satisfiable(term.on(&each.key))).then_some(term)
+    };
+    ours.iter().flat_map(|own| theirs.iter().filter_map(move |other| both(own, other))).collect()
+}
+
+impl<'a> Plan<'a> {
+    /// `policies` come strongest first.
+    pub fn new(
+        policies: &'a [Arc<Policy>],
+        grants: &'a Grants,
+        remarks: &mut Remarks,
+    ) -> Result<Self, Denial> {
+        let mut plan = Self {
+            policies,
+            grants,
+            constraints: Vec::new(),
+            together: vec![Term::default()],
+            warm_slot: policies.iter().find_map(|source| {
+                Some(Sourced { value: source.spec.warm_slot.as_ref()?, source })
+            }),
+            size_rules: SizeRules::new(policies),
+            fit: FitPlan::new(policies),
+        };
+        for source in policies.iter().map(Arc::as_ref) {
+            let own_grants = grants.given.iter().filter(|grant| std::ptr::eq(grant.source, source));
+            let selector =
+                source.spec.node_selector.iter().map(|(key, value)| (key.clone(), value.clone()));
+            let labels = own_grants.filter_map(|grant| grant.node_label.clone()).chain(selector);
+            let affinity = source
+                .spec
+                .node_affinity
+                .required
+                .iter()
+                .map(|each| Constraint::Affinity(&each.terms));
+            for value in labels.map(|(key, value)| Constraint::Label(key, value)).chain(affinity) {
+                plan.constrain(Sourced { value, source }, remarks)?;
+            }
+        }
+        Ok(plan)
+    }
+
+    /// Adds a constraint, unless it contradicts the stronger ones.
+    fn constrain(
+        &mut self,
+        new: Sourced<'a, Constraint<'a>>,
+        remarks: &mut Remarks,
+    ) -> Result<(), Denial> {
+        let (terms, source) = (new.value.terms(), new.source);
+        let together = multiply(&self.together, &terms);
+        if together.iter().flat_map(Term::requirements).count() > MAX_REQUIREMENTS {
+            return Err(Reason::Limit.because(format!(
+                "with {source}, the policies' node selectors and affinity come to more than {MAX_REQUIREMENTS} requirements"
+            )));
+        }
+        if !together.is_empty() {
+            self.together = together;
+            self.constraints.push(new);
+            return Ok(());
+        }
+        let overrides = |stronger: &Sourced<Constraint>| match (&stronger.value, &new.value) {
+            (Constraint::Label(a, _), Constraint::Label(b, _)) => {
+                a == b && !std::ptr::eq(stronger.source, source)
+            }
+            _ => false,
+        };
+        if !self.constraints.iter().any(overrides) {
+            let (dropped, kept) = (selector::describe(&terms), selector::describe(&self.together));
+            remarks.warnings.push(format!(
+                "{source} wants {dropped}, which is left out: no node can also have {kept}"
+            ));
+        }
+        Ok(())
+    }
+
+    /// One policy's own placement, as terms of which a node must meet one. Empty if it has none.
+    pub fn placement_of(&self, source: &Policy) -> Vec<Term> {
+        let own = self.constraints.iter().filter(|each| std::ptr::eq(each.source, source));
+        own.map(|each| each.value.terms().into_owned())
+            .reduce(|a, b| multiply(&a, &b))
+            .unwrap_or_default()
+    }
+
+    /// Everything that the plan sets for a pod of these containers: name, value and source.
+    pub fn settings(&self, sizes: &Sizes) -> Vec<(String, String, &'a Policy)> {
+        let mut all = Vec::new();
+        let mut add =
+            |name: &str, value: String, source| all.push((name.to_owned(), value, source));
+        for grant in &self.grants.given {
+            let name = if grant.node_label.is_some() {
+                format!("dedicated {}", grant.toleration.key)
+            } else {
+                "toleration".to_owned()
+            };
+            add(&name, grant.toleration.to_string(), grant.source);
+        }
+        for Sourced { value, source } in &self.constraints {
+            match value {
+                Constraint::Label(key, value) => {
+                    add(&format!("nodeSelector {key}"), value.to_string(), source)
+                }
+                Constraint::Affinity(terms) => {
+                    add("nodeAffinity", selector::describe(terms), source)
+                }
+            }
+        }
+        if let Some(Sourced { value: slot, source }) = self.warm_slot {
+            add("warmSlot", format!("{}={}", slot.key, slot.value), source);
+        }
+        for source in self.policies {
+            for each in &source.spec.node_affinity.preferred {
+                add(
+                    "preferred nodeAffinity",
+                    selector::describe(std::slice::from_ref(&each.preference)),
+                    source,
+                );
+            }
+            source
+                .spec
+                .image_pull_secrets
+                .iter()
+                .for_each(|secret| add("imagePullSecret", secret.name.to_string(), source));
+        }
+        for container in &sizes.containers {
+            for (resource, wanted) in self.size_rules.wanted(container) {
+                for (field, setting) in wanted.fields() {
+                    add(
+                        &format!("{} {field}.{resource}", container.name),
+                        setting.amount.to_string(),
+                        setting.source,
+                    );
+                }
+            }
+        }
+        for resource in crate::k8s::amounts::Resource::BOTH {
+            if let Some(Sourced { value, source }) = self.fit.modes[resource] {
+                add(&format!("fit.{resource}"), format!("{value:?}"), source);
+            }
+            if let Some(Sourced { value, source }) = self.fit.headroom[resource] {
+                add(&format!("fit.headroom.{resource}"), value.to_string(), source);
+            }
+        }
+        if let Some(Sourced { value, source }) = self.fit.max_shrink_percent {
+            add("fit.maxShrinkPercent", value.to_string(), source);
+        }
+        all
+    }
+}
+
+pub use super::advice::warm_slot_problem;

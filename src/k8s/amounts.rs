@@ -1,0 +1,165 @@
+//! Totals of resources, as the scheduler counts them.
+
+use std::{fmt, ops};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Str, map::ResourceList, quantity::Quantity};
+
+pub const PODS: &str = "pods";
+pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
+
+/// The resources that podberth can fit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resource {
+    Memory,
+    Cpu,
+}
+
+impl Resource {
+    /// In order of importance.
+    pub const BOTH: [Self; 2] = [Self::Memory, Self::Cpu];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Memory => "memory",
+            Self::Cpu => "cpu",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::BOTH.into_iter().find(|resource| resource.name() == name)
+    }
+
+    /// Sizes that podberth works out are whole multiples of this.
+    pub fn step(self) -> Quantity {
+        match self {
+            Self::Memory => Quantity::MI,
+            Self::Cpu => Quantity::MILLI,
+        }
+    }
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, bound(deserialize = "T: Deserialize<'de> + Default"))]
+#[schemars(bound = "T: JsonSchema + Default")]
+pub struct Both<T> {
+    /// For memory.
+    pub memory: T,
+    /// For CPU.
+    pub cpu: T,
+}
+
+impl<T> Both<T> {
+    pub fn each(mut value: impl FnMut(Resource) -> T) -> Self {
+        Self { memory: value(Resource::Memory), cpu: value(Resource::Cpu) }
+    }
+}
+
+impl<T> ops::Index<Resource> for Both<T> {
+    type Output = T;
+    fn index(&self, resource: Resource) -> &T {
+        match resource {
+            Resource::Memory => &self.memory,
+            Resource::Cpu => &self.cpu,
+        }
+    }
+}
+
+impl<T> ops::IndexMut<Resource> for Both<T> {
+    fn index_mut(&mut self, resource: Resource) -> &mut T {
+        match resource {
+            Resource::Memory => &mut self.memory,
+            Resource::Cpu => &mut self.cpu,
+        }
+    }
+}
+
+/// What a pod needs or a node has, of every resource. One that is not listed is zero.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Amounts {
+    pub main: Both<Quantity>,
+    pub pods: Quantity,
+    pub other: ResourceList,
+}
+
+impl Amounts {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Quantity)> {
+        let fixed = [("memory", self.main.memory), ("cpu", self.main.cpu), (PODS, self.pods)];
+        fixed.into_iter().chain(self.other.iter().map(|(name, amount)| (name.as_str(), *amount)))
+    }
+
+    pub fn get(&self, name: &str) -> Quantity {
+        match Resource::named(name) {
+            Some(resource) => self.main[resource],
+            None if name == PODS => self.pods,
+            None => self.other.amount(name).unwrap_or_default(),
+        }
+    }
+
+    pub fn holds(&self, need: &Self) -> bool {
+        need.main.memory <= self.main.memory
+            && need.main.cpu <= self.main.cpu
+            && self.holds_the_rest(need)
+    }
+
+    /// Like `holds`, with memory and CPU left aside.
+    pub fn holds_the_rest(&self, need: &Self) -> bool {
+        need.pods <= self.pods
+            && need
+                .other
+                .iter()
+                .all(|(name, need)| *need <= self.other.amount(name).unwrap_or_default())
+    }
+
+    /// The first resource of which there is too little.
+    pub fn lacks<'a>(&self, need: &'a Self) -> Option<&'a str> {
+        need.iter().find(|(name, amount)| *amount > self.get(name)).map(|(name, _)| name)
+    }
+
+    fn combine(&mut self, other: &Self, with: impl Fn(Quantity, Quantity) -> Quantity) {
+        self.main = Both::each(|resource| with(self.main[resource], other.main[resource]));
+        self.pods = with(self.pods, other.pods);
+        for (name, amount) in self.other.iter_mut() {
+            *amount = with(*amount, other.other.amount(name).unwrap_or_default());
+        }
+    }
+
+    pub fn take(&mut self, cost: &Self) {
+        self.combine(cost, Quantity::less);
+    }
+
+    pub fn lower_to(&mut self, other: &Self) {
+        self.combine(other, Quantity::min);
+    }
+
+    pub fn raise_to(&mut self, other: &Self) {
+        self.combine(other, Quantity::max);
+        self.other.fill_from(&other.other);
+    }
+
+    pub fn to_list(&self) -> ResourceList {
+        let present = self.iter().filter(|(_, amount)| *amount > Quantity::ZERO);
+        present.map(|(name, amount)| (Str::from(name), amount)).collect()
+    }
+}
+
+impl From<&ResourceList> for Amounts {
+    fn from(list: &ResourceList) -> Self {
+        let amount = |name: &str| list.amount(name).unwrap_or_default();
+        Self {
+            main: Both::each(|resource| amount(resource.name())),
+            pods: amount(PODS),
+            other: list.filtered(|name| {
+                Resource::named(name).is_none() && name != PODS && amount(name) > Quantity::ZERO
+            }),
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Object metadata.
+
+use std::{borrow::Cow, fmt};
+
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::{Str, json::nullable, map::Labels};
+
+/// Every annotation that podberth reads or writes. No other is kept in memory.
+pub mod annotation {
+    pub const FIT: &str = "podberth.io/fit";
+    pub const NODE_SHARE: &str = "podberth.io/node-share";
+    pub const POLICIES: &str = "podberth.io/policies";
+    pub const ORIGINAL_RESOURCES: &str = "podberth.io/original-resources";
+    pub const MIRROR: &str = "kubernetes.io/config.mirror";
+    pub const DEFAULT_TOLERATIONS: &str = "scheduler.alpha.kubernetes.io/defaultTolerations";
+    pub const ALLOW_LIST: &str = "scheduler.alpha.kubernetes.io/tolerationsWhitelist";
+    pub const NODE_SELECTOR: &str = "scheduler.alpha.kubernetes.io/node-selector";
+    pub const OPENSHIFT_NODE_SELECTOR: &str = "openshift.io/node-selector";
+
+    /// Those that can change a decision.
+    pub const INPUTS: [&str; 7] = [
+        FIT,
+        NODE_SHARE,
+        MIRROR,
+        DEFAULT_TOLERATIONS,
+        ALLOW_LIST,
+        NODE_SELECTOR,
+        OPENSHIFT_NODE_SELECTOR,
+    ];
+    pub const OUTPUTS: [&str; 2] = [POLICIES, ORIGINAL_RESOURCES];
+}
+
+/// Identifies an object within its kind. The namespace is empty for a cluster-wide one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub namespace: Str,
+    pub name: Str,
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => f.write_str(&self.name),
+            namespace => write!(f, "{namespace}/{}", self.name),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    #[serde(deserialize_with = "nullable")]
+    pub name: Str,
+    #[serde(deserialize_with = "nullable")]
+    pub generate_name: Str,
+    #[serde(deserialize_with = "nullable")]
+    pub namespace: Str,
+    pub labels: Labels,
+    pub annotations: Annotations,
+    #[serde(deserialize_with = "nullable")]
+    pub owner_references: Vec<Owner>,
+    deletion_timestamp: Option<IgnoredAny>,
+}
+
+impl Meta {
+    /// A pod made from `generateName` has no name yet at admission.
+    pub fn name_or_prefix(&self) -> &str {
+        if self.name.is_empty() { &self.generate_name } else { &self.name }
+    }
+
+    pub fn controller(&self) -> Option<&Owner> {
+        self.owner_references.iter().find(|owner| owner.controller == Some(true))
+    }
+
+    /// The DaemonSet that the owner references claim. Anyone can write those.
+    pub fn daemon_set(&self) -> Option<&Str> {
+        let is_daemon_set = |owner: &&Owner| {
+            owner.kind == "DaemonSet" && matches!(owner.api_version.as_str(), "apps/v1" | "")
+        };
+        self.owner_references.iter().find(is_daemon_set).map(|owner| &owner.name)
+    }
+
+    pub fn claims_to_be_mirror(&self) -> bool {
+        self.annotations.get(annotation::MIRROR).is_some()
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Owner {
+    pub api_version: Str,
+    pub kind: Str,
+    pub name: Str,
+    pub uid: Str,
+    controller: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Annotations {
+    known: Labels,
+    /// The size of all keys and values, if there is any.
+    pub bytes: Option<usize>,
+}
+
+impl Annotations {
+    /// The API server refuses an object whose annotations are larger.
+    pub const MAX_BYTES: usize = 256 << 10;
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.known.get(key).map(Str::as_str)
+    }
+}
+
+impl<'de> Deserialize<'de> for Annotations {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Default, Deserialize)]
+        #[serde(transparent)]
+        struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+        struct Entries;
+        impl<'de> Visitor<'de> for Entries {
+            type Value = Annotations;
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a map")
+            }
+            fn visit_unit<E>(self) -> Result<Annotations, E> {
+                Ok(Annotations::default())
+            }
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Annotations, A::Error> {
+                let mut read = Annotations::default();
+                while let Some((Text(key), value)) = map.next_entry::<Text, Option<Text>>()? {
+                    let Text(value) = value.unwrap_or_default();
+                    *read.bytes.get_or_insert(0) += key.len() + value.len();
+                    if annotation::INPUTS.contains(&&*key) || annotation::OUTPUTS.contains(&&*key) {
+                        read.known.insert(&key, value.into());
+                    }
+                }
+                Ok(read)
+            }
+        }
+        deserializer.deserialize_any(Entries)
+    }
+}

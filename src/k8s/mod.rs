@@ -1,0 +1,17 @@
+//! Kubernetes' own rules and arithmetic, on types trimmed to what podberth reads.
+
+pub mod amounts;
+pub mod json;
+pub mod limit_range;
+pub mod map;
+pub mod meta;
+pub mod names;
+pub mod node;
+pub mod pod;
+pub mod quantity;
+pub mod selector;
+pub mod sizes;
+pub mod toleration;
+
+/// Most names and label values are short enough to be stored inline.
+pub type Str = smol_str::SmolStr;

@@ -1,0 +1,280 @@
+//! Nodes, what their well-known labels and taints mean, and which pods they admit.
+
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::amounts::{Amounts, Both, EPHEMERAL_STORAGE, PODS};
+use super::map::{Labels, ResourceList};
+use super::selector::{self, Requirement, Term};
+use super::toleration::{Effect, Taint, deciding};
+use super::{Str, meta::Meta, pod::Placement, quantity::Quantity};
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+const KARPENTER_POOL: &str = "karpenter.sh/nodepool";
+const POOL_LABELS: [&str; 6] = [
+    KARPENTER_POOL,
+    "cloud.google.com/gke-nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "kubernetes.azure.com/agentpool",
+    "agentpool",
+];
+
+/// Whether each node has its own value for this label.
+pub fn is_identity_label(key: &str) -> bool {
+    matches!(
+        key,
+        HOSTNAME | "alpha.eksctl.io/instance-id" | "k3s.io/hostname" | "k3s.io/internal-ip"
+    )
+}
+
+/// The standard zone labels, and the copies that clouds and their disk drivers add.
+pub fn is_zone_label(key: &str) -> bool {
+    key == "failure-domain.beta.kubernetes.io/zone"
+        || key.starts_with("topology.") && (key.ends_with("/zone") || key.ends_with("/zone-id"))
+}
+
+/// Whether a taint comes and goes with a node's condition, start-up or removal.
+pub fn is_transient_taint(key: &str) -> bool {
+    let (prefix, name) = key.split_once('/').unwrap_or(("", key));
+    match prefix {
+        "" => matches!(
+            name,
+            "ToBeDeletedByClusterAutoscaler" | "DeletionCandidateOfClusterAutoscaler"
+        ),
+        "node.kubernetes.io" => matches!(
+            name,
+            "not-ready"
+                | "unreachable"
+                | "unschedulable"
+                | "memory-pressure"
+                | "disk-pressure"
+                | "pid-pressure"
+                | "network-unavailable"
+                | "out-of-service"
+        ),
+        "node.cloudprovider.kubernetes.io" => matches!(name, "uninitialized" | "shutdown"),
+        "cloud.google.com" => name == "impending-node-termination",
+        "karpenter.sh" => matches!(name, "unregistered" | "disrupted" | "disruption"),
+        "ignore-taint.cluster-autoscaler.kubernetes.io"
+        | "startup-taint.cluster-autoscaler.kubernetes.io"
+        | "status-taint.cluster-autoscaler.kubernetes.io" => true,
+        // Cilium's start-up taint, and those of the EBS, EFS and Azure disk drivers.
+        _ => name == "agent-not-ready",
+    }
+}
+
+/// How podberth knows of a node, most trusted first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Basis {
+    Live,
+    Declared,
+    Recorded,
+}
+
+/// A pool that its nodes name in a label.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PoolId {
+    pub name: Str,
+    pub karpenter: bool,
+    pub instance_type: Option<Str>,
+}
+
+/// What many nodes have in common, stored once.
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
+pub struct Profile {
+    pub labels: Labels,
+    /// Transient taints are left out.
+    pub taints: Vec<Taint>,
+}
+
+impl Profile {
+    pub fn pool_label(&self) -> Option<(&'static str, &Str)> {
+        POOL_LABELS
+            .into_iter()
+            .find_map(|key| Some((key, self.labels.get(key).filter(|name| !name.is_empty())?)))
+    }
+
+    pub fn pool(&self) -> Option<PoolId> {
+        let (key, name) = self.pool_label()?;
+        let instance_type = self.labels.get(INSTANCE_TYPE).cloned();
+        Some(PoolId { name: name.clone(), karpenter: key == KARPENTER_POOL, instance_type })
+    }
+}
+
+/// A live node, or one that a NodeShape says could exist.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub name: Str,
+    pub basis: Basis,
+    pub profile: Arc<Profile>,
+    pub identity: Labels,
+    pub transient_taints: Vec<Taint>,
+    pub allocatable: Amounts,
+    pub capacity: Both<Quantity>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct WireNode {
+    metadata: Meta,
+    spec: WireSpec,
+    status: WireStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireSpec {
+    taints: Vec<Taint>,
+    unschedulable: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireStatus {
+    allocatable: ResourceList,
+    capacity: ResourceList,
+}
+
+impl WireNode {
+    pub fn into_node(self, is_transient: impl Fn(&str) -> bool) -> Node {
+        let Self { metadata, spec: WireSpec { mut taints, unschedulable }, status } = self;
+        if unschedulable || metadata.is_deleting() {
+            let key = "node.kubernetes.io/unschedulable".into();
+            taints.push(Taint { key, value: Str::default(), effect: Effect::NoSchedule });
+        }
+        let allocatable =
+            if status.allocatable.is_empty() { &status.capacity } else { &status.allocatable };
+        Node {
+            capacity: Amounts::from(&status.capacity).main,
+            ..Node::new(
+                metadata.name,
+                Basis::Live,
+                &metadata.labels,
+                taints,
+                allocatable,
+                is_transient,
+            )
+        }
+    }
+}
+
+/// Why a pod may not go to a node.
+pub enum Obstacle<'a> {
+    OtherNode(&'a Str),
+    Label(&'a Str, &'a Str),
+    Affinity(&'a [Term]),
+    Taint(&'a Taint),
+}
+
+impl fmt::Display for Obstacle<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::OtherNode(name) => write!(f, "the pod names node {name}"),
+            Self::Label(key, value) => write!(f, "it lacks the label {key}={value}"),
+            Self::Affinity(terms) => {
+                write!(f, "it does not match the affinity {}", selector::describe(terms))
+            }
+            Self::Taint(taint) => write!(f, "the pod does not tolerate {taint}"),
+        }
+    }
+}
+
+impl Node {
+    pub fn new(
+        name: Str,
+        basis: Basis,
+        labels: &Labels,
+        mut taints: Vec<Taint>,
+        allocatable: &ResourceList,
+        is_transient: impl Fn(&str) -> bool,
+    ) -> Self {
+        taints.sort();
+        taints.dedup();
+        let transient_taints = taints.extract_if(.., |taint| is_transient(&taint.key)).collect();
+        taints.shrink_to_fit();
+        // A kubelet always reports these. What is written by hand and omits them has enough.
+        let mut amounts = Amounts::from(allocatable);
+        if !allocatable.has(PODS) {
+            amounts.pods = Quantity::MAX;
+        }
+        if basis != Basis::Live && !allocatable.has(EPHEMERAL_STORAGE) {
+            amounts.other.insert(EPHEMERAL_STORAGE, Quantity::MAX);
+        }
+        Self {
+            name,
+            basis,
+            profile: Arc::new(Profile {
+                labels: labels.filtered(|key| !is_identity_label(key)),
+                taints,
+            }),
+            identity: labels.filtered(|key| is_identity_label(key)),
+            transient_taints,
+            allocatable: amounts,
+            capacity: Both::default(),
+        }
+    }
+
+    pub fn label(&self, key: &str) -> Option<&Str> {
+        self.profile.labels.get(key).or_else(|| self.identity.get(key))
+    }
+
+    /// A shape that names no zone may come up in any.
+    fn leaves_open(&self, key: &str) -> bool {
+        self.basis != Basis::Live && is_zone_label(key) && self.label(key).is_none()
+    }
+
+    pub fn has_label(&self, key: &str, value: &Str) -> bool {
+        self.label(key) == Some(value) || self.leaves_open(key)
+    }
+
+    pub fn matches(&self, term: &Term) -> bool {
+        let name = (self.basis == Basis::Live).then_some(&self.name);
+        let holds =
+            |each: &Requirement| each.accepts(self.label(&each.key)) || self.leaves_open(&each.key);
+        !term.is_empty()
+            && term.labels.iter().all(holds)
+            && term.fields.iter().all(|each| each.accepts(name))
+    }
+
+    /// The first thing that keeps the pod off this node for good, size aside.
+    pub fn obstacle<'a>(&'a self, placement: &'a Placement) -> Option<Obstacle<'a>> {
+        let Placement { node_name, selector, terms, .. } = placement;
+        if !node_name.is_empty() && (self.basis != Basis::Live || *node_name != self.name) {
+            return Some(Obstacle::OtherNode(node_name));
+        }
+        if let Some((key, value)) = selector.iter().find(|(key, value)| !self.has_label(key, value))
+        {
+            return Some(Obstacle::Label(key, value));
+        }
+        if !terms.is_empty() && !terms.iter().any(|term| self.matches(term)) {
+            return Some(Obstacle::Affinity(terms));
+        }
+        placement.stopped_by(&self.profile.taints).map(Obstacle::Taint)
+    }
+}
+
+impl Placement {
+    /// The first of these taints that keeps the pod out.
+    pub fn stopped_by<'a>(&self, taints: &'a [Taint]) -> Option<&'a Taint> {
+        // A pod with a nodeName skips the scheduler, and the kubelet minds only NoExecute.
+        let counts = |taint: &Taint| match self.node_name.is_empty() {
+            true => taint.keeps_pods_out(),
+            false => taint.effect == Effect::NoExecute,
+        };
+        taints.iter().find(|taint| counts(taint) && deciding(&self.tolerations, taint).is_none())
+    }
+
+    /// Whether this can tell two nodes of one profile apart.
+    pub fn singles_out_nodes(&self) -> bool {
+        let in_term = |term: &Term| {
+            !term.fields.is_empty() || term.labels.iter().any(|each| is_identity_label(&each.key))
+        };
+        !self.node_name.is_empty()
+            || self.selector.keys().any(|key| is_identity_label(key))
+            || self.terms.iter().any(in_term)
+    }
+}

@@ -1,0 +1,220 @@
+//! The parts of a pod that the decision reads. The rest is skipped, not parsed.
+
+use schemars::JsonSchema;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::json::{Object, nullable};
+use super::map::{Labels, ResourceList};
+use super::selector::{Preference, Term};
+use super::sizes::{Container, Requirements, Role, Sizes};
+use super::{Str, meta::Meta, names, toleration::Toleration};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(from = "Object<WirePod>")]
+pub struct Pod {
+    pub meta: Meta,
+    pub spec: Spec,
+    pub parents: Parents,
+    /// Succeeded or failed, and so holding nothing on its node.
+    pub finished: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Spec {
+    pub placement: Placement,
+    pub preferred: Vec<Preference>,
+    pub anti_affinity: Vec<Value>,
+    pub pull_secrets: Vec<SecretName>,
+    pub sizes: Sizes,
+    pub runtime_class: Str,
+    pub gated: bool,
+}
+
+/// What decides the nodes that a pod may go to.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Placement {
+    pub node_name: Str,
+    pub selector: Labels,
+    /// Required node affinity: any one term will do, and none at all means any node.
+    pub terms: Vec<Term>,
+    pub tolerations: Vec<Toleration>,
+}
+
+/// Which objects the pod's JSON has. A patch must create the others before it adds to them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Parents {
+    pub metadata: bool,
+    pub affinity: bool,
+    pub node_affinity: bool,
+    pub required: bool,
+    pub anti_affinity: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("additionalProperties" = false, "required" = ["name"]))]
+pub struct SecretName {
+    /// A Secret in the pod's namespace.
+    #[serde(default, deserialize_with = "nullable")]
+    #[schemars(with = "names::ObjectName")]
+    pub name: Str,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub unknown: super::selector::Unknown,
+}
+
+/// What a RuntimeClass adds to its pods before any webhook sees them.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct RuntimeClass {
+    overhead: Overhead,
+    pub scheduling: Scheduling,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Overhead {
+    pod_fixed: ResourceList,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Scheduling {
+    pub node_selector: Labels,
+    tolerations: Vec<Toleration>,
+}
+
+impl RuntimeClass {
+    pub fn apply(&self, spec: &mut Spec) {
+        spec.sizes.overhead.fill_from(&self.overhead.pod_fixed);
+        spec.placement.selector.fill_from(&self.scheduling.node_selector);
+        for toleration in &self.scheduling.tolerations {
+            if !spec.placement.tolerations.iter().any(|own| own.covers(toleration)) {
+                spec.placement.tolerations.push(toleration.clone());
+            }
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct WirePod {
+    metadata: Option<Object<Meta>>,
+    spec: Object<WireSpec>,
+    status: Option<WireStatus>,
+}
+
+#[derive(Deserialize)]
+struct WireStatus {
+    phase: Option<Str>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireSpec {
+    containers: Option<Vec<Object<WireContainer>>>,
+    init_containers: Option<Vec<Object<WireContainer>>>,
+    resources: Option<Object<Requirements>>,
+    #[serde(default)]
+    overhead: ResourceList,
+    node_name: Option<Str>,
+    #[serde(default)]
+    node_selector: Labels,
+    affinity: Option<Object<WireAffinity>>,
+    tolerations: Option<Vec<Toleration>>,
+    image_pull_secrets: Option<Vec<SecretName>>,
+    runtime_class_name: Option<Str>,
+    scheduling_gates: Option<Vec<IgnoredAny>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireContainer {
+    name: Option<Str>,
+    restart_policy: Option<Str>,
+    resources: Option<Object<Requirements>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireAffinity {
+    node_affinity: Option<Object<WireNodeAffinity>>,
+    pod_anti_affinity: Option<Object<WireAntiAffinity>>,
+}
+
+#[derive(Default, Deserialize)]
+struct WireNodeAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Option<Object<WireRequired>>,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    preferred: Option<Vec<Preference>>,
+}
+
+#[derive(Default, Deserialize)]
+struct WireRequired {
+    #[serde(rename = "nodeSelectorTerms")]
+    terms: Option<Vec<Term>>,
+}
+
+#[derive(Default, Deserialize)]
+struct WireAntiAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Option<Vec<Value>>,
+}
+
+/// Unwraps an optional object, and notes whether it was there.
+fn noting<T: Default>(object: Option<Object<T>>, present: &mut bool) -> T {
+    *present = object.is_some();
+    object.unwrap_or_default().0
+}
+
+fn container(Object(wire): Object<WireContainer>, is_init: bool) -> Container {
+    let role = match (is_init, wire.restart_policy.as_deref()) {
+        (true, Some("Always")) => Role::Sidecar,
+        (true, _) => Role::Init,
+        (false, _) => Role::Regular,
+    };
+    let mut has_resources = false;
+    let resources = noting(wire.resources, &mut has_resources);
+    Container { name: wire.name.unwrap_or_default(), role, resources, has_resources }
+}
+
+impl From<Object<WirePod>> for Pod {
+    fn from(Object(WirePod { metadata, spec: Object(spec), status }): Object<WirePod>) -> Self {
+        let mut parents = Parents::default();
+        let meta = noting(metadata, &mut parents.metadata);
+        let affinity = noting(spec.affinity, &mut parents.affinity);
+        let node_affinity = noting(affinity.node_affinity, &mut parents.node_affinity);
+        let required = noting(node_affinity.required, &mut parents.required);
+        let anti_affinity = noting(affinity.pod_anti_affinity, &mut parents.anti_affinity);
+        let init =
+            spec.init_containers.unwrap_or_default().into_iter().map(|each| container(each, true));
+        let regular =
+            spec.containers.unwrap_or_default().into_iter().map(|each| container(each, false));
+        let phase = status.and_then(|status| status.phase);
+        let spec = Spec {
+            placement: Placement {
+                node_name: spec.node_name.unwrap_or_default(),
+                selector: spec.node_selector,
+                terms: required.terms.unwrap_or_default(),
+                tolerations: spec.tolerations.unwrap_or_default(),
+            },
+            preferred: node_affinity.preferred.unwrap_or_default(),
+            anti_affinity: anti_affinity.required.unwrap_or_default(),
+            pull_secrets: spec.image_pull_secrets.unwrap_or_default(),
+            sizes: Sizes {
+                containers: init.chain(regular).collect(),
+                pod_level: spec.resources.map(|level| level.0),
+                overhead: spec.overhead,
+            },
+            runtime_class: spec.runtime_class_name.unwrap_or_default(),
+            gated: spec.scheduling_gates.is_some_and(|gates| !gates.is_empty()),
+        };
+        Self {
+            meta,
+            spec,
+            parents,
+            finished: matches!(phase.as_deref(), Some("Succeeded" | "Failed")),
+        }
+    }
+}

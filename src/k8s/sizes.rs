@@ -1,0 +1,189 @@
+//! A pod's requests and limits, and what they add up to.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::amounts::{Amounts, Both, Resource};
+use super::{Str, map::ResourceList, quantity::Quantity};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Requirements {
+    #[serde(skip_serializing_if = "ResourceList::is_empty")]
+    pub requests: ResourceList,
+    #[serde(skip_serializing_if = "ResourceList::is_empty")]
+    pub limits: ResourceList,
+}
+
+/// The request and the limit of one resource.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Span {
+    pub request: Option<Quantity>,
+    pub limit: Option<Quantity>,
+}
+
+impl Requirements {
+    pub fn span(&self, resource: &str) -> Span {
+        Span { request: self.requests.amount(resource), limit: self.limits.amount(resource) }
+    }
+
+    pub fn set(&mut self, resource: &str, span: Span) {
+        for (list, amount) in [(&mut self.requests, span.request), (&mut self.limits, span.limit)] {
+            match amount {
+                Some(amount) => list.insert(resource, amount),
+                None => list.retain(|name, _| name != resource),
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Init,
+    /// An init container with `restartPolicy: Always`, which keeps running.
+    Sidecar,
+    Regular,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Container {
+    pub name: Str,
+    pub role: Role,
+    pub resources: Requirements,
+    /// Whether the JSON has a `resources` object for a patch to add to.
+    pub has_resources: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sizes {
+    /// Init containers in their order, then the regular ones.
+    pub containers: Vec<Container>,
+    pub pod_level: Option<Requirements>,
+    pub overhead: ResourceList,
+}
+
+/// The most of one resource that containers hold at any time, fed in their order.
+#[derive(Default)]
+pub struct Peak {
+    running: Quantity,
+    starting: Quantity,
+}
+
+impl Peak {
+    pub fn of(amounts: impl Iterator<Item = (Role, Quantity)>) -> Quantity {
+        let mut peak = Self::default();
+        amounts.for_each(|(role, amount)| peak.add(role, amount));
+        peak.total()
+    }
+
+    fn add(&mut self, role: Role, amount: Quantity) {
+        match role {
+            Role::Init => self.starting = self.starting.max(self.running + amount),
+            Role::Sidecar | Role::Regular => self.running += amount,
+        }
+    }
+
+    fn total(&self) -> Quantity {
+        self.running.max(self.starting)
+    }
+}
+
+impl Sizes {
+    /// What the containers need together, if any of them names the resource.
+    pub fn containers_total(&self, resource: &str) -> Span {
+        let total = |list: fn(&Requirements) -> &ResourceList| {
+            let containers = self.containers.iter();
+            let amounts = containers
+                .filter_map(|each| Some((each.role, list(&each.resources).amount(resource)?)));
+            let mut amounts = amounts.peekable();
+            amounts.peek().is_some().then(|| Peak::of(amounts))
+        };
+        Span { request: total(|each| &each.requests), limit: total(|each| &each.limits) }
+    }
+
+    pub fn pod_span(&self, resource: &str) -> Span {
+        self.pod_level.as_ref().map(|level| level.span(resource)).unwrap_or_default()
+    }
+
+    pub fn overhead_of(&self, resource: Resource) -> Quantity {
+        self.overhead.amount(resource.name()).unwrap_or_default()
+    }
+
+    /// What the scheduler must find room for.
+    pub fn effective(&self) -> Amounts {
+        let mut main = Both::<Peak>::default();
+        let mut other = BTreeMap::<&Str, Peak>::new();
+        for container in &self.containers {
+            for (name, amount) in container.resources.requests.iter() {
+                match Resource::named(name) {
+                    Some(resource) => main[resource].add(container.role, *amount),
+                    None => other.entry(name).or_default().add(container.role, *amount),
+                }
+            }
+        }
+        let pod_requests = self.pod_level.iter().flat_map(|level| level.requests.keys());
+        for name in pod_requests.chain(self.overhead.keys()) {
+            if Resource::named(name).is_none() {
+                other.entry(name).or_default();
+            }
+        }
+        let total = |name: &str, peak: &Peak| {
+            let request = self.pod_span(name).request.unwrap_or(peak.total());
+            let total = request + self.overhead.amount(name).unwrap_or_default();
+            // The scheduler counts whole units of everything but CPU.
+            if name == Resource::Cpu.name() { total } else { total.ceil(Quantity::ONE) }
+        };
+        Amounts {
+            main: Both::each(|resource| total(resource.name(), &main[resource])),
+            pods: Quantity::ONE,
+            other: other.iter().map(|(name, peak)| (Str::clone(name), total(name, peak))).collect(),
+        }
+    }
+
+    /// The API server's defaulting: a missing request comes from the limit.
+    pub fn default_requests(&mut self) {
+        for Container { resources, .. } in &mut self.containers {
+            resources.requests.fill_from(&resources.limits);
+        }
+        Resource::BOTH.into_iter().for_each(|resource| self.default_pod_request(resource.name()));
+        if let Some(level) = &mut self.pod_level {
+            level.requests.fill_from(&level.limits);
+        }
+    }
+
+    /// With any pod-level limit, a missing pod-level request comes from the containers.
+    pub fn default_pod_request(&mut self, resource: &str) {
+        let lacks =
+            |level: &Requirements| !level.limits.is_empty() && !level.requests.has(resource);
+        if self.pod_level.as_ref().is_some_and(lacks)
+            && Resource::named(resource).is_some()
+            && let Some(total) = self.containers_total(resource).request
+            && let Some(level) = &mut self.pod_level
+        {
+            level.requests.insert(resource, total);
+        }
+    }
+
+    pub fn has_negative(&self) -> bool {
+        let all = self.containers.iter().map(|each| &each.resources).chain(&self.pod_level);
+        let lists = all.flat_map(|each| [&each.requests, &each.limits]).chain([&self.overhead]);
+        lists.flat_map(ResourceList::iter).any(|(_, amount)| *amount < Quantity::ZERO)
+    }
+
+    /// Why the API server would refuse these containers under this pod's own request and limit.
+    pub fn pod_level_objection(&self, resource: &str) -> Option<String> {
+        let pod = self.pod_span(resource);
+        let bound = pod.request.into_iter().chain(pod.limit).min()?;
+        let total = self.containers_total(resource).request.unwrap_or_default();
+        if total > bound {
+            return Some(format!(
+                "the containers would ask for {total}, and the pod as a whole for {bound}"
+            ));
+        }
+        let regular = self.containers.iter().filter(|each| each.role == Role::Regular);
+        let highest = regular.filter_map(|each| each.resources.limits.amount(resource)).max()?;
+        let limit = pod.limit.filter(|limit| highest > *limit)?;
+        Some(format!("a container's limit of {highest} would exceed the pod's {limit}"))
+    }
+}

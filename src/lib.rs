@@ -1,0 +1,16 @@
+//! podberth gives each pod a berth: it sends the pod to its project's nodes and makes sure that
+//! it fits there. The interface is the command line and the webhook; see the README.
+
+mod cli;
+mod cluster;
+mod controller;
+mod decide;
+mod k8s;
+mod metrics;
+mod policy;
+mod report;
+mod source;
+mod tls;
+mod webhook;
+
+pub use cli::run;

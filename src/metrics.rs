@@ -1,0 +1,169 @@
+//! Prometheus metrics. Every label value is a constant here, so no user can add a series.
+
+use prometheus_client::encoding::text;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
+use prometheus_client::registry::{Metric, Registry};
+
+use crate::cluster::object::Kind;
+use crate::decide::Reason;
+use crate::k8s::amounts::Both;
+
+type Labelled<M, const N: usize = 1> = Family<[(&'static str, &'static str); N], M>;
+
+/// Why a request got no review in answer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    BadRequest,
+    TooLarge,
+    TooSlow,
+    Busy,
+    NotReady,
+    Connections,
+}
+
+const CAUSES: [&str; 6] =
+    ["bad_request", "too_large", "too_slow", "busy", "not_ready", "connections"];
+
+#[derive(Clone, Copy)]
+pub enum Outcome {
+    Unchanged,
+    Patched,
+    Denied,
+    /// Another kind, operation or subresource.
+    Skipped,
+    Unreadable,
+    Panicked,
+}
+
+const OUTCOMES: [&str; 6] = ["unchanged", "patched", "denied", "skipped", "unreadable", "panicked"];
+const REASONS: [&str; 6] = ["policy", "conflict", "fit", "reserved_taint", "allow_list", "limit"];
+
+pub struct RouteMetrics {
+    outcomes: [Counter; OUTCOMES.len()],
+    duration: Histogram,
+}
+
+impl RouteMetrics {
+    pub fn observe(&self, outcome: Outcome, seconds: f64) {
+        self.outcomes[outcome as usize].inc();
+        self.duration.observe(seconds);
+    }
+}
+
+#[derive(Clone)]
+pub struct WatchMetrics {
+    pub healthy: Gauge,
+    pub errors: Counter,
+    pub undecodable: Counter,
+}
+
+/// Each series is looked up once, here, and not on each request.
+pub struct Metrics {
+    registry: Registry,
+    pub mutate: RouteMetrics,
+    pub validate: RouteMetrics,
+    pub clamps: Both<Counter>,
+    denials: [Counter; REASONS.len()],
+    refusals: [Counter; CAUSES.len()],
+    watches: [WatchMetrics; Kind::ALL.len()],
+    pub view_stale: Gauge,
+    pub room_rebuilds: Counter,
+    pub certificate_expiry: Gauge,
+    pub events_dropped: Counter,
+}
+
+fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let mut registry = Registry::with_prefix("podberth");
+        let all = &mut registry;
+        let reviews: Labelled<Counter, 2> = register(all, "reviews", "Reviews answered");
+        let durations = Labelled::<Histogram>::new_with_constructor(|| {
+            Histogram::new(exponential_buckets(25e-6, 4.0, 10))
+        });
+        all.register(
+            "review_duration_seconds",
+            "Time from a review's headers to its answer",
+            durations.clone(),
+        );
+        let clamps: Labelled<Counter> =
+            register(all, "clamps", "Pods whose request was lowered to fit");
+        let denials: Labelled<Counter> = register(all, "denials", "Pods denied");
+        let refusals: Labelled<Counter> =
+            register(all, "refusals", "Requests and connections that got no review");
+        let healthy: Labelled<Gauge> =
+            register(all, "watch_healthy", "1 while a kind is being watched");
+        let errors: Labelled<Counter> = register(all, "watch_errors", "Failed lists and watches");
+        let undecodable: Labelled<Counter> =
+            register(all, "undecodable_objects", "Objects that were skipped");
+
+        let route = |route| RouteMetrics {
+            outcomes: OUTCOMES.map(|outcome| {
+                reviews.get_or_create_owned(&[("route", route), ("outcome", outcome)])
+            }),
+            duration: durations.get_or_create_owned(&[("route", route)]),
+        };
+        Self {
+            mutate: route("mutate"),
+            validate: route("validate"),
+            clamps: Both::each(|resource| {
+                clamps.get_or_create_owned(&[("resource", resource.name())])
+            }),
+            denials: REASONS.map(|reason| denials.get_or_create_owned(&[("reason", reason)])),
+            refusals: CAUSES.map(|cause| refusals.get_or_create_owned(&[("cause", cause)])),
+            watches: Kind::ALL.map(|kind| WatchMetrics {
+                healthy: healthy.get_or_create_owned(&[("kind", kind.name())]),
+                errors: errors.get_or_create_owned(&[("kind", kind.name())]),
+                undecodable: undecodable.get_or_create_owned(&[("kind", kind.name())]),
+            }),
+            view_stale: register(
+                all,
+                "view_stale",
+                "1 while answers come from a view that is not being kept current",
+            ),
+            room_rebuilds: register(
+                all,
+                "room_rebuilds",
+                "Times that the nodes' room was worked out",
+            ),
+            certificate_expiry: register(
+                all,
+                "certificate_expiry_timestamp_seconds",
+                "When the serving certificate expires",
+            ),
+            events_dropped: register(
+                all,
+                "events_dropped",
+                "Events that were over the rate limit or failed",
+            ),
+            registry,
+        }
+    }
+}
+
+impl Metrics {
+    pub fn denial(&self, reason: Reason) -> &Counter {
+        &self.denials[reason as usize]
+    }
+
+    pub fn refusal(&self, cause: Cause) -> &Counter {
+        &self.refusals[cause as usize]
+    }
+
+    pub fn watch(&self, kind: Kind) -> &WatchMetrics {
+        &self.watches[kind as usize]
+    }
+
+    pub fn render(&self) -> String {
+        let mut page = String::new();
+        // Writing to a string cannot fail.
+        let _ = text::encode(&mut page, &self.registry);
+        page
+    }
+}

@@ -1,0 +1,196 @@
+//! CustomResourceDefinitions and JSON Schemas, generated from the types.
+
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde_json::{Map, Value, json};
+
+use super::spec::{ADMINISTRATORS_FIELDS, PolicySpec};
+use super::{API_VERSION, GROUP, shape::ShapeSpec, status::PolicyStatus};
+
+/// One of podberth's kinds.
+pub struct Definition {
+    pub kind: &'static str,
+    plural: &'static str,
+    short_name: &'static str,
+    scope: &'static str,
+    description: &'static str,
+    spec: Value,
+    status: Option<Value>,
+    columns: Value,
+}
+
+pub fn definitions() -> [Definition; 3] {
+    let column = |name, kind, path| json!({"name": name, "type": kind, "jsonPath": path});
+    let age = column("Age", "date", ".metadata.creationTimestamp");
+    let policy_columns = json!([
+        column("Valid", "string", r#".status.conditions[?(@.type=="Valid")].status"#),
+        column("Mode", "string", ".spec.mode"),
+        column("Priority", "integer", ".spec.priority"),
+        column("Namespaces", "integer", ".status.matchedNamespaces"),
+        column("Notes", "string", ".status.summary"),
+        age,
+    ]);
+    let mut pod_policy_spec = schema_of::<PolicySpec>();
+    if let Some(fields) = pod_policy_spec["properties"].as_object_mut() {
+        fields.retain(|name, _| !ADMINISTRATORS_FIELDS.contains(&name.as_str()));
+    }
+    [
+        Definition {
+            kind: "ClusterPodPolicy",
+            plural: "clusterpodpolicies",
+            short_name: "cpp",
+            scope: "Cluster",
+            description: "An administrator's rules for where pods go and how large they may be.",
+            spec: schema_of::<PolicySpec>(),
+            status: Some(schema_of::<PolicyStatus>()),
+            columns: policy_columns.clone(),
+        },
+        Definition {
+            kind: "PodPolicy",
+            plural: "podpolicies",
+            short_name: "ppol",
+            scope: "Namespaced",
+            description: "A project's own rules for its pods. An administrator's rules are stronger.",
+            spec: pod_policy_spec,
+            status: Some(schema_of::<PolicyStatus>()),
+            columns: policy_columns,
+        },
+        Definition {
+            kind: "NodeShape",
+            plural: "nodeshapes",
+            short_name: "shape",
+            scope: "Cluster",
+            description: "A pool that may have no node just now.",
+            spec: schema_of::<ShapeSpec>(),
+            status: None,
+            columns: json!([
+                column("Memory", "string", ".spec.allocatable.memory"),
+                column("CPU", "string", ".spec.allocatable.cpu"),
+                column("Machine", "string", ".spec.machine.memory"),
+                column("Recorded", "string", r".metadata.labels.podberth\.io/recorded"),
+                column("Empty", "date", ".spec.record.emptySince"),
+                age,
+            ]),
+        },
+    ]
+}
+
+impl Definition {
+    fn object(&self) -> Value {
+        let mut properties = json!({
+            "apiVersion": {"type": "string"},
+            "kind": {"type": "string"},
+            "metadata": {"type": "object"},
+            "spec": self.spec,
+        });
+        if let Some(status) = &self.status {
+            properties["status"] = status.clone();
+        }
+        json!({"type": "object", "description": self.description, "properties": properties})
+    }
+
+    pub fn crd(&self) -> Value {
+        let mut schema = self.object();
+        walk(&mut schema, &make_structural);
+        let mut version = json!({
+            "name": "v1",
+            "served": true,
+            "storage": true,
+            "schema": {"openAPIV3Schema": schema},
+            "additionalPrinterColumns": self.columns,
+        });
+        if self.status.is_some() {
+            version["subresources"] = json!({"status": {}});
+        }
+        json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("{}.{GROUP}", self.plural)},
+            "spec": {
+                "group": GROUP,
+                "scope": self.scope,
+                "names": {
+                    "kind": self.kind,
+                    "plural": self.plural,
+                    "singular": self.kind.to_lowercase(),
+                    "shortNames": [self.short_name],
+                    "categories": ["podberth"],
+                },
+                "versions": [version],
+            },
+        })
+    }
+
+    /// For editors.
+    pub fn json_schema(&self) -> Value {
+        let mut schema = self.object();
+        schema["additionalProperties"] = false.into();
+        schema["required"] = json!(["apiVersion", "kind", "metadata"]);
+        schema["properties"]["apiVersion"] = json!({"const": API_VERSION});
+        schema["properties"]["kind"] = json!({"const": self.kind});
+        walk(&mut schema, &|node| drop(node.remove("x-kubernetes-validations")));
+        published(schema, self.kind)
+    }
+}
+
+pub fn published(mut schema: Value, title: &str) -> Value {
+    schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    schema["title"] = title.into();
+    schema
+}
+
+/// A type's schema with everything inline, and optional fields as plain fields.
+pub fn schema_of<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
+    walk(&mut schema, &|node| {
+        // A schema's default would be written into every stored object.
+        node.retain(|keyword, _| !["$schema", "title", "default"].contains(&keyword.as_str()));
+        if let Some(Value::Array(choices)) = node.get_mut("enum") {
+            choices.retain(|choice| !choice.is_null());
+        }
+        if let Some(Value::Array(kinds)) = node.get_mut("type") {
+            kinds.retain(|kind| kind != "null");
+            if let [only] = &kinds[..] {
+                node["type"] = only.clone();
+            }
+        }
+        if node
+            .get("format")
+            .and_then(Value::as_str)
+            .is_some_and(|format| format.starts_with("uint"))
+        {
+            node.remove("format");
+        }
+        if let Some(Value::String(text)) = node.get_mut("description") {
+            *text = text.replace('\n', " ");
+        }
+    });
+    schema
+}
+
+/// The API server takes only a subset of JSON Schema.
+fn make_structural(node: &mut Map<String, Value>) {
+    // kubectl reports unknown fields by itself.
+    if node.get("additionalProperties") == Some(&false.into()) {
+        node.remove("additionalProperties");
+    }
+    if node.get("type").is_some_and(Value::is_array) {
+        node.remove("type");
+        node.insert("anyOf".to_owned(), json!([{"type": "integer"}, {"type": "string"}]));
+        node.insert("x-kubernetes-int-or-string".to_owned(), true.into());
+    }
+}
+
+fn walk(schema: &mut Value, visit: &impl Fn(&mut Map<String, Value>)) {
+    let Some(node) = schema.as_object_mut() else { return };
+    visit(node);
+    for (keyword, child) in node {
+        match (keyword.as_str(), child) {
+            ("properties", Value::Object(fields)) => {
+                fields.values_mut().for_each(|field| walk(field, visit))
+            }
+            ("items" | "additionalProperties", child) => walk(child, visit),
+            _ => {}
+        }
+    }
+}

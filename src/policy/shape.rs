@@ -1,0 +1,139 @@
+//! NodeShapes: pools that may have no node just now.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::validate::{self, at, ensure};
+use super::{Manifest, machine::Machine};
+use crate::k8s::amounts::{Both, PODS};
+use crate::k8s::json::{self, is_default};
+use crate::k8s::map::{Labels, ResourceList};
+use crate::k8s::node::{Basis, Node};
+use crate::k8s::{Str, meta::Key, names::ObjectName, quantity::Quantity, toleration::Taint};
+
+/// What a node of the pool looks like.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.allocatable) != has(self.machine)",
+    "message": "give either allocatable or machine",
+}]))]
+pub struct ShapeSpec {
+    /// The node's labels: its pool label, and all that pods and DaemonSets select. With no zone
+    /// label it may be in any zone.
+    pub labels: Labels,
+    /// The node's taints.
+    #[schemars(length(max = 64))]
+    pub taints: Vec<Taint>,
+    /// The node's status.allocatable. If pods or ephemeral-storage is left out, there is enough.
+    #[serde(skip_serializing_if = "is_default")]
+    pub allocatable: Option<ResourceList>,
+    /// The machine to estimate allocatable from.
+    #[serde(skip_serializing_if = "is_default")]
+    pub machine: Option<Machine>,
+    /// Set by podberth on the shapes that it records.
+    #[serde(skip_serializing_if = "is_default")]
+    pub record: Option<Record>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Record {
+    /// The DaemonSets that ran on the pool when it last had nodes.
+    pub daemon_sets: Vec<RecordedDaemon>,
+    /// What static pods requested on each node.
+    pub static_pods: Both<Quantity>,
+    /// When the pool was first seen with no node. The record expires some time after.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub empty_since: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RecordedDaemon {
+    /// The DaemonSet's namespace.
+    #[schemars(with = "ObjectName")]
+    pub namespace: Str,
+    /// The DaemonSet's name.
+    #[schemars(with = "ObjectName")]
+    pub name: Str,
+    /// What its largest pod there requested.
+    pub requests: Both<Quantity>,
+}
+
+impl RecordedDaemon {
+    pub fn key(&self) -> Key {
+        Key { namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shape {
+    pub spec: ShapeSpec,
+    pub node: Node,
+    pub resource_version: Str,
+}
+
+impl Shape {
+    pub fn read(
+        name: Str,
+        object: &Value,
+        is_transient: impl Fn(&str) -> bool,
+    ) -> Result<Self, String> {
+        let spec = json::decode_value::<Manifest<ShapeSpec>>(object)?.spec;
+        validate::in_spec(spec.check().and_then(|()| taint_fields(&object["spec"]["taints"])))?;
+        let estimate = spec.machine.as_ref().map(Machine::estimate).transpose();
+        let estimate = estimate.map_err(|cause| format!("spec.machine: {cause}"))?;
+        let mut allocatable = spec.allocatable.clone().unwrap_or_default();
+        if let Some((machine, estimate)) = spec.machine.as_ref().zip(estimate.as_ref()) {
+            allocatable.insert("memory", estimate.allocatable.memory);
+            allocatable.insert("cpu", estimate.allocatable.cpu);
+            if let Some(pods) = machine.max_pods {
+                allocatable.insert(PODS, Quantity::whole(pods.into()));
+            }
+        }
+        let basis = if spec.record.is_some() { Basis::Recorded } else { Basis::Declared };
+        let node = Node {
+            capacity: estimate.map(|estimate| estimate.capacity).unwrap_or_default(),
+            ..Node::new(name, basis, &spec.labels, spec.taints.clone(), &allocatable, is_transient)
+        };
+        let resource_version =
+            object["metadata"]["resourceVersion"].as_str().unwrap_or_default().into();
+        Ok(Self { spec, node, resource_version })
+    }
+}
+
+impl ShapeSpec {
+    fn check(&self) -> validate::Checked {
+        ensure(
+            self.allocatable.is_some() != self.machine.is_some(),
+            "give either allocatable or machine",
+        )?;
+        at("labels", validate::labels(&self.labels))?;
+        validate::each("taints", &self.taints, 64, Taint::check)?;
+        let Some(allocatable) = &self.allocatable else { return Ok(()) };
+        at(
+            "allocatable.memory",
+            ensure(allocatable.amount("memory") > Some(Quantity::ZERO), "is needed"),
+        )?;
+        let mut amounts = allocatable.iter();
+        at(
+            "allocatable",
+            ensure(amounts.all(|(_, amount)| *amount >= Quantity::ZERO), "must not be negative"),
+        )
+    }
+}
+
+/// `Taint` also reads nodes, where a field that podberth does not know is no error.
+fn taint_fields(taints: &Value) -> validate::Checked {
+    validate::each("taints", taints.as_array().map_or(&[], Vec::as_slice), usize::MAX, |taint| {
+        let mut fields = taint.as_object().into_iter().flat_map(|fields| fields.keys());
+        let unknown = fields.find(|field| !["key", "value", "effect"].contains(&field.as_str()));
+        unknown.map_or(Ok(()), |field| {
+            Err(format!("unknown field `{field}`, expected `key`, `value` or `effect`"))
+        })
+    })
+}

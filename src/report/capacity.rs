@@ -1,0 +1,97 @@
+//! Where each pool's memory and CPU go.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::cluster::fleet::{Berth, Fleet};
+use crate::cluster::pools::Pool;
+use crate::k8s::amounts::Both;
+use crate::k8s::{Str, node::Basis, node::INSTANCE_TYPE, quantity::Quantity};
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Range {
+    pub lowest: Both<Quantity>,
+    pub highest: Both<Quantity>,
+}
+
+impl Range {
+    fn over(amounts: impl Iterator<Item = Both<Quantity>>) -> Option<Self> {
+        amounts.map(|each| Self { lowest: each, highest: each }).reduce(|a, b| Self {
+            lowest: Both::each(|each| a.lowest[each].min(b.lowest[each])),
+            highest: Both::each(|each| a.highest[each].max(b.highest[each])),
+        })
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DaemonUse {
+    pub namespace: Str,
+    pub name: Str,
+    /// The most that it takes on one node.
+    pub requests: Both<Quantity>,
+    /// How many of the pool's nodes it lands on.
+    pub nodes: usize,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolCapacity {
+    pub name: Str,
+    #[serde(skip)]
+    pub title: String,
+    pub instance_type: Option<Str>,
+    pub basis: Basis,
+    pub open_ended: bool,
+    pub nodes: usize,
+    /// Unknown for a shape that gives only its allocatable, as is `reserved`.
+    pub capacity: Option<Range>,
+    pub reserved: Option<Range>,
+    pub allocatable: Range,
+    pub daemon_sets: Vec<DaemonUse>,
+    pub static_pods: Both<Quantity>,
+    pub room: Range,
+}
+
+pub fn of(fleet: &Fleet) -> Vec<PoolCapacity> {
+    let mut pools: Vec<_> = fleet.pools.iter().filter_map(|pool| of_pool(pool, fleet)).collect();
+    pools.sort_by(|a, b| (&a.name, &a.instance_type).cmp(&(&b.name, &b.instance_type)));
+    pools
+}
+
+fn of_pool(pool: &Pool, fleet: &Fleet) -> Option<PoolCapacity> {
+    let berths = fleet.members(pool);
+    let measured = berths
+        .clone()
+        .map(|berth| &berth.node)
+        .filter(|node| node.capacity.memory > Quantity::ZERO);
+    let mut charges = BTreeMap::<usize, Vec<Both<Quantity>>>::new();
+    for charge in berths.clone().flat_map(|berth| &berth.bill.charges) {
+        charges.entry(charge.daemon).or_default().push(charge.cost);
+    }
+    let daemon_use = |(daemon, costs): (usize, Vec<_>)| {
+        let key = fleet.daemons[daemon].key.clone();
+        let (nodes, requests) = (costs.len(), Range::over(costs.into_iter())?.highest);
+        Some(DaemonUse { namespace: key.namespace, name: key.name, requests, nodes })
+    };
+    let over = |amount: fn(&Berth) -> Both<Quantity>| Range::over(berths.clone().map(amount));
+    Some(PoolCapacity {
+        name: pool.name.clone(),
+        title: pool.to_string(),
+        instance_type: berths.clone().next()?.node.label(INSTANCE_TYPE).cloned(),
+        basis: pool.basis,
+        open_ended: pool.open_ended,
+        nodes: if pool.basis == Basis::Live { pool.members.len() } else { 0 },
+        capacity: Range::over(measured.clone().map(|node| node.capacity)),
+        reserved: Range::over(
+            measured.map(|node| {
+                Both::each(|each| node.capacity[each].less(node.allocatable.main[each]))
+            }),
+        ),
+        allocatable: over(|berth| berth.node.allocatable.main)?,
+        daemon_sets: charges.into_iter().filter_map(daemon_use).collect(),
+        static_pods: over(|berth| berth.bill.static_pods)?.highest,
+        room: over(|berth| berth.room.main)?,
+    })
+}

@@ -1,0 +1,116 @@
+//! What a NoExecute taint would do to the pods that are running.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::cluster::View;
+use crate::decide::{self, DAEMON_SET_CONTROLLER, Request};
+use crate::k8s::toleration::{Effect, Taint, Toleration, deciding};
+use crate::k8s::{Str, meta::Key, node::Node, pod::Pod, selector::LabelSelector};
+
+/// What becomes of an evicted pod.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fate {
+    /// Nothing brings it back.
+    Lost,
+    /// It had already finished.
+    Finished,
+    /// Its replacement tolerates the taint.
+    Tolerated,
+    /// Its replacement must go to other nodes.
+    Elsewhere,
+    /// podberth would deny its replacement.
+    Denied,
+    /// The kubelet keeps a static pod running, and makes its mirror again.
+    Static,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Eviction {
+    pub namespace: Str,
+    pub name: Str,
+    pub node: Str,
+    pub after_seconds: i64,
+    pub controller: Option<String>,
+    pub fate: Fate,
+}
+
+#[derive(Serialize)]
+pub struct Preview {
+    pub taint: String,
+    pub nodes: Vec<Str>,
+    pub evicted: Vec<Eviction>,
+    /// How many pods on those nodes stay.
+    pub staying: usize,
+}
+
+pub fn preview(
+    view: &View,
+    pods: &BTreeMap<Key, Pod>,
+    taint: &Taint,
+    selector: &LabelSelector,
+) -> Preview {
+    let is_selected = |node: &Node| selector.matches_with(|key| node.label(key));
+    let nodes = view
+        .fleet
+        .nodes
+        .iter()
+        .filter(|node| is_selected(node))
+        .map(|node| node.name.clone())
+        .collect();
+    let mut preview = Preview { taint: taint.to_string(), nodes, evicted: Vec::new(), staying: 0 };
+    for (key, pod) in pods.iter().filter(|(_, pod)| !pod.meta.is_deleting()) {
+        let Some(node) =
+            view.fleet.node(&pod.spec.placement.node_name).filter(|node| is_selected(node))
+        else {
+            continue;
+        };
+        let Some(after_seconds) = time_left(&pod.spec.placement.tolerations, taint) else {
+            preview.staying += 1;
+            continue;
+        };
+        preview.evicted.push(Eviction {
+            namespace: key.namespace.clone(),
+            name: key.name.clone(),
+            node: node.name.clone(),
+            after_seconds,
+            controller: pod.meta.controller().map(|owner| format!("{}/{}", owner.kind, owner.name)),
+            fate: fate(view, key, pod, taint),
+        });
+    }
+    preview
+}
+
+/// Seconds until eviction, if it comes at all.
+fn time_left(tolerations: &[Toleration], taint: &Taint) -> Option<i64> {
+    match deciding(tolerations, taint) {
+        _ if taint.effect != Effect::NoExecute => None,
+        Some(toleration) => toleration.seconds.map(|seconds| seconds.max(0)),
+        None => Some(0),
+    }
+}
+
+fn fate(view: &View, key: &Key, pod: &Pod, taint: &Taint) -> Fate {
+    match pod.meta.controller() {
+        _ if pod.meta.claims_to_be_mirror() => return Fate::Static,
+        _ if pod.finished => return Fate::Finished,
+        None => return Fate::Lost,
+        Some(_) => {}
+    }
+    let mut replacement = pod.clone();
+    replacement.spec.placement.node_name = Str::default();
+    let user = if pod.meta.daemon_set().is_some() { DAEMON_SET_CONTROLLER } else { "" };
+    let decision = decide::decide(
+        view,
+        Request { pod: &replacement, namespace: &view.rules.namespace(&key.namespace), user },
+    );
+    let result = decision.result.as_ref().unwrap_or(&replacement.spec);
+    match time_left(&result.placement.tolerations, taint) {
+        _ if decision.denial.is_some() => Fate::Denied,
+        None => Fate::Tolerated,
+        Some(_) => Fate::Elsewhere,
+    }
+}

@@ -1,0 +1,7 @@
+//! Answers about a cluster, from the same arithmetic that the webhook uses. All of it is pure.
+
+pub mod capacity;
+pub mod choices;
+pub mod eviction;
+pub mod explain;
+pub mod status;

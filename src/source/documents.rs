@@ -1,0 +1,213 @@
+//! Reads files of Kubernetes YAML or JSON into separate objects.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::{fmt, fs, sync::Arc};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
+use serde_saphyr::{NonFiniteFloatPolicy, Spanned};
+
+use crate::k8s::{Str, json::prune_nulls, meta::Key};
+
+const MAX_FILE_BYTES: u64 = 1 << 30;
+/// Below serde_json's own limit, since each object is read again as JSON.
+const MAX_DEPTH: usize = 120;
+/// The field on a List that marks it as a whole cluster, and holds the format's version.
+pub const SNAPSHOT_FIELD: &str = "podberthSnapshot";
+
+/// One object, held as compact JSON until its kind says how to read it.
+pub struct Document {
+    pub api_version: Str,
+    pub kind: Str,
+    pub key: Key,
+    pub json: String,
+    file: Arc<str>,
+    line: Option<u64>,
+    item: Option<usize>,
+}
+
+impl Document {
+    fn new(mut object: Value) -> Self {
+        prune_nulls(&mut object);
+        let text = |value: &Value| Str::from(value.as_str().unwrap_or_default());
+        let meta = &object["metadata"];
+        Self {
+            api_version: text(&object["apiVersion"]),
+            kind: text(&object["kind"]),
+            key: Key { namespace: text(&meta["namespace"]), name: text(&meta["name"]) },
+            json: object.to_string(),
+            file: Arc::default(),
+            line: None,
+            item: None,
+        }
+    }
+
+    /// What has neither a kind nor an apiVersion, such as a chart's values, is no Kubernetes object.
+    pub fn is_object(&self) -> bool {
+        !self.kind.is_empty() || !self.api_version.is_empty()
+    }
+
+    pub fn value(&self) -> Result<Value> {
+        serde_json::from_str(&self.json).map_err(|cause| self.error(cause))
+    }
+
+    /// An error that names the file, the place and the cause.
+    pub fn error(&self, cause: impl fmt::Display) -> anyhow::Error {
+        anyhow!("{self}: {cause}")
+    }
+}
+
+impl fmt::Display for Document {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.file)?;
+        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))?;
+        self.item.map_or(Ok(()), |item| write!(f, ": items[{item}]"))?;
+        match format!("{} {}", self.kind, self.key).trim() {
+            "" => Ok(()),
+            title => write!(f, ": {}", title.escape_debug()),
+        }
+    }
+}
+
+/// Items are compacted one by one, so that a large List is never in memory as a tree.
+impl<'de> Deserialize<'de> for Document {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Value::deserialize(deserializer).map(Self::new)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a Kubernetes object, with an apiVersion and a kind")]
+struct Top {
+    items: Option<Vec<Document>>,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+#[derive(Default)]
+pub struct File {
+    pub documents: Vec<Document>,
+    pub is_snapshot: bool,
+}
+
+/// Reads a file, or standard input for `-`.
+pub fn read(path: &Path) -> Result<File> {
+    let name =
+        if path == Path::new("-") { "standard input".into() } else { path.to_string_lossy() };
+    let bytes = bytes_of(path).with_context(|| name.to_string())?;
+    // This follows a byte order mark, UTF-16's included, and drops it.
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if malformed {
+        let line =
+            text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER)).unwrap_or(0)
+                + 1;
+        bail!("{name}:{line}: this is not UTF-8 text; save the file as UTF-8");
+    }
+    parse(&name, &text)
+}
+
+fn bytes_of(path: &Path) -> Result<Vec<u8>> {
+    let too_large = "the file is over the limit of 1 GiB";
+    let reader: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(std::io::stdin())
+    } else {
+        ensure!(fs::metadata(path)?.len() <= MAX_FILE_BYTES, too_large);
+        Box::new(fs::File::open(path)?)
+    };
+    let mut bytes = Vec::new();
+    reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, too_large);
+    Ok(bytes)
+}
+
+pub fn parse(name: &str, text: &str) -> Result<File> {
+    let tops = if name.to_ascii_lowercase().ends_with(".json") {
+        from_json(text)
+    } else {
+        from_yaml(text)
+    };
+    let (mut file, shared_name) = (File::default(), Arc::<str>::from(name));
+    for (line, Top { items, rest }) in tops.with_context(|| name.to_owned())? {
+        if let Some(marker) = rest.get(SNAPSHOT_FIELD) {
+            ensure!(marker["version"] == 1, "{name}: this snapshot is from a newer podberth");
+            file.is_snapshot = true;
+        }
+        let top = Document { file: Arc::clone(&shared_name), line, ..Document::new(rest.into()) };
+        let Some(item_kind) = top.kind.strip_suffix("List") else {
+            file.documents.extend((top.json != "{}" || items.is_some()).then_some(top));
+            continue;
+        };
+        for (index, mut item) in items.into_iter().flatten().enumerate() {
+            // The items of a list straight from the API leave their kind to the list.
+            if item.kind.is_empty() && !item_kind.is_empty() {
+                (item.api_version, item.kind) = (top.api_version.clone(), item_kind.into());
+            }
+            file.documents.push(Document {
+                file: Arc::clone(&shared_name),
+                item: Some(index),
+                ..item
+            });
+        }
+    }
+    Ok(file)
+}
+
+fn from_json(text: &str) -> Result<Vec<(Option<u64>, Top)>> {
+    serde_json::Deserializer::from_str(text).into_iter().map(|top| Ok((None, top?))).collect()
+}
+
+fn from_yaml(text: &str) -> Result<Vec<(Option<u64>, Top)>> {
+    // The file's size bounds all that is left unbounded here. Alias expansion keeps its own limit.
+    let budget = serde_saphyr::budget! {
+        max_depth: MAX_DEPTH,
+        max_events: usize::MAX,
+        max_nodes: usize::MAX,
+        max_documents: usize::MAX,
+        max_aliases: usize::MAX,
+        max_merge_keys: usize::MAX,
+        max_total_scalar_bytes: MAX_FILE_BYTES as usize,
+        enforce_alias_anchor_ratio: false,
+    };
+    let options = serde_saphyr::options! {
+        budget: budget,
+        legacy_octal_numbers: true,
+        strict_booleans: true,
+        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        emit_comments: false,
+        with_snippet: false,
+    };
+    let tops: Vec<Spanned<Top>> = serde_saphyr::from_str_multiple_with_options(text, options)
+        .map_err(|error| {
+            anyhow!("{}", error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
+        })?;
+    Ok(tops.into_iter().map(|top| (Some(top.referenced.line()), top.value)).collect())
+}
+
+/// The path itself if it is a file, or the YAML and JSON files below it, in order.
+pub fn files_in(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    // Hidden entries include the second copy of each file in a mounted ConfigMap.
+    let is_visible = |entry: &walkdir::DirEntry| {
+        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+    };
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(path)
+        .follow_links(true)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(is_visible)
+    {
+        let entry = entry?;
+        let extension = entry.path().extension().unwrap_or_default().to_ascii_lowercase();
+        if entry.file_type().is_file()
+            && ["yaml", "yml", "json"].iter().any(|known| extension == *known)
+        {
+            files.push(entry.into_path());
+        }
+    }
+    Ok(files)
+}

@@ -1,0 +1,212 @@
+//! From a request to its answer.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::extract::Request;
+use axum::http::{HeaderValue, header::CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use tracing::{debug, error};
+
+use super::body::{self, Received};
+use super::review::{Operation, Review};
+use super::{Refusal, Webhook, policies};
+use crate::cluster::View;
+use crate::cluster::object::{self, Kind};
+use crate::decide::{self, Decision, Reason};
+use crate::k8s::{names, pod::Pod};
+use crate::metrics::{Cause, Outcome};
+use crate::policy::namespace::Namespace;
+use crate::source::api;
+
+const LOOKUP_TIME: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Route {
+    Mutate,
+    Validate,
+    ValidatePolicy,
+}
+
+pub async fn handle(webhook: Arc<Webhook>, route: Route, request: Request) -> Response {
+    let started = Instant::now();
+    let answered = match body::read(request, &webhook.budget).await {
+        Ok(body) if body.is_large() => aside(Arc::clone(&webhook), route, body, started).await,
+        Ok(body) => webhook.answer(route, &body, started).await,
+        Err(refusal) => Err(refusal),
+    };
+    match answered {
+        Ok(json) => {
+            let mut response = Response::new(json.into());
+            response
+                .headers_mut()
+                .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+            response
+        }
+        Err(refusal) => {
+            // The message may quote the body, so only its kind is logged.
+            debug!(cause = ?refusal.0, "refused a request");
+            webhook.metrics.refusal(refusal.0).inc();
+            refusal.into_response()
+        }
+    }
+}
+
+/// Answers on another thread, so that a large review holds up no ordinary one.
+async fn aside(
+    webhook: Arc<Webhook>,
+    route: Route,
+    body: Received,
+    started: Instant,
+) -> Result<Vec<u8>, Refusal> {
+    let turn = Arc::clone(&webhook.budget.large_turn).acquire_owned().await;
+    let runtime = tokio::runtime::Handle::current();
+    let work = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        runtime.block_on(webhook.answer(route, &body, started))
+    });
+    work.await
+        .unwrap_or_else(|_| Err(Refusal(Cause::Busy, "the review was interrupted".to_owned())))
+}
+
+pub fn not_a_review(cause: String) -> Refusal {
+    Refusal(Cause::BadRequest, format!("the body is not an AdmissionReview: {cause}"))
+}
+
+impl Webhook {
+    async fn answer(
+        &self,
+        route: Route,
+        body: &Received,
+        started: Instant,
+    ) -> Result<Vec<u8>, Refusal> {
+        let text = body.text()?;
+        let view = || {
+            self.latest.get().ok_or_else(|| {
+                Refusal(Cause::NotReady, "the watches have not synced yet".to_owned())
+            })
+        };
+        if route == Route::ValidatePolicy {
+            return policies::answer(text, &*view()?);
+        }
+        let (review, problem) = Review::with_pod(text).map_err(not_a_review)?;
+        let view = view()?;
+        let (outcome, decision) = self.judge(route, &review, problem, &view).await?;
+        self.tell(route, &review, &decision);
+        let answer = review.answer(&decision);
+        let metrics =
+            if route == Route::Mutate { &self.metrics.mutate } else { &self.metrics.validate };
+        metrics.observe(outcome, started.elapsed().as_secs_f64());
+        Ok(answer)
+    }
+
+    async fn judge(
+        &self,
+        route: Route,
+        review: &Review<'_, Pod>,
+        problem: Option<String>,
+        view: &View,
+    ) -> Result<(Outcome, Decision), Refusal> {
+        let operation = review.pod_operation();
+        let name = review.namespace();
+        if operation
+            .is_none_or(|operation| (route, operation) == (Route::Mutate, Operation::Update))
+        {
+            return Ok((Outcome::Skipped, Decision::default()));
+        }
+        if view.rules.settings.is_system(name) {
+            return Ok((Outcome::Unchanged, Decision::default()));
+        }
+        // By now the API server has found the pod valid, so letting it by unread would open a hole.
+        let guards =
+            route == Route::Validate && !view.rules.cluster_policies.reservations.is_empty();
+        let Some(pod) = &review.object else {
+            let problem = problem.unwrap_or_else(|| "the request has no object".to_owned());
+            return Ok((
+                Outcome::Unreadable,
+                undecided(format!("cannot read this pod: {problem}"), guards),
+            ));
+        };
+        let fetched;
+        let namespace = match view.rules.namespaces.get(name) {
+            Some(known) => known,
+            None => {
+                fetched = Box::pin(self.fetch_namespace(name, view)).await?;
+                &fetched
+            }
+        };
+        let request = decide::Request { pod, namespace, user: review.user() };
+        Ok(shielded(guards || namespace.is_required(), || match route {
+            Route::Mutate => decide::decide(view, request),
+            _ => decide::validate(
+                view,
+                request,
+                review.old_object.as_ref().filter(|_| operation == Some(Operation::Update)),
+            ),
+        }))
+    }
+
+    /// For a namespace created so recently that the watch has not shown it.
+    async fn fetch_namespace(&self, name: &str, view: &View) -> Result<Namespace, Refusal> {
+        let Some((client, _)) = self.cluster.as_ref().filter(|_| names::is_object_name(name))
+        else {
+            return Ok(Namespace::bare(name));
+        };
+        let found =
+            tokio::time::timeout(LOOKUP_TIME, api::of(client, Kind::Namespace, "").get_opt(name))
+                .await;
+        let namespace = match found {
+            Ok(Ok(Some(raw))) => object::namespace(raw.json(), &view.rules.settings),
+            Ok(Ok(None)) => Ok(Namespace::bare(name)),
+            Ok(Err(error)) => Err(api::describe(&error)),
+            Err(_) => Err("the API server does not answer".to_owned()),
+        };
+        namespace.map_err(|cause| {
+            Refusal(Cause::NotReady, format!("cannot look up namespace {name}: {cause}"))
+        })
+    }
+}
+
+fn undecided(why: String, must_deny: bool) -> Decision {
+    match must_deny {
+        true => Decision::denied(Reason::Policy.because(format!("podberth {why}"))),
+        false => Decision::warned(format!("left the pod as it is: {why}")),
+    }
+}
+
+/// Turns a panic into an answer, as the failure policy would have it.
+fn shielded(must_deny: bool, decide: impl FnOnce() -> Decision) -> (Outcome, Decision) {
+    match catch_unwind(AssertUnwindSafe(decide)) {
+        Ok(decision) if decision.denial.is_some() => (Outcome::Denied, decision),
+        Ok(decision) if decision.patch.is_empty() => (Outcome::Unchanged, decision),
+        Ok(decision) => (Outcome::Patched, decision),
+        Err(_) => {
+            error!("the decision panicked");
+            (
+                Outcome::Panicked,
+                undecided("failed on this pod with an internal error".to_owned(), must_deny),
+            )
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_panic_still_answers_with_the_uid() {
+        let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "u-1"}}).to_string();
+        let (review, _) = Review::with_pod(&body).unwrap();
+        for must_deny in [false, true] {
+            let (_, decision) = shielded(must_deny, || panic!("a fault"));
+            let answer: Value = serde_json::from_slice(&review.answer(&decision)).unwrap();
+            assert_eq!(answer["response"]["uid"], "u-1");
+            assert_eq!(answer["response"]["allowed"], !must_deny);
+            assert!(answer.to_string().contains("internal error"));
+        }
+    }
+}

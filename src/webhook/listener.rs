@@ -1,0 +1,155 @@
+//! Accepts connections, bounds how many there are and how slow they may be, and drains them.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::http::{HeaderValue, header::CONNECTION};
+use axum::{Router, response::Response};
+use futures::TryFutureExt;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use tokio_rustls::TlsAcceptor;
+use tracing::{debug, warn};
+
+use super::Webhook;
+use crate::metrics::Cause;
+
+const MAX_CONNECTIONS: u32 = 1024;
+const MAX_HEADER_BYTES: usize = 32 << 10;
+/// For the handshake and the first request's headers.
+const FIRST_REQUEST_TIME: Duration = Duration::from_secs(10);
+/// Longer than the API server's 90 seconds, so that it closes first and never writes to a closed one.
+const IDLE_TIME: Duration = Duration::from_secs(100);
+/// Lets a request that is on its way arrive before its connection is closed.
+const LAST_CALL: Duration = Duration::from_millis(500);
+const DRAIN_TIME: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Phase {
+    #[default]
+    Serving,
+    /// Not ready, and asking each client to go elsewhere, but still answering.
+    Draining,
+    Closed,
+}
+
+#[derive(Clone)]
+pub struct Listener {
+    routes: TowerToHyperService<Router>,
+    tls: Option<TlsAcceptor>,
+    webhook: Arc<Webhook>,
+}
+
+impl Listener {
+    pub fn for_reviews(webhook: &Arc<Webhook>) -> Result<Self> {
+        let tls = TlsAcceptor::from(Arc::new(Arc::clone(&webhook.identity).server_config()?));
+        Ok(Self {
+            routes: TowerToHyperService::new(webhook.routes()),
+            tls: Some(tls),
+            webhook: Arc::clone(webhook),
+        })
+    }
+
+    pub fn for_admin(webhook: &Arc<Webhook>) -> Self {
+        Self {
+            routes: TowerToHyperService::new(webhook.admin_routes()),
+            tls: None,
+            webhook: Arc::clone(webhook),
+        }
+    }
+
+    /// Returns once the phase is `Closed` and what was accepted has been answered.
+    pub async fn serve(self, socket: std::net::TcpListener) -> Result<()> {
+        socket.set_nonblocking(true)?;
+        let socket = TcpListener::from_std(socket)?;
+        let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
+        let mut phase = self.webhook.phase.subscribe();
+        loop {
+            let accepted = tokio::select! {
+                biased;
+                accepted = socket.accept() => accepted,
+                () = closed(&mut phase) => break,
+            };
+            match (accepted, Arc::clone(&slots).try_acquire_owned()) {
+                (Ok((stream, _)), Ok(slot)) => {
+                    let listener = self.clone();
+                    tokio::spawn(async move {
+                        listener.converse(stream).await;
+                        drop(slot);
+                    });
+                }
+                (Ok(_), Err(_)) => drop(self.webhook.metrics.refusal(Cause::Connections).inc()),
+                (Err(error), _) => {
+                    warn!(%error, "cannot accept a connection");
+                    sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+        drop(socket);
+        let _ = timeout(DRAIN_TIME, slots.acquire_many(MAX_CONNECTIONS)).await;
+        Ok(())
+    }
+
+    async fn converse(&self, stream: TcpStream) {
+        let deadline = Instant::now() + FIRST_REQUEST_TIME;
+        // Without this an answer can wait 40 ms for an acknowledgement.
+        let _ = stream.set_nodelay(true);
+        let Some(tls) = &self.tls else { return self.answer_requests(stream, deadline).await };
+        match timeout_at(deadline, tls.accept(stream)).await {
+            Ok(Ok(stream)) => self.answer_requests(stream, deadline).await,
+            Ok(Err(error)) => debug!(%error, "a TLS handshake failed"),
+            Err(_) => drop(self.webhook.metrics.refusal(Cause::TooSlow).inc()),
+        }
+    }
+
+    async fn answer_requests(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        deadline: Instant,
+    ) {
+        let has_asked = AtomicBool::new(false);
+        let service = service_fn(|request| {
+            has_asked.store(true, Relaxed);
+            self.routes.call(request).map_ok(|mut response: Response| {
+                if *self.webhook.phase.borrow() != Phase::Serving {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                response
+            })
+        });
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME).max_buf_size(MAX_HEADER_BYTES);
+        let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
+        let mut phase = self.webhook.phase.subscribe();
+        let is_mute = async {
+            sleep_until(deadline).await;
+            if has_asked.load(Relaxed) {
+                std::future::pending::<()>().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = connection.as_mut() => {}
+            () = is_mute => drop(self.webhook.metrics.refusal(Cause::TooSlow).inc()),
+            () = async { closed(&mut phase).await; sleep(LAST_CALL).await } => {
+                if has_asked.load(Relaxed) {
+                    connection.as_mut().graceful_shutdown();
+                    let _ = connection.await;
+                }
+            }
+        }
+    }
+}
+
+async fn closed(phase: &mut watch::Receiver<Phase>) {
+    let _ = phase.wait_for(|phase| *phase == Phase::Closed).await;
+}
