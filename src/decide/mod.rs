@@ -9,8 +9,6 @@ mod resize;
 mod share;
 mod shrink;
 mod size;
-#[cfg(test)]
-mod tests;
 mod tolerate;
 mod trial;
 

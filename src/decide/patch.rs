@@ -195,8 +195,9 @@ impl Patch {
             self.ensure(own.has_resources, path);
             self.requirements(path, &own.resources, &new.resources);
         }
+        // A pod-level request that was defaulted from the containers must not change with them.
         if let Some((own, new)) = own.pod_level.as_ref().zip(result.pod_level.as_ref())
-            && result.pod_level != arrived.pod_level
+            && result != arrived
         {
             self.requirements(format_args!("/spec/resources"), own, new);
         }

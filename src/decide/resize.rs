@@ -147,6 +147,9 @@ impl<'a> Sizing<'a> {
         sizes: &mut Sizes,
         remarks: &mut Remarks,
     ) {
+        // A pod-level request that merely repeats the containers' total goes on doing so.
+        let pod = sizes.pod_span(resource);
+        let repeats_total = pod.request.is_some() && pod.request != pod.limit && pod.request == sizes.containers_total(resource).request;
         let mut forced_a_request = false;
         for &(index, wanted) in targets {
             let container = &mut sizes.containers[index];
@@ -166,11 +169,10 @@ impl<'a> Sizing<'a> {
                 }
             }
         }
-        // A pod-level request must be at least the containers' total.
-        let total =
-            sizes.pod_span(resource).request.filter(|_| forced_a_request).and_then(|own| {
-                sizes.containers_total(resource).request.filter(|total| *total > own)
-            });
+        // Any other must be at least that total.
+        let total = pod.request.filter(|_| forced_a_request).and_then(|own| {
+            sizes.containers_total(resource).request.filter(|total| repeats_total || *total > own)
+        });
         if let Some((level, total)) = sizes.pod_level.as_mut().zip(total) {
             level.requests.insert(resource, total);
         }

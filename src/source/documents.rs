@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 use serde_saphyr::{NonFiniteFloatPolicy, Spanned};
@@ -78,12 +79,36 @@ impl<'de> Deserialize<'de> for Document {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(expecting = "a Kubernetes object, with an apiVersion and a kind")]
+/// A document, with its `items` apart if it has any.
+#[derive(Default)]
 struct Top {
     items: Option<Vec<Document>>,
-    #[serde(flatten)]
     rest: Map<String, Value>,
+}
+
+// `#[serde(flatten)]` would refuse a number as a key, which ConfigMaps have.
+impl<'de> Deserialize<'de> for Top {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Top {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a Kubernetes object, with an apiVersion and a kind")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            match key.as_str() {
+                "items" => self.items = map.next_value()?,
+                _ => drop(self.rest.insert(key, map.next_value()?)),
+            }
+        }
+        Ok(self)
+    }
 }
 
 #[derive(Default)]

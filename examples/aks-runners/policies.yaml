@@ -1,0 +1,24 @@
+apiVersion: podberth.io/v1
+kind: ClusterPodPolicy
+metadata: {name: runners}
+spec:
+  namespaceSelector:
+    matchLabels: {kubernetes.io/metadata.name: arc-runners}
+  podSelector:
+    matchLabels: {app.kubernetes.io/component: runner}
+  dedicated:
+    - {key: dedicated, value: ci, effect: NoSchedule, nodeLabel: {key: agentpool, value: runners}}
+  resources:
+    # With no requests the autoscaler would put every runner on one node.
+    - {containers: [runner], defaultRequests: {memory: 4Gi, cpu: 500m}}
+    - {containers: [dind], defaultRequests: {memory: 512Mi, cpu: 100m}}
+  fit: {memory: Clamp, cpu: Clamp, maxShrinkPercent: 50}
+---
+# The pool is at zero most nights.
+apiVersion: podberth.io/v1
+kind: NodeShape
+metadata: {name: runners}
+spec:
+  labels: {kubernetes.io/os: linux, agentpool: runners}
+  taints: [{key: dedicated, value: ci, effect: NoSchedule}]
+  machine: {provider: aks, memory: 16Gi, cpu: 2, maxPods: 50, capacity: 16375056Ki}

@@ -1,0 +1,27 @@
+# yaml-language-server: $schema=../../schemas/testsuite.json
+apiVersion: podberth.io/v1
+kind: TestSuite
+state: [cluster.yaml, policies.yaml]
+cases:
+  - name: a runner that asks for the whole machine gets what a node can offer
+    file: pods.yaml
+    expect:
+      pools: [runners]
+      warnings: [300Mi DaemonSets]
+      pod:
+        spec:
+          initContainers: [{name: dind, resources: {requests: {memory: 512Mi}}}]
+          containers: [{name: runner, resources: {requests: {memory: 14029Mi, cpu: 1700m}}}]
+  - name: a runner with no requests gets the defaults
+    namespace: arc-runners
+    object:
+      metadata: &runner {labels: {app.kubernetes.io/component: runner}}
+      spec: {containers: [{name: runner}]}
+    expect:
+      pod: {spec: {containers: [{resources: {requests: {memory: 4Gi, cpu: 0.5}}}]}}
+  - name: a runner that would lose over half is denied
+    namespace: arc-runners
+    object:
+      metadata: *runner
+      spec: {containers: [{name: runner, resources: {requests: {memory: 64Gi}}}]}
+    expect: {message: maxShrinkPercent 50}

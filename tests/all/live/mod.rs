@@ -1,0 +1,6 @@
+mod agreement;
+mod capacity;
+mod install;
+mod outage;
+mod placement;
+mod tenants;

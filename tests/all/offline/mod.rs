@@ -1,0 +1,30 @@
+mod files;
+mod fit;
+mod placement;
+mod project;
+mod properties;
+mod reports;
+mod reserved;
+mod sizes;
+mod suites;
+mod wire;
+
+use serde_json::{Value, json};
+
+use crate::support::{assert_says, text};
+
+#[track_caller]
+fn assert_warns(entry: &Value, parts: &[&str]) {
+    assert_says(&entry["warnings"].to_string(), parts);
+}
+
+#[track_caller]
+fn assert_denied(entry: &Value, parts: &[&str]) {
+    assert_eq!(entry["allowed"], false, "{entry}");
+    assert_says(text(&entry["message"]), parts);
+}
+
+#[track_caller]
+fn assert_unchanged(entry: &Value) {
+    assert_eq!((&entry["allowed"], &entry["patch"]), (&json!(true), &json!([])), "{entry}");
+}

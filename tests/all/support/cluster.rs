@@ -1,0 +1,164 @@
+//! A control plane with the chart installed, and podberth run as the chart would run it.
+
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use serde_json::{Value, json};
+
+use super::api::Api;
+use super::control_plane::ControlPlane;
+use super::objects::{Build, namespace, object, plain_pod, policy};
+use super::process::podberth;
+use super::server::Server;
+use super::{ROOT, eventually, items, text};
+
+/// Port 443 would need root.
+const SERVICE_PORT: u16 = 18443;
+
+pub struct Cluster {
+    plane: ControlPlane,
+    /// Each replica's address, and its admin port.
+    endpoints: Arc<Mutex<Vec<(String, Api)>>>,
+    /// The API server's side of each connection to the Service.
+    connections: Arc<Mutex<Vec<TcpStream>>>,
+}
+
+impl Deref for Cluster {
+    type Target = ControlPlane;
+    fn deref(&self) -> &ControlPlane {
+        &self.plane
+    }
+}
+
+impl DerefMut for Cluster {
+    fn deref_mut(&mut self) -> &mut ControlPlane {
+        &mut self.plane
+    }
+}
+
+impl Cluster {
+    /// `values` are Helm's flags. podberth is not running yet.
+    pub fn new(values: &str) -> Self {
+        Self::with_api_server_flags(values, "")
+    }
+
+    pub fn with_api_server_flags(values: &str, flags: &str) -> Self {
+        let mut plane = ControlPlane::start(flags);
+        plane.start_controllers();
+        plane.api.create(&namespace("podberth", "pod-security.kubernetes.io/enforce: restricted"));
+        plane.api.create(&namespace("probe", "toleration.podberth.io/probe: x"));
+        let cluster = Self { plane, endpoints: Arc::default(), connections: Arc::default() };
+        // podberth's own pods would take room on the tests' nodes.
+        cluster.helm("install", &format!("--set nodeSelector.podberth=here {values}"));
+        let service = cluster.api.read(&object("v1", "Service", "podberth").within("podberth"));
+        let socket = TcpListener::bind((text(&service["spec"]["clusterIP"]), SERVICE_PORT)).unwrap();
+        let (endpoints, connections) = (Arc::clone(&cluster.endpoints), Arc::clone(&cluster.connections));
+        thread::spawn(move || forward(&socket, &endpoints, &connections));
+        cluster
+    }
+
+    pub fn helm(&self, verb: &str, values: &str) {
+        let chart = format!("podberth {ROOT}/deploy/chart --namespace podberth --set servicePort={SERVICE_PORT}");
+        self.run(&format!("helm {verb} {chart} {values}")).exited(0);
+    }
+
+    /// A replica with the Deployment's arguments and its service account's token.
+    pub fn spawn_replica(&self) -> Server {
+        let token = self.api.post("/api/v1/namespaces/podberth/serviceaccounts/podberth/token", &json!({"spec": {}})).json();
+        let deployment = self.api.read(&object("apps/v1", "Deployment", "podberth").within("podberth"));
+        let arguments = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]).iter().map(text);
+        let user = format!("replica-{}", self.endpoints.lock().unwrap().len());
+        let mut command = podberth();
+        command.env("KUBECONFIG", self.kubeconfig_for(&user, text(&token["status"]["token"])));
+        // Replicas here share one network, so they cannot all have the chart's ports.
+        command.args(arguments.filter(|argument| !argument.contains("listen=")));
+        let server = Server::spawn(command);
+        self.endpoints.lock().unwrap().push((server.address.clone(), server.admin.clone()));
+        server
+    }
+
+    /// Starts a replica, which has seen all that exists by the time that this returns.
+    pub fn podberth(&self) -> Server {
+        let server = self.spawn_replica();
+        server.await_ready();
+        self.await_webhooks();
+        server
+    }
+
+    pub fn await_webhooks(&self) {
+        eventually(true, || self.mutates());
+        let flawed = policy("probe", "resources: [{nodeShare: 2/1}]");
+        eventually(true, || self.api.dry_run(&flawed).body.contains("denied the request"));
+    }
+
+    /// Makes the API server shake hands again for its next call.
+    pub fn cut_connections(&self) {
+        for mut connection in self.connections.lock().unwrap().drain(..) {
+            // Waits for the API server to close its side, or it might write to a closed connection.
+            let _ = connection.shutdown(Shutdown::Write);
+            let _ = std::io::copy(&mut connection, &mut std::io::sink());
+        }
+    }
+
+    pub fn mutates(&self) -> bool {
+        self.api.dry_run(&plain_pod().within("probe")).body.contains("podberth.io/policies")
+    }
+
+    /// The API as a user who has only `edit` in one namespace.
+    pub fn editor_of(&self, namespace: &str) -> Api {
+        let binding = object("rbac.authorization.k8s.io/v1", "RoleBinding", "editor").within(namespace);
+        self.api.create(&binding.with("roleRef: {kind: ClusterRole, name: edit}, subjects: [{kind: User, name: tenant}]"));
+        let tenant = self.api.with_header("impersonate-user", "tenant");
+        eventually(200, || tenant.get(&format!("/apis/podberth.io/v1/namespaces/{namespace}/podpolicies")).status);
+        tenant
+    }
+
+    /// Waits for the scheduler's word on a pod: its node, or none if it is unschedulable.
+    pub fn node_of(&self, pod: &Value) -> Option<String> {
+        let mut stored = Value::Null;
+        eventually(true, || {
+            stored = self.api.read(pod);
+            !stored["spec"]["nodeName"].is_null() || items(&stored["status"]["conditions"]).iter().any(|each| each["reason"] == "Unschedulable")
+        });
+        stored["spec"]["nodeName"].as_str().map(str::to_owned)
+    }
+
+    /// The nodes of a workload's bound pods, sorted.
+    pub fn nodes_of(&self, namespace: &str, app: &str) -> Vec<String> {
+        let pods = self.api.pods(namespace, &format!("app%3D{app}"));
+        let mut nodes: Vec<_> = pods.iter().filter_map(|pod| Some(pod["spec"]["nodeName"].as_str()?.to_owned())).collect();
+        nodes.sort();
+        nodes
+    }
+
+    /// A namespace's Events that have this reason.
+    pub fn events(&self, namespace: &str, reason: &str) -> Vec<Value> {
+        self.api.list(&format!("/api/v1/namespaces/{namespace}/events?fieldSelector=reason%3D{reason}"))
+    }
+}
+
+/// kube-proxy's job: each connection to the Service goes to the next replica that is ready.
+fn forward(socket: &TcpListener, endpoints: &Mutex<Vec<(String, Api)>>, connections: &Mutex<Vec<TcpStream>>) {
+    for (turn, client) in socket.incoming().map_while(Result::ok).enumerate() {
+        let mut ready = endpoints.lock().unwrap().clone();
+        ready.retain(|(_, admin)| admin.get("/readyz").is_ok());
+        let Some(Ok(server)) = ready.get(turn % ready.len().max(1)).map(|(address, _)| TcpStream::connect(address)) else { continue };
+        {
+            let mut known = connections.lock().unwrap();
+            known.push(client.try_clone().unwrap());
+            // Each is an open file.
+            if known.len() > 16 {
+                known.remove(0);
+            }
+        }
+        for (mut from, mut to) in [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)] {
+            let _ = to.set_nodelay(true);
+            thread::spawn(move || {
+                let _ = std::io::copy(&mut from, &mut to);
+                let _ = to.shutdown(Shutdown::Both);
+            });
+        }
+    }
+}
