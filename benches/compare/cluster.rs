@@ -16,7 +16,8 @@ use crate::support::{ROOT, eventually};
 use crate::work::{LARGE, NODES_EACH, SMALL, customers, daemon_pods, daemon_sets, node_name};
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
-const POD_CREATION: &str = "{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE]}";
+const POD_CREATION: &str =
+    "{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE]}";
 
 struct Bench {
     plane: ControlPlane,
@@ -24,7 +25,8 @@ struct Bench {
 }
 
 pub fn run() {
-    let flags = "--disable-admission-plugins ServiceAccount --feature-gates MutatingAdmissionPolicy=true";
+    let flags =
+        "--disable-admission-plugins ServiceAccount --feature-gates MutatingAdmissionPolicy=true";
     let plane = ControlPlane::start(&format!("{flags} --runtime-config {ADMISSION}/v1beta1=true"));
     plane.run(&format!("kubectl create -f {ROOT}/deploy/chart/crds")).exited(0);
     plane.run("kubectl wait --for condition=Established crd --all").exited(0);
@@ -48,7 +50,9 @@ impl Bench {
         let api = &self.plane.api;
         thread::scope(|scope| {
             for part in objects.chunks(objects.len().div_ceil(8)) {
-                scope.spawn(move || part.iter().for_each(|object| assert!(api.try_create(object).is_ok())));
+                scope.spawn(move || {
+                    part.iter().for_each(|object| assert!(api.try_create(object).is_ok()))
+                });
             }
         });
     }
@@ -67,7 +71,10 @@ impl Bench {
         eventually((customer_count, true), || {
             thread::sleep(Duration::from_secs(2));
             let policies = api.list("/apis/podberth.io/v1/clusterpodpolicies");
-            (api.list("/apis/podberth.io/v1/nodeshapes").len(), policies.iter().all(|each| each["status"].is_object()))
+            (
+                api.list("/apis/podberth.io/v1/nodeshapes").len(),
+                policies.iter().all(|each| each["status"].is_object()),
+            )
         });
     }
 
@@ -83,7 +90,10 @@ impl Bench {
         verify(&url_of(&podberth), &self.certificate);
         wrk(&url_of(&podberth), 32, 5);
         let peak = podberth.peak_memory_mib();
-        println!("{label}: ready in {ready:.2} s, kubectl get {listed:.2} s ({:.0}%); peak memory under load {peak:.1} MiB", 100.0 * ready / listed);
+        println!(
+            "{label}: ready in {ready:.2} s, kubectl get {listed:.2} s ({:.0}%); peak memory under load {peak:.1} MiB",
+            100.0 * ready / listed
+        );
     }
 
     fn register(&self, kind: &str, route: &str, url: &str) {
@@ -92,7 +102,8 @@ impl Bench {
             "name: {route}.example.org, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {client},
              objectSelector: {{matchLabels: {{route: {route}}}}}, rules: [{POD_CREATION}]"
         );
-        let configuration = object(&format!("{ADMISSION}/v1"), &format!("{kind}WebhookConfiguration"), route);
+        let configuration =
+            object(&format!("{ADMISSION}/v1"), &format!("{kind}WebhookConfiguration"), route);
         self.plane.api.create(&configuration.with(&format!("webhooks: [{{{webhook}}}]")));
     }
 
@@ -113,20 +124,31 @@ impl Bench {
 
     fn through_the_api_server(&self, podberth: &Server, floor: &Peer) {
         let (api, opa) = (&self.plane.api, Peer::opa(&self.plane.scratch));
-        for (route, url) in [("floor", &floor.url), ("opa", &opa.url), ("podberth", &url_of(podberth)), ("both", &url_of(podberth))] {
+        for (route, url) in [
+            ("floor", &floor.url),
+            ("opa", &opa.url),
+            ("podberth", &url_of(podberth)),
+            ("both", &url_of(podberth)),
+        ] {
             verify(url, &self.certificate);
             self.register("Mutating", route, url);
         }
         self.register("Validating", "both", &url_of(podberth).replace("mutate", "validate"));
         self.register_cel();
         let pod: Value = serde_json::from_str(include_str!("pod.json")).unwrap();
-        let pods = ["none", "floor", "podberth", "both", "cel", "opa"].map(|route| pod.clone().labelled(&format!("route: {route}")));
+        let pods = ["none", "floor", "podberth", "both", "cel", "opa"]
+            .map(|route| pod.clone().labelled(&format!("route: {route}")));
         for pod in &pods[1..] {
             eventually(true, || api.dry_run(pod).json()["spec"]["nodeSelector"].is_object());
             assert_placed_and_clamped(&api.dry_run(pod).json());
         }
-        let [none, floor, podberth, both, cel, opa] = alternate(1500, |index| 1000.0 * seconds(|| assert!(api.dry_run(&pods[index]).is_ok())));
-        println!("dry-run create, p50 ms: no webhook {none:.2}, floor {floor:.2}, podberth {podberth:.2} ({:+.1}%), with /validate too {both:.2}, MutatingAdmissionPolicy {cel:.2}, OPA {opa:.2}", 100.0 * (podberth / floor - 1.0));
+        let [none, floor, podberth, both, cel, opa] = alternate(1500, |index| {
+            1000.0 * seconds(|| assert!(api.dry_run(&pods[index]).is_ok()))
+        });
+        println!(
+            "dry-run create, p50 ms: no webhook {none:.2}, floor {floor:.2}, podberth {podberth:.2} ({:+.1}%), with /validate too {both:.2}, MutatingAdmissionPolicy {cel:.2}, OPA {opa:.2}",
+            100.0 * (podberth / floor - 1.0)
+        );
     }
 
     /// The API server and etcd share the cores, so the floor is measured under the same churn.
@@ -139,14 +161,21 @@ impl Bench {
             let (first, started) = (changes, Instant::now());
             let count = if index % 2 == 1 { 100 * SECONDS } else { 0 };
             let change = |step: usize| {
-                thread::sleep(Duration::from_millis(10 * step as u64).saturating_sub(started.elapsed()));
+                thread::sleep(
+                    Duration::from_millis(10 * step as u64).saturating_sub(started.elapsed()),
+                );
                 // Each is a real change of room, and too small to alter a record.
                 let status = json!({"status": {"allocatable": {"memory": format!("{}Ki", 12_881_200 + first + step)}}});
                 let name = node_name((first + step) % (LARGE * NODES_EACH));
-                assert!(api.call("PATCH", &format!("/api/v1/nodes/{name}/status"), status.to_string()).is_ok());
+                assert!(
+                    api.call("PATCH", &format!("/api/v1/nodes/{name}/status"), status.to_string())
+                        .is_ok()
+                );
             };
             let p99 = thread::scope(|scope| {
-                (0..4).for_each(|lane| drop(scope.spawn(move || (lane..count).step_by(4).for_each(change))));
+                (0..4).for_each(|lane| {
+                    drop(scope.spawn(move || (lane..count).step_by(4).for_each(change)))
+                });
                 wrk(&urls[index / 2], 32, SECONDS).p99_ms
             });
             changes += count;
@@ -154,7 +183,16 @@ impl Bench {
             p99
         });
         let rebuilds = podberth.metric("room_rebuilds_total") - rebuilds;
-        println!("{:.0} node changes/s, {:.1} rebuilds/s; peak memory after them {:.1} MiB", changes as f64 / spent, rebuilds / spent, podberth.peak_memory_mib());
-        println!("p99 ms: podberth {quiet:.2} quiet, {busy:.2} busy ({:.2}x); floor {floor_quiet:.2} quiet, {floor_busy:.2} busy ({:.2}x)", busy / quiet, floor_busy / floor_quiet);
+        println!(
+            "{:.0} node changes/s, {:.1} rebuilds/s; peak memory after them {:.1} MiB",
+            changes as f64 / spent,
+            rebuilds / spent,
+            podberth.peak_memory_mib()
+        );
+        println!(
+            "p99 ms: podberth {quiet:.2} quiet, {busy:.2} busy ({:.2}x); floor {floor_quiet:.2} quiet, {floor_busy:.2} busy ({:.2}x)",
+            busy / quiet,
+            floor_busy / floor_quiet
+        );
     }
 }

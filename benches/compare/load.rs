@@ -39,7 +39,8 @@ pub struct Peer {
 impl Peer {
     fn start(scratch: &Scratch, path: &str, command: impl FnOnce(&str) -> Command) -> Self {
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-        let process = command(&address).current_dir(scratch.path()).stdout(Stdio::null()).spawn().unwrap();
+        let process =
+            command(&address).current_dir(scratch.path()).stdout(Stdio::null()).spawn().unwrap();
         Self { url: format!("https://{address}{path}"), _process: Running(process) }
     }
 
@@ -56,7 +57,10 @@ impl Peer {
             let flags = "run --server --skip-version-check --log-level error --tls-cert-file tls/tls.crt --tls-private-key-file tls/tls.key";
             let mut command = Command::new(tools("bench").join("opa"));
             command.args(flags.split(' ')).args(["--addr", address]);
-            command.args(["baseline.rego", "baseline-data.json"].map(|name| format!("{ROOT}/benches/compare/{name}")));
+            command.args(
+                ["baseline.rego", "baseline-data.json"]
+                    .map(|name| format!("{ROOT}/benches/compare/{name}")),
+            );
             command
         })
     }
@@ -68,7 +72,10 @@ pub fn url_of(server: &Server) -> String {
 
 pub fn assert_placed_and_clamped(pod: &Value) {
     assert_eq!(pod["spec"]["nodeSelector"]["customer"], "c1");
-    assert_eq!(millis(&pod["spec"]["containers"][0]["resources"]["requests"]["memory"]) / MI, 12_215);
+    assert_eq!(
+        millis(&pod["spec"]["containers"][0]["resources"]["requests"]["memory"]) / MI,
+        12_215
+    );
 }
 
 /// Waits for a server, and makes sure that it does the work.
@@ -76,9 +83,12 @@ pub fn verify(url: &str, certificate: &str) {
     let (origin, path) = url.split_at(url.rfind('/').unwrap());
     let api = Api::new(origin, certificate);
     eventually(200, || api.call("POST", path, REVIEW).status);
-    let patch = BASE64_STANDARD.decode(text(&api.call("POST", path, REVIEW).json()["response"]["patch"])).unwrap();
+    let patch = BASE64_STANDARD
+        .decode(text(&api.call("POST", path, REVIEW).json()["response"]["patch"]))
+        .unwrap();
     let mut pod = serde_json::from_str::<Value>(REVIEW).unwrap()["request"]["object"].take();
-    json_patch::patch(&mut pod, &serde_json::from_slice::<json_patch::Patch>(&patch).unwrap()).unwrap();
+    json_patch::patch(&mut pod, &serde_json::from_slice::<json_patch::Patch>(&patch).unwrap())
+        .unwrap();
     assert_placed_and_clamped(&pod);
 }
 
@@ -92,7 +102,8 @@ pub fn wrk(url: &str, connections: usize, seconds: usize) -> Load {
     command.current_dir(format!("{ROOT}/benches/compare")).env("BODY", "review.json");
     command.args(format!("-t1 -c{connections} -d{seconds}s -s post.lua {url}").split(' '));
     let output = Output::of(&mut command).exited(0).stdout;
-    let figures: Vec<f64> = output.lines().last().unwrap().split(' ').map(|each| each.parse().unwrap()).collect();
+    let figures: Vec<f64> =
+        output.lines().last().unwrap().split(' ').map(|each| each.parse().unwrap()).collect();
     assert_eq!(figures[2], 0.0, "requests failed:\n{output}");
     Load { per_second: figures[0], p99_ms: figures[1] / 1000.0 }
 }

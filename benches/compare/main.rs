@@ -17,8 +17,15 @@ fn main() {
     {
         return floor::serve(address);
     }
-    let parts: [(&str, fn()); 3] = [("throughput", offline::throughput), ("growth", offline::growth), ("cluster", cluster::run)];
-    for (name, part) in parts.into_iter().filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|each| each == name)) {
+    let parts: [(&str, fn()); 3] = [
+        ("throughput", offline::throughput),
+        ("growth", offline::growth),
+        ("cluster", cluster::run),
+    ];
+    for (name, part) in parts
+        .into_iter()
+        .filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|each| each == name))
+    {
         println!("\n== {name}");
         part();
     }

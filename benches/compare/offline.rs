@@ -15,12 +15,24 @@ fn serving(scratch: &Scratch, customer_count: usize) -> Server {
 pub fn throughput() {
     let scratch = Scratch::new();
     let certificate = write_certificate(&scratch, "tls");
-    let (floor, opa, small, large) = (Peer::floor(&scratch), Peer::opa(&scratch), serving(&scratch, SMALL), serving(&scratch, LARGE));
+    let (floor, opa, small, large) = (
+        Peer::floor(&scratch),
+        Peer::opa(&scratch),
+        serving(&scratch, SMALL),
+        serving(&scratch, LARGE),
+    );
     let urls = [floor.url.clone(), opa.url.clone(), url_of(&small), url_of(&large)];
     urls.iter().for_each(|url| verify(url, &certificate));
     let [floor, opa, small, large] = alternate(7, |index| wrk(&urls[index], 32, 3).per_second);
-    println!("reviews/s: floor {floor:.0}, OPA {opa:.0}, podberth small {small:.0}, large {large:.0}");
-    println!("large: {:.1}x OPA, {:.0}% of the floor, {:.0}% of small", large / opa, 100.0 * large / floor, 100.0 * large / small);
+    println!(
+        "reviews/s: floor {floor:.0}, OPA {opa:.0}, podberth small {small:.0}, large {large:.0}"
+    );
+    println!(
+        "large: {:.1}x OPA, {:.0}% of the floor, {:.0}% of small",
+        large / opa,
+        100.0 * large / floor,
+        100.0 * large / small
+    );
 }
 
 pub fn growth() {
@@ -30,8 +42,19 @@ pub fn growth() {
         let server = serving(&scratch, SMALL);
         let api = Api::new(&format!("https://{}", server.address), &certificate);
         verify(&url_of(&server), &certificate);
-        let (idle, body) = (server.peak_memory_mib(), review(&pod(&vec!["requests: {memory: 64Mi}"; count])).to_string());
-        let [time] = alternate(101, |_| seconds(|| assert!(api.call("POST", "/mutate", body.clone()).body.contains("patchType"))));
-        println!("{count} containers, all clamped: {:.2} ms, {:.1} MiB above idle", time * 1000.0, server.peak_memory_mib() - idle);
+        let (idle, body) = (
+            server.peak_memory_mib(),
+            review(&pod(&vec!["requests: {memory: 64Mi}"; count])).to_string(),
+        );
+        let [time] = alternate(101, |_| {
+            seconds(|| {
+                assert!(api.call("POST", "/mutate", body.clone()).body.contains("patchType"))
+            })
+        });
+        println!(
+            "{count} containers, all clamped: {:.2} ms, {:.1} MiB above idle",
+            time * 1000.0,
+            server.peak_memory_mib() - idle
+        );
     }
 }

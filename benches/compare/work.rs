@@ -21,7 +21,8 @@ pub fn node_name(index: usize) -> String {
 }
 
 fn realistic_node(index: usize) -> Value {
-    let (name, customer, zone) = (node_name(index), format!("c{}", index / NODES_EACH), format!("westeurope-{}", index % 3));
+    let (name, customer, zone) =
+        (node_name(index), format!("c{}", index / NODES_EACH), format!("westeurope-{}", index % 3));
     let mut node = node(&name, "0").tainted(&format!("customer={customer}:NoExecute"));
     node["metadata"]["labels"] = json!({
         "kubernetes.io/hostname": name, "customer": customer, "agentpool": customer, "kubernetes.azure.com/agentpool": customer,
@@ -48,9 +49,19 @@ fn realistic_node(index: usize) -> Value {
 pub fn customers(range: Range<usize>) -> Vec<Value> {
     let of = |number: usize| {
         let selector = format!("namespaceSelector: {{matchLabels: {{customer: c{number}}}}}");
-        let spec = format!("{selector}, dedicated: [{{key: customer, value: c{number}}}], reservedTaints: [customer], fit: {{memory: Clamp}}");
-        let name = move |index| if (number, index) == (1, 0) { "t".to_owned() } else { format!("c{number}-project-{index}") };
-        let namespaces = (0..10).map(move |index| namespace(&name(index), &format!("customer: c{number}, team: team-{index}")));
+        let spec = format!(
+            "{selector}, dedicated: [{{key: customer, value: c{number}}}], reservedTaints: [customer], fit: {{memory: Clamp}}"
+        );
+        let name = move |index| {
+            if (number, index) == (1, 0) {
+                "t".to_owned()
+            } else {
+                format!("c{number}-project-{index}")
+            }
+        };
+        let namespaces = (0..10).map(move |index| {
+            namespace(&name(index), &format!("customer: c{number}, team: team-{index}"))
+        });
         let nodes = (number * NODES_EACH..(number + 1) * NODES_EACH).map(realistic_node);
         namespaces.chain(nodes).chain([policy(&format!("c{number}"), &spec)])
     };
@@ -58,12 +69,16 @@ pub fn customers(range: Range<usize>) -> Vec<Value> {
 }
 
 pub fn daemon_sets() -> Vec<Value> {
-    (0..10).map(|index| agent(&format!("agent-{index}"), "requests: {memory: 30Mi, cpu: 10m}")).collect()
+    (0..10)
+        .map(|index| agent(&format!("agent-{index}"), "requests: {memory: 30Mi, cpu: 10m}"))
+        .collect()
 }
 
 /// Ten for each node of the large cluster.
 pub fn daemon_pods() -> Vec<Value> {
-    let template = pod(&["requests: {memory: 30Mi, cpu: 10m}"]).within("kube-system").labelled("pod-template-generation: '1'");
+    let template = pod(&["requests: {memory: 30Mi, cpu: 10m}"])
+        .within("kube-system")
+        .labelled("pod-template-generation: '1'");
     let each = |index: usize| {
         let owner = format!("agent-{}", index % 10);
         let mut pod = template.clone().named(&format!("{owner}-{:05}", index / 10));

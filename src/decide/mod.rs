@@ -12,7 +12,7 @@ mod size;
 mod tolerate;
 mod trial;
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use crate::cluster::guard::{Claim, Guard, Stance};
 use crate::cluster::{View, grants::Grants, rules::Sources};
@@ -238,7 +238,10 @@ impl Decision {
     fn made_printable(mut self) -> Self {
         const MAX_WARNINGS: usize = 20;
         let Remarks { warnings, notes, .. } = &mut self.remarks;
-        warnings.dedup();
+        if warnings.len() > 1 {
+            let mut seen = HashSet::new();
+            warnings.retain(|warning| seen.insert(warning.clone()));
+        }
         if warnings.len() > MAX_WARNINGS {
             let more = warnings.len() - MAX_WARNINGS;
             warnings.truncate(MAX_WARNINGS);

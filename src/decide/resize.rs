@@ -6,7 +6,7 @@ use super::plan::Plan;
 use super::size::Wanted;
 use super::{Case, Denial, Remarks, fit, share};
 use crate::cluster::reach::Reach;
-use crate::k8s::amounts::Resource;
+use crate::k8s::amounts::{Both, Resource};
 use crate::k8s::limit_range::Limits;
 use crate::k8s::sizes::{Sizes, Span};
 use crate::k8s::{meta::Meta, pod::Spec, quantity::Quantity};
@@ -48,12 +48,10 @@ pub fn apply(
     // A forced value comes back on each pass, and beside containers that are already smaller
     // its clamp can come out a little differently. Go on to where that ends.
     if !plan.size_rules.is_empty() && *sizes != case.arrived.sizes {
-        for _ in 0..MAX_ROUNDS {
-            let before = sizes.clone();
+        let mut seen = vec![case.arrived.sizes.clone()];
+        while seen.len() <= MAX_ROUNDS && !seen.contains(sizes) {
+            seen.push(sizes.clone());
             sizing.round(sizes, &mut Remarks::default())?;
-            if *sizes == before {
-                break;
-            }
         }
     }
     if let Some(clamps) = clamps.filter(|_| *sizes != case.arrived.sizes) {
@@ -90,18 +88,27 @@ impl<'a> Sizing<'a> {
                 Ok(())
             });
         }
-        let cut = share::Cut::choose(self, sizes, remarks);
+        let mut awaits_share = Both::each(|each| {
+            self.wanted
+                .iter()
+                .filter_map(|wanted| wanted.get(each.name()))
+                .any(|wanted| wanted.share().is_some())
+        });
         for (resource, targets) in main.into_iter().filter(|(_, targets)| !targets.is_empty()) {
             let (sharers, others): (Vec<_>, Vec<_>) =
                 targets.into_iter().partition(|(_, wanted)| wanted.share().is_some());
             self.attempt(resource.name(), sizes, remarks, |sizes, remarks| {
                 self.settle(resource.name(), &others, None, sizes, remarks);
-                let cut = cut.as_ref().filter(|_| !sharers.is_empty());
-                let each = cut.and_then(|cut| cut.for_each(resource, &sharers, sizes, remarks));
+                let cut = awaits_share[resource]
+                    .then(|| share::Cut::choose(self, awaits_share, sizes, remarks))
+                    .flatten();
+                let each =
+                    cut.as_ref().and_then(|cut| cut.for_each(resource, &sharers, sizes, remarks));
                 self.settle(resource.name(), &sharers, each, sizes, remarks);
                 cut.filter(|_| each.is_some())
                     .map_or(Ok(()), |cut| cut.cap_the_rest(resource, self, sizes))
             });
+            awaits_share[resource] = false;
         }
     }
 
@@ -149,7 +156,9 @@ impl<'a> Sizing<'a> {
     ) {
         // A pod-level request that merely repeats the containers' total goes on doing so.
         let pod = sizes.pod_span(resource);
-        let repeats_total = pod.request.is_some() && pod.request != pod.limit && pod.request == sizes.containers_total(resource).request;
+        let repeats_total = pod.request.is_some()
+            && pod.request != pod.limit
+            && pod.request == sizes.containers_total(resource).request;
         let mut forced_a_request = false;
         for &(index, wanted) in targets {
             let container = &mut sizes.containers[index];

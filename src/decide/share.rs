@@ -16,22 +16,28 @@ pub struct Cut<'a> {
 }
 
 impl<'a> Cut<'a> {
-    pub fn choose(sizing: &Sizing<'a>, sizes: &Sizes, remarks: &mut Remarks) -> Option<Self> {
+    /// `flexible` are the resources that a share has yet to set.
+    pub fn choose(
+        sizing: &Sizing<'a>,
+        flexible: Both<bool>,
+        sizes: &Sizes,
+        remarks: &mut Remarks,
+    ) -> Option<Self> {
         let all = sizing.wanted.iter().flat_map(|wanted| wanted.values());
         let strongest = all
             .filter(|each| each.share().is_some())
             .min_by_key(|each| each.request.map(|set| set.rank));
         let share = picked(strongest?.share()?, sizing, remarks);
 
-        let reach = &sizing.reach;
-        let demand = Demand {
-            need: &sizes.effective(),
-            headroom: sizing.plan.fit.headroom(),
-            flexible: Both::each(|_| true),
+        let (reach, need) = (&sizing.reach, &sizes.effective());
+        let least = |flexible| {
+            let offers =
+                reach.offers(Demand { need, headroom: sizing.plan.fit.headroom(), flexible });
+            let bounded = offers.into_iter().filter(|offer| !reach.is_unbounded(offer.pool));
+            bounded.min_by_key(|offer| Resource::BOTH.map(|each| offer.room(each)))
         };
-        let bounded =
-            reach.offers(demand).into_iter().filter(|offer| !reach.is_unbounded(offer.pool));
-        let offer = bounded.min_by_key(|offer| Resource::BOTH.map(|each| offer.room(each)));
+        // If no node has enough of the other resource, that is the fit rule's to mend.
+        let offer = least(flexible).or_else(|| least(Both::each(|_| true)));
         if offer.is_none() {
             let advice = "the pod can reach no node of a known size; declare a NodeShape";
             remarks.warnings.push(format!("nodeShare {share} was not applied: {advice}"));

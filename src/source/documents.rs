@@ -89,7 +89,7 @@ struct Top {
 // `#[serde(flatten)]` would refuse a number as a key, which ConfigMaps have.
 impl<'de> Deserialize<'de> for Top {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self::default())
+        deserializer.deserialize_map(Self::default())
     }
 }
 

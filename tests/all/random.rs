@@ -30,11 +30,21 @@ impl Random {
     pub fn nodes(&mut self) -> Vec<Value> {
         let mut nodes = Vec::new();
         for pool in &["a", "b", "c"][..self.0.usize(1..=3)] {
-            let (memory, cpu, is_tainted) = (self.0.u32(2..24) << 20, self.pick(&["940m", "1900m", "4"]), self.one_in(3));
+            let (memory, cpu, is_tainted) =
+                (self.0.u32(2..24) << 20, self.pick(&["940m", "1900m", "4"]), self.one_in(3));
             for index in 0..self.0.usize(1..=3) {
-                let node = sized_node(&format!("{pool}{index}"), &format!("{}Ki", memory - self.0.u32(..9000)), cpu);
-                let node = node.labelled(&format!("agentpool: {pool}, disk: {}", self.pick(&["ssd", "hdd"])));
-                nodes.push(if is_tainted { node.tainted(&format!("team={pool}:NoSchedule")) } else { node });
+                let node = sized_node(
+                    &format!("{pool}{index}"),
+                    &format!("{}Ki", memory - self.0.u32(..9000)),
+                    cpu,
+                );
+                let node = node
+                    .labelled(&format!("agentpool: {pool}, disk: {}", self.pick(&["ssd", "hdd"])));
+                nodes.push(if is_tainted {
+                    node.tainted(&format!("team={pool}:NoSchedule"))
+                } else {
+                    node
+                });
             }
         }
         nodes
@@ -58,7 +68,15 @@ impl Random {
         let mut resources = json!({});
         for resource in ["memory", "cpu"] {
             let request = self.amount(resource);
-            let (has_request, limit) = self.pick(&[(false, 0), (true, 0), (true, 0), (true, 2), (true, 2), (true, 3), (false, 2)]);
+            let (has_request, limit) = self.pick(&[
+                (false, 0),
+                (true, 0),
+                (true, 0),
+                (true, 2),
+                (true, 2),
+                (true, 3),
+                (false, 2),
+            ]);
             if has_request {
                 resources["requests"][resource] = Self::written(resource, request);
             }
@@ -73,7 +91,11 @@ impl Random {
         let each = |index| {
             let mut container = container(&format!("{prefix}{index}"), "");
             container["resources"] = self.resources();
-            if prefix == "i" && self.0.bool() { container.with("restartPolicy: Always") } else { container }
+            if prefix == "i" && self.0.bool() {
+                container.with("restartPolicy: Always")
+            } else {
+                container
+            }
         };
         (0..count).map(each).collect()
     }
@@ -86,7 +108,12 @@ impl Random {
         pod["spec"]["initContainers"] = self.containers("i", counts.1).into();
         if self.one_in(6) {
             let field = self.pick(&["requests", "limits"]);
-            let largest = |each: &Value| ["requests", "limits"].map(|field| millis(&each["resources"][field]["memory"])).into_iter().max();
+            let largest = |each: &Value| {
+                ["requests", "limits"]
+                    .map(|field| millis(&each["resources"][field]["memory"]))
+                    .into_iter()
+                    .max()
+            };
             let total = containers_of(&pod).filter_map(largest).sum::<i128>() / 1000 + (1 << 30);
             pod["spec"]["resources"][field]["memory"] = total.to_string().into();
         }
@@ -94,7 +121,8 @@ impl Random {
     }
 
     pub fn toleration(&mut self) -> Value {
-        let (key, effect) = (self.pick(&["team", "team", "gpu"]), self.pick(&["NoSchedule", "NoExecute", ""]));
+        let (key, effect) =
+            (self.pick(&["team", "team", "gpu"]), self.pick(&["NoSchedule", "NoExecute", ""]));
         let mut toleration = match self.0.u8(..8) {
             0 => json!({"operator": "Exists"}),
             1 | 2 => json!({"key": key, "operator": "Exists"}),
@@ -114,21 +142,33 @@ impl Random {
     }
 
     fn selector(&mut self) -> String {
-        let labels = [format!("agentpool: {}", self.pick(&["a", "b"])), format!("disk: {}", self.pick(&["ssd", "hdd"]))];
+        let labels = [
+            format!("agentpool: {}", self.pick(&["a", "b"])),
+            format!("disk: {}", self.pick(&["ssd", "hdd"])),
+        ];
         format!("nodeSelector: {{{}}}", self.some_of(2, labels))
     }
 
     fn affinity(&mut self) -> String {
         let count = self.0.usize(1..3);
         let mut one = |_| {
-            let (key, values) = self.pick(&[("agentpool", "a"), ("agentpool", "b, c"), ("disk", "ssd"), ("kubernetes.io/hostname", "a0, b1")]);
+            let (key, values) = self.pick(&[
+                ("agentpool", "a"),
+                ("agentpool", "b, c"),
+                ("disk", "ssd"),
+                ("kubernetes.io/hostname", "a0, b1"),
+            ]);
             term(key, self.pick(&["In", "In", "NotIn"]), values)
         };
         required(&(0..count).map(&mut one).collect::<Vec<_>>().join(", "))
     }
 
     pub fn placed_pod(&mut self) -> Value {
-        let fields = [self.selector(), format!("affinity: {{{}}}", self.affinity()), format!("tolerations: {}", self.tolerations(3))];
+        let fields = [
+            self.selector(),
+            format!("affinity: {{{}}}", self.affinity()),
+            format!("tolerations: {}", self.tolerations(3)),
+        ];
         self.sized_pod().spec(&self.some_of(3, fields))
     }
 
@@ -149,17 +189,29 @@ impl Random {
 
     fn policy_spec(&mut self) -> String {
         let modes = ["Clamp", "Clamp", "Clamp", "Warn", "Deny", "Ignore"];
-        let fit = format!("fit: {{memory: {}, cpu: {}, headroom: {{memory: {}}}}}", self.pick(&modes), self.pick(&modes), self.pick(&["0", "2%", "100Mi"]));
+        let fit = format!(
+            "fit: {{memory: {}, cpu: {}, headroom: {{memory: {}}}}}",
+            self.pick(&modes),
+            self.pick(&modes),
+            self.pick(&["0", "2%", "100Mi"])
+        );
         let rules: Value = (0..self.0.usize(1..3)).map(|_| self.resource_rule()).collect();
         let placement = [
             self.selector(),
             self.affinity(),
             format!("tolerations: {}", self.tolerations(2)),
-            format!("dedicated: [{{key: team, value: {}, effect: NoSchedule, nodeLabel: {{key: agentpool}}}}]", self.pick(&["a", "b"])),
+            format!(
+                "dedicated: [{{key: team, value: {}, effect: NoSchedule, nodeLabel: {{key: agentpool}}}}]",
+                self.pick(&["a", "b"])
+            ),
             "podSelector: {matchLabels: {kind: x}}, warmSlot: {key: warm, value: here}".to_owned(),
             "imagePullSecrets: [{name: registry}]".to_owned(),
         ];
-        let parts = [self.some_of(4, placement), self.some_of(2, [format!("resources: {rules}"), "onConflict: Replace".to_owned()]), fit];
+        let parts = [
+            self.some_of(4, placement),
+            self.some_of(2, [format!("resources: {rules}"), "onConflict: Replace".to_owned()]),
+            fit,
+        ];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
     }
 
@@ -167,7 +219,9 @@ impl Random {
     pub fn project(&mut self, name: &str) -> Vec<Value> {
         let mut objects = vec![namespace(name, "")];
         for index in 0..self.0.usize(1..3) {
-            let only_here = format!("namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {name}}}}}");
+            let only_here = format!(
+                "namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {name}}}}}"
+            );
             objects.push(policy(&format!("{name}-{index}"), &self.policy_spec()).spec(&only_here));
         }
         if self.one_in(3) {

@@ -11,13 +11,25 @@ use crate::support::{eventually, items, text};
 /// Placement, resources by value, and annotations.
 fn essence(pod: &Value) -> Value {
     let by_value = |holder: &Value| {
-        let amount = |field, resource| holder["resources"][field].get(resource).map(|each| millis(each).to_string());
-        json!(["requests", "limits"].map(|field| ["memory", "cpu"].map(|resource| amount(field, resource))))
+        let amount = |field, resource| {
+            holder["resources"][field].get(resource).map(|each| millis(each).to_string())
+        };
+        json!(
+            ["requests", "limits"]
+                .map(|field| ["memory", "cpu"].map(|resource| amount(field, resource)))
+        )
     };
     let spec = &pod["spec"];
     let selector = spec["nodeSelector"].as_object().filter(|labels| !labels.is_empty());
     let sizes: Value = containers_of(pod).chain([spec]).map(by_value).collect();
-    json!([tolerations_of(pod), selector, spec["affinity"], spec["imagePullSecrets"], sizes, pod["metadata"]["annotations"]])
+    json!([
+        tolerations_of(pod),
+        selector,
+        spec["affinity"],
+        spec["imagePullSecrets"],
+        sizes,
+        pod["metadata"]["annotations"]
+    ])
 }
 
 #[test]
@@ -42,7 +54,11 @@ fn check_agrees_with_a_server_side_dry_run_and_with_itself_on_a_snapshot() {
     for (pod, entry) in pods.iter().zip(items(&entries)) {
         let reply = api.dry_run(pod);
         match entry["message"].as_str() {
-            Some(message) => assert!(text(&serde_json::from_str::<Value>(reply.refusal()).unwrap()["message"]).ends_with(message), "{reply:?}"),
+            Some(message) => assert!(
+                text(&serde_json::from_str::<Value>(reply.refusal()).unwrap()["message"])
+                    .ends_with(message),
+                "{reply:?}"
+            ),
             None => {
                 assert!(reply.is_ok(), "a valid pod was made invalid: {}\n{entry}", reply.body);
                 assert_eq!(essence(&reply.json()), essence(&entry["pod"]), "{pod}");
@@ -57,11 +73,23 @@ fn check_agrees_with_a_server_side_dry_run_and_with_itself_on_a_snapshot() {
         let snapshot = cluster.run(&format!("podberth snapshot -o {format}")).exited(0).stdout;
         assert!(snapshot.contains("logs-") && !snapshot.contains("hush"));
         cluster.scratch.write(&format!("snapshot.{format}"), snapshot);
-        assert_eq!(cluster.run(&format!("podberth check pods.json -o json --state snapshot.{format}")).json(), entries);
+        assert_eq!(
+            cluster
+                .run(&format!("podberth check pods.json -o json --state snapshot.{format}"))
+                .json(),
+            entries
+        );
     }
-    let kinds = "namespaces,nodes,daemonsets,pods,limitranges,clusterpodpolicies,podpolicies,nodeshapes";
+    let kinds =
+        "namespaces,nodes,daemonsets,pods,limitranges,clusterpodpolicies,podpolicies,nodeshapes";
     eventually(true, || api.read(&policy("invalid", ""))["status"].is_object());
-    cluster.scratch.write("dump.yaml", cluster.run(&format!("kubectl get {kinds} -A -o yaml --show-managed-fields")).exited(0).stdout);
+    cluster.scratch.write(
+        "dump.yaml",
+        cluster
+            .run(&format!("kubectl get {kinds} -A -o yaml --show-managed-fields"))
+            .exited(0)
+            .stdout,
+    );
     assert_eq!(cluster.run("podberth check pods.json -o json --state dump.yaml").json(), entries);
 }
 
@@ -71,12 +99,21 @@ fn quantities_are_read_as_the_api_server_reads_them() {
     let mut random = Random::new(5);
     let mut spelling = || {
         let fraction = random.pick(&["", "", ".", ".5", ".0005", ".123456789012"]);
-        format!("{}{fraction}{}", random.0.u32(1..3000), random.pick(&["", "n", "u", "m", "k", "M", "G", "T", "Ki", "Mi", "Gi", "Ti", "e3", "E-2", "e+1"]))
+        format!(
+            "{}{fraction}{}",
+            random.0.u32(1..3000),
+            random.pick(&[
+                "", "n", "u", "m", "k", "M", "G", "T", "Ki", "Mi", "Gi", "Ti", "e3", "E-2", "e+1"
+            ])
+        )
     };
-    let known = ["1.5Gi", "0.1Gi", "1.0005", "1n", "9Ei", "12e6", "1E3", "1E", "+1Gi", ".5Gi", "5.Gi"].map(str::to_owned);
+    let known =
+        ["1.5Gi", "0.1Gi", "1.0005", "1n", "9Ei", "12e6", "1E3", "1E", "+1Gi", ".5Gi", "5.Gi"]
+            .map(str::to_owned);
     let spellings: Vec<_> = known.into_iter().chain((0..500).map(|_| spelling())).collect();
     let as_pod = |spellings: &[String]| {
-        let resources: Vec<_> = spellings.iter().map(|each| format!("requests: {{memory: '{each}'}}")).collect();
+        let resources: Vec<_> =
+            spellings.iter().map(|each| format!("requests: {{memory: '{each}'}}")).collect();
         pod(&resources.iter().map(String::as_str).collect::<Vec<_>>()).within("default")
     };
     eventually(true, || cluster.api.dry_run(&as_pod(&spellings[..1])).is_ok());
@@ -85,7 +122,10 @@ fn quantities_are_read_as_the_api_server_reads_them() {
     for (ours, theirs) in spellings.chunks(64).zip(theirs.chunks(64)) {
         let rule = |(index, value)| json!({"containers": [format!("c{index}")], "requests": {"memory": value}});
         let rules: Value = theirs.iter().enumerate().map(rule).collect();
-        assert_eq!(check(&[policy("p", &format!("resources: {rules}"))], &as_pod(ours))["patch"], json!([]));
+        assert_eq!(
+            check(&[policy("p", &format!("resources: {rules}"))], &as_pod(ours))["patch"],
+            json!([])
+        );
     }
     for refused in ["16GB", "16gi", "1K", "1 Gi", "1e"] {
         cluster.scratch.list("pod.json", &[as_pod(&[refused.to_owned()])]);
@@ -104,31 +144,65 @@ fn legacy_annotations_agree_with_the_original_plugins() {
     for name in (0..100).map(|index| format!("t{index}")) {
         let defaults = random.tolerations(2).to_string();
         let annotations = [
-            ("defaultTolerations", if random.one_in(3) { defaults.replace("key", "Key") } else if random.one_in(15) { "[{".to_owned() } else { defaults }),
+            (
+                "defaultTolerations",
+                if random.one_in(3) {
+                    defaults.replace("key", "Key")
+                } else if random.one_in(15) {
+                    "[{".to_owned()
+                } else {
+                    defaults
+                },
+            ),
             ("tolerationsWhitelist", random.tolerations(5).to_string()),
-            ("node-selector", random.pick(&["", "disk=ssd", " disk = hdd , zone=a", "disk=hdd,disk=ssd", "zone=", "disk"]).to_owned()),
+            (
+                "node-selector",
+                random
+                    .pick(&[
+                        "",
+                        "disk=ssd",
+                        " disk = hdd , zone=a",
+                        "disk=hdd,disk=ssd",
+                        "zone=",
+                        "disk",
+                    ])
+                    .to_owned(),
+            ),
         ];
         let mut project = namespace(&name, "");
         for (key, value) in annotations.into_iter().filter(|_| !random.one_in(3)) {
-            project["metadata"]["annotations"][format!("scheduler.alpha.kubernetes.io/{key}")] = value.into();
+            project["metadata"]["annotations"][format!("scheduler.alpha.kubernetes.io/{key}")] =
+                value.into();
         }
         cluster.api.create(&project);
         namespaces.push(project);
         for _ in 0..4 {
             let selector = random.pick(&["", "", "disk: ssd", "zone: b", "os: linux"]);
-            pods.push(plain_pod().within(&name).spec(&format!("nodeSelector: {{{selector}}}, tolerations: {}", random.tolerations(2))));
+            pods.push(plain_pod().within(&name).spec(&format!(
+                "nodeSelector: {{{selector}}}, tolerations: {}",
+                random.tolerations(2)
+            )));
         }
     }
     // The plugins drop a toleration that another covers, so lists are compared by what they tolerate.
     let tolerated = |pod: &Value| {
-        let taints = ["team", "gpu", "other"].into_iter().flat_map(|key| ["a", "b", "c"].map(|value| (key, value)));
-        let taints = taints.flat_map(|(key, value)| ["NoSchedule", "NoExecute"].map(|effect| (key, value, effect)));
+        let taints = ["team", "gpu", "other"]
+            .into_iter()
+            .flat_map(|key| ["a", "b", "c"].map(|value| (key, value)));
+        let taints = taints.flat_map(|(key, value)| {
+            ["NoSchedule", "NoExecute"].map(|effect| (key, value, effect))
+        });
         let is_tolerated = |(key, value, effect): (&str, &str, &str)| {
             items(&pod["spec"]["tolerations"]).iter().any(|each| {
-                ["", key].contains(&text(&each["key"])) && ["", effect].contains(&text(&each["effect"])) && (each["operator"] == "Exists" || each["value"] == value)
+                ["", key].contains(&text(&each["key"]))
+                    && ["", effect].contains(&text(&each["effect"]))
+                    && (each["operator"] == "Exists" || each["value"] == value)
             })
         };
-        (taints.map(is_tolerated).collect::<Vec<_>>(), pod["spec"]["nodeSelector"].as_object().cloned().unwrap_or_default())
+        (
+            taints.map(is_tolerated).collect::<Vec<_>>(),
+            pod["spec"]["nodeSelector"].as_object().cloned().unwrap_or_default(),
+        )
     };
     let (mut denied, mut identical) = (0, 0);
     for (pod, ours) in pods.iter().zip(check_all(&namespaces, &pods, "--legacy-annotations")) {
@@ -136,7 +210,8 @@ fn legacy_annotations_agree_with_the_original_plugins() {
         assert_eq!(theirs.is_ok(), ours["allowed"] == true, "{theirs:?}\n{ours}");
         if theirs.is_ok() {
             assert_eq!(tolerated(&theirs.json()), tolerated(&ours["pod"]), "{theirs:?}\n{ours}");
-            identical += usize::from(tolerations_of(&theirs.json()) == tolerations_of(&ours["pod"]));
+            identical +=
+                usize::from(tolerations_of(&theirs.json()) == tolerations_of(&ours["pod"]));
         } else {
             denied += 1;
         }
@@ -160,20 +235,36 @@ fn explain_agrees_with_the_scheduler() {
             let name = format!("s{seed}-{}", text(&node["metadata"]["name"]));
             let cordon = if random.one_in(10) { "unschedulable: true" } else { "" };
             api.create(&node.named(&name).labelled(&mine).spec(cordon));
-            let resident = pod(&[&format!("requests: {{memory: {}Mi, cpu: {}m}}", random.0.u32(1..12_000), random.0.u32(1..900))]);
+            let resident = pod(&[&format!(
+                "requests: {{memory: {}Mi, cpu: {}m}}",
+                random.0.u32(1..12_000),
+                random.0.u32(1..900)
+            )]);
             api.create(&resident.named(&name).spec(&format!("nodeName: {name}")));
         }
-        let subject = if seed % 2 == 0 { random.placed_pod() } else { pod(&[&format!("requests: {{memory: {}Gi, cpu: 600m}}", random.0.u8(1..14))]) };
-        subjects.push(subject.named(&format!("s{seed}")).spec(&format!("nodeSelector: {{{mine}}}")));
+        let subject = if seed % 2 == 0 {
+            random.placed_pod()
+        } else {
+            pod(&[&format!("requests: {{memory: {}Gi, cpu: 600m}}", random.0.u8(1..14))])
+        };
+        subjects
+            .push(subject.named(&format!("s{seed}")).spec(&format!("nodeSelector: {{{mine}}}")));
     }
     cluster.scratch.list("pods.json", &subjects);
     let explained = cluster.run("podberth explain pods.json -o json").exited(0).json();
     api.create_all(&subjects);
     let mut pending = Vec::new();
     for (pod, explained) in subjects.iter().zip(items(&explained)) {
-        assert_eq!(cluster.node_of(pod).is_some(), explained["verdict"] == "fits", "{pod}\n{}", explained["summary"]);
+        assert_eq!(
+            cluster.node_of(pod).is_some(),
+            explained["verdict"] == "fits",
+            "{pod}\n{}",
+            explained["summary"]
+        );
         *verdicts.entry(text(&explained["verdict"]).to_owned()).or_default() += 1;
-        pending.extend((explained["verdict"] != "fits").then_some((pod, explained["verdict"] == "not-now")));
+        pending.extend(
+            (explained["verdict"] != "fits").then_some((pod, explained["verdict"] == "not-now")),
+        );
     }
     // With the nodes empty and uncordoned, exactly those that were only waiting can bind.
     api.call("DELETE", "/api/v1/namespaces/t/pods?gracePeriodSeconds=0", "").json();

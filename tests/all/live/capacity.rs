@@ -13,8 +13,15 @@ fn a_pool_at_zero_is_known_after_a_restart() {
     let cluster = Cluster::new("");
     let api = &cluster.api;
     let large = |name, memory| node(name, memory).labelled("agentpool: large");
-    let only_there = workload("DaemonSet", "cache", &asking("1Gi").spec("nodeSelector: {agentpool: large}"));
-    api.create_all(&[clamping(), node("small", "8Gi"), large("first", "32Gi"), agent("logs", "requests: {memory: 300Mi}"), only_there]);
+    let only_there =
+        workload("DaemonSet", "cache", &asking("1Gi").spec("nodeSelector: {agentpool: large}"));
+    api.create_all(&[
+        clamping(),
+        node("small", "8Gi"),
+        large("first", "32Gi"),
+        agent("logs", "requests: {memory: 300Mi}"),
+        only_there,
+    ]);
     let replicas = [cluster.podberth(), cluster.podberth()];
     let record = || api.list(SHAPES).pop().unwrap_or_default();
     eventually(2, || items(&record()["spec"]["record"]["daemonSets"]).len());
@@ -36,12 +43,21 @@ fn a_pool_at_zero_is_known_after_a_restart() {
 
     let (fits, oversized) = (asking("20Gi").named("fits"), asking("40Gi").named("oversized"));
     assert_says(&api.dry_run(&fits).warnings.concat(), &["recorded pool large"]);
-    assert_eq!([memory_of(&api.create(&fits)), memory_of(&api.create(&oversized))], [["20Gi"], ["31444Mi"]]);
+    assert_eq!(
+        [memory_of(&api.create(&fits)), memory_of(&api.create(&oversized))],
+        [["20Gi"], ["31444Mi"]]
+    );
     assert_eq!([cluster.node_of(&fits), cluster.node_of(&oversized)], [None, None]);
     api.create_all(&[large("third", "32Gi"), large("fourth", "32Gi")]);
     eventually(true, || cluster.node_of(&fits).is_some() && cluster.node_of(&oversized).is_some());
     eventually(["fourth", "third"], || cluster.nodes_of("t", "cache"));
-    eventually(2, || cluster.nodes_of("kube-system", "logs").iter().filter(|node| ["third", "fourth"].contains(&node.as_str())).count());
+    eventually(2, || {
+        cluster
+            .nodes_of("kube-system", "logs")
+            .iter()
+            .filter(|node| ["third", "fourth"].contains(&node.as_str()))
+            .count()
+    });
 
     drop(podberth);
     cluster.helm("upgrade", "--set recordShapes.lifetime=5s");
@@ -57,7 +73,9 @@ fn the_scheduler_binds_n_shares_to_a_node_and_not_one_more() {
     let api = &cluster.api;
     let sidecar = "limits: {memory: 64Mi, cpu: 100m}";
     api.create_all(&[namespace("t", ""), agent("logs", "requests: {memory: 300Mi, cpu: 130m}")]);
-    let add_node = |name: &str| api.create(&sized_node(name, "29085900Ki", "3920m").labelled(&format!("agentpool: {name}")));
+    let add_node = |name: &str| {
+        api.create(&sized_node(name, "29085900Ki", "3920m").labelled(&format!("agentpool: {name}")))
+    };
     let counts = [1, 2, 3, 4, 8, 16];
     for count in counts {
         add_node(&format!("share-{count}"));
@@ -65,7 +83,10 @@ fn the_scheduler_binds_n_shares_to_a_node_and_not_one_more() {
     }
     let lines = cluster.run("podberth choices --pool share-1 --headroom 0 --sidecar-memory 64Mi --sidecar-cpu 100m -o json").exited(0).json();
     let lines = items(&lines["pools"][0]["choices"]);
-    assert_eq!(lines.iter().map(|line| text(&line["share"])).collect::<Vec<_>>(), ["1/16", "1/8", "1/4", "1/2", "1/1"]);
+    assert_eq!(
+        lines.iter().map(|line| text(&line["share"])).collect::<Vec<_>>(),
+        ["1/16", "1/8", "1/4", "1/2", "1/1"]
+    );
     lines.iter().for_each(|line| drop(add_node(&format!("choice-{}", line["podsPerNode"]))));
     eventually(11, || cluster.nodes_of("kube-system", "logs").len());
     let _podberth = cluster.podberth();
@@ -81,7 +102,10 @@ fn the_scheduler_binds_n_shares_to_a_node_and_not_one_more() {
         fills(format!("share-{count}"), count, pod(&["", sidecar]));
     }
     for line in lines {
-        let (count, resources) = (line["podsPerNode"].as_u64().unwrap(), format!("requests: {}, limits: {}", line["requests"], line["limits"]));
+        let (count, resources) = (
+            line["podsPerNode"].as_u64().unwrap(),
+            format!("requests: {}, limits: {}", line["requests"], line["limits"]),
+        );
         fills(format!("choice-{count}"), count as usize, pod(&[&resources, sidecar]));
     }
     assert!(api.list(SHAPES).is_empty());

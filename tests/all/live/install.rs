@@ -33,7 +33,13 @@ fn install_upgrade_and_uninstall() {
     api.create(&kept);
     cluster.helm("upgrade", "--set strict=true --set timeoutSeconds=7");
     cluster.await_webhooks();
-    assert_eq!((&api.read(&configuration())["webhooks"][0]["timeoutSeconds"], &api.read(&secret())["data"]), (&json!(7), &first));
+    assert_eq!(
+        (
+            &api.read(&configuration())["webhooks"][0]["timeoutSeconds"],
+            &api.read(&secret())["data"]
+        ),
+        (&json!(7), &first)
+    );
 
     // A GitOps sync resets caBundle and empties the Secret. Another tool's change stays.
     let mut reset = api.read(&configuration());
@@ -42,17 +48,32 @@ fn install_upgrade_and_uninstall() {
     }
     api.call("PUT", &crate::support::api::path(&reset), reset.to_string()).json();
     api.patch(&secret(), "data: null");
-    eventually(first["ca.crt"].clone(), || api.read(&configuration())["webhooks"][1]["clientConfig"]["caBundle"].take());
-    assert_eq!(api.read(&configuration())["webhooks"][0]["objectSelector"], reset["webhooks"][0]["objectSelector"]);
+    eventually(first["ca.crt"].clone(), || {
+        api.read(&configuration())["webhooks"][1]["clientConfig"]["caBundle"].take()
+    });
+    assert_eq!(
+        api.read(&configuration())["webhooks"][0]["objectSelector"],
+        reset["webhooks"][0]["objectSelector"]
+    );
     eventually(first.clone(), || api.read(&secret())["data"].take());
     api.delete(&secret());
-    eventually(true, || api.get(&crate::support::api::path(&secret())).body.contains(text(&first["tls.crt"])));
+    eventually(true, || {
+        api.get(&crate::support::api::path(&secret())).body.contains(text(&first["tls.crt"]))
+    });
     cluster.await_webhooks();
     assert!(!podberth.log().contains("WARN"));
 
     drop(podberth);
     cluster.run("helm uninstall podberth --namespace podberth").exited(0);
-    assert_eq!(cluster.run("kubectl get mutatingwebhookconfigurations,validatingwebhookconfigurations -o name").exited(0).stdout, "");
+    assert_eq!(
+        cluster
+            .run(
+                "kubectl get mutatingwebhookconfigurations,validatingwebhookconfigurations -o name"
+            )
+            .exited(0)
+            .stdout,
+        ""
+    );
     api.read(&kept);
     cluster.run(&format!("kubectl apply -k {ROOT}/deploy/manifests")).exited(0);
 }
@@ -63,7 +84,11 @@ fn replicas_share_one_ca_and_no_pod_is_missed_while_it_is_renewed() {
     let replicas = [cluster.spawn_replica(), cluster.spawn_replica()];
     replicas.iter().for_each(|replica| replica.await_ready());
     cluster.await_webhooks();
-    let bundle = BASE64_STANDARD.decode(text(&cluster.api.read(&configuration())["webhooks"][0]["clientConfig"]["caBundle"])).unwrap();
+    let bundle = BASE64_STANDARD
+        .decode(text(
+            &cluster.api.read(&configuration())["webhooks"][0]["clientConfig"]["caBundle"],
+        ))
+        .unwrap();
     assert_eq!(String::from_utf8(bundle).unwrap().matches("BEGIN").count(), 1);
 
     let (mut leaves, mut authorities, mut pods) = (HashSet::new(), HashSet::new(), 0);
@@ -78,7 +103,9 @@ fn replicas_share_one_ca_and_no_pod_is_missed_while_it_is_renewed() {
         authorities.insert(data["ca.crt"].clone());
         authorities.len() == 2 && data["previous-ca.crt"].is_null()
     });
-    let shares = replicas.each_ref().map(|replica| replica.metric(r#"reviews_total{route="mutate",outcome="patched"}"#));
+    let shares = replicas
+        .each_ref()
+        .map(|replica| replica.metric(r#"reviews_total{route="mutate",outcome="patched"}"#));
     println!("{pods} pods through {} leaves and 2 CAs; by replica: {shares:?}", leaves.len());
     assert!(leaves.len() >= 4 && shares.iter().all(|share| *share > 10.0));
 }
@@ -100,22 +127,57 @@ fn an_invalid_policy_is_refused_or_says_why_it_is_skipped() {
         "podSelector: {matchExpressions: [{key: a, operator: In}]}",
         "resources: [{requests: {memory: -1Gi}}]",
     ] {
-        assert!(matches!(api.try_create(&policy("bad", spec)).status, 400 | 422), "the CRD alone admits {spec}");
+        assert!(
+            matches!(api.try_create(&policy("bad", spec)).status, 400 | 422),
+            "the CRD alone admits {spec}"
+        );
     }
-    let slipped_in = policy("slipped-in", "reservedTaints: [gpu], nodeSelector: {a: b}, resources: [{requests: {cpu: 2}, limits: {cpu: 1}}]");
-    let defaults = policy("defaults", "namespaceSelector: {matchLabels: {tier: gold}}, resources: [{defaultRequests: {memory: 1Gi}}], nodeSelector: {c: d}");
-    api.create_all(&[namespace("t", "tier: gold"), limit_range("type: Container, default: {memory: 2Gi}"), slipped_in.clone(), defaults.clone()]);
+    let slipped_in = policy(
+        "slipped-in",
+        "reservedTaints: [gpu], nodeSelector: {a: b}, resources: [{requests: {cpu: 2}, limits: {cpu: 1}}]",
+    );
+    let defaults = policy(
+        "defaults",
+        "namespaceSelector: {matchLabels: {tier: gold}}, resources: [{defaultRequests: {memory: 1Gi}}], nodeSelector: {c: d}",
+    );
+    api.create_all(&[
+        namespace("t", "tier: gold"),
+        limit_range("type: Container, default: {memory: 2Gi}"),
+        slipped_in.clone(),
+        defaults.clone(),
+    ]);
     let _podberth = cluster.podberth();
 
-    assert_says(api.try_create(&slipped_in.clone().named("again")).refusal(), &["2 is above the limit of 1"]);
+    assert_says(
+        api.try_create(&slipped_in.clone().named("again")).refusal(),
+        &["2 is above the limit of 1"],
+    );
     assert_eq!(api.dry_run(&plain_pod()).json()["spec"]["nodeSelector"], json!({"c": "d"}));
-    assert_says(api.dry_run(&plain_pod().spec("tolerations: [{key: gpu}]")).refusal(), &["slipped-in"]);
-    eventually(true, || [&slipped_in, &defaults].iter().all(|each| api.read(each)["status"].is_object()));
+    assert_says(
+        api.dry_run(&plain_pod().spec("tolerations: [{key: gpu}]")).refusal(),
+        &["slipped-in"],
+    );
+    eventually(true, || {
+        [&slipped_in, &defaults].iter().all(|each| api.read(each)["status"].is_object())
+    });
     assert_eq!(api.read(&defaults)["status"]["matchedNamespaces"], 1);
     let table = cluster.run("kubectl get clusterpodpolicies").exited(0).stdout;
-    assert_says(&table, &["True", "defaultRequests.memory is hidden by LimitRange t/limits", "False", "2 is above the limit of 1"]);
+    assert_says(
+        &table,
+        &[
+            "True",
+            "defaultRequests.memory is hidden by LimitRange t/limits",
+            "False",
+            "2 is above the limit of 1",
+        ],
+    );
 
     (0..16).for_each(|index| drop(api.create(&pod_policy(&format!("p{index}"), ""))));
     eventually(true, || api.dry_run(&pod_policy("surplus", "")).body.contains("already has 16"));
-    eventually(16, || api.list("/apis/podberth.io/v1/podpolicies").iter().filter(|each| !items(&each["status"]["conditions"]).is_empty()).count());
+    eventually(16, || {
+        api.list("/apis/podberth.io/v1/podpolicies")
+            .iter()
+            .filter(|each| !items(&each["status"]["conditions"]).is_empty())
+            .count()
+    });
 }

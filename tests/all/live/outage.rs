@@ -16,7 +16,9 @@ fn a_rollout_loses_no_pod_and_an_outage_refuses_only_required_namespaces() {
     let api = &cluster.api;
     let required = "podberth.io/required: 'true'";
     api.create_all(&[namespace("t", required), namespace("openshift-dns", required)]);
-    ["podberth", "kube-system"].iter().for_each(|name| drop(api.patch(&namespace(name, ""), &format!("metadata: {{labels: {{{required}}}}}"))));
+    ["podberth", "kube-system"].iter().for_each(|name| {
+        drop(api.patch(&namespace(name, ""), &format!("metadata: {{labels: {{{required}}}}}")))
+    });
     let mut old = cluster.podberth();
 
     let (is_done, admitted) = (AtomicBool::new(false), AtomicUsize::new(0));
@@ -51,17 +53,21 @@ fn a_lost_api_server_leaves_the_last_view_and_podberth_catches_up() {
     let mut cluster = Cluster::new("");
     // The CRD cannot tell that this machine has no memory left, and podberth cannot use it.
     let undecodable = shape("tiny", "machine: {provider: gke, memory: 16, cpu: 2}");
-    let (large, declared) = (node("large", "32Gi"), shape("declared", "allocatable: {memory: 16Gi, cpu: 4}"));
+    let (large, declared) =
+        (node("large", "32Gi"), shape("declared", "allocatable: {memory: 16Gi, cpu: 4}"));
     cluster.api.create_all(&[clamping(), node("small", "8Gi"), large.clone(), undecodable]);
     let certificate = write_certificate(&cluster.scratch, "tls");
-    let start = |cluster: &Cluster| Server::spawn(cluster.as_admin(serve_command(&cluster.scratch, "")));
+    let start =
+        |cluster: &Cluster| Server::spawn(cluster.as_admin(serve_command(&cluster.scratch, "")));
     let podberth = start(&cluster);
     podberth.await_ready();
     assert_eq!(podberth.metric(r#"undecodable_objects_total{kind="NodeShape"}"#), 1.0);
     let direct = Api::new(&format!("https://{}", podberth.address), &certificate);
     let clamps_to = |size: &str| {
         let answer = direct.post("/mutate", &review(&asking("40Gi"))).json();
-        String::from_utf8(BASE64_STANDARD.decode(text(&answer["response"]["patch"])).unwrap()).unwrap().contains(size)
+        String::from_utf8(BASE64_STANDARD.decode(text(&answer["response"]["patch"])).unwrap())
+            .unwrap()
+            .contains(size)
     };
 
     cluster.kill_api_server();

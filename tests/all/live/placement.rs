@@ -22,11 +22,20 @@ fn each_project_binds_to_its_own_nodes() {
     for customer in ["customer1", "customer2"] {
         api.create(&namespace(customer, &format!("dedicated.podberth.io/customer: {customer}")));
         let pod = asking("100Mi").within(customer);
-        api.create_all(&[workload("Deployment", "web", &pod).spec("replicas: 6"), workload("Job", "batch", &pod).spec("parallelism: 3"), pod]);
-        eventually(10, || api.pods(customer, "").iter().filter(|pod| pod["spec"]["nodeName"].is_string()).count());
+        api.create_all(&[
+            workload("Deployment", "web", &pod).spec("replicas: 6"),
+            workload("Job", "batch", &pod).spec("parallelism: 3"),
+            pod,
+        ]);
+        eventually(10, || {
+            api.pods(customer, "").iter().filter(|pod| pod["spec"]["nodeName"].is_string()).count()
+        });
         for pod in api.pods(customer, "") {
             assert!(owners.contains(&(text(&pod["spec"]["nodeName"]), customer)), "{pod}");
-            assert_eq!(tolerations_of(&pod), json!([{"key": "customer", "operator": "Equal", "value": customer, "effect": "NoExecute"}]));
+            assert_eq!(
+                tolerations_of(&pod),
+                json!([{"key": "customer", "operator": "Equal", "value": customer, "effect": "NoExecute"}])
+            );
         }
     }
 }
@@ -37,12 +46,18 @@ fn an_oversized_runner_hangs_without_podberth_and_binds_with_it() {
     let api = &cluster.api;
     api.create_all(&[clamping(), node("aks", "12881168Ki"), asking("14Gi")]);
     assert_eq!(cluster.node_of(&asking("14Gi")), None);
-    assert_says(&cluster.run("podberth explain p -n t").exited(0).stdout, &["will never fit", "14Gi is more than 12881168Ki allocatable", "create the pod again"]);
+    assert_says(
+        &cluster.run("podberth explain p -n t").exited(0).stdout,
+        &["will never fit", "14Gi is more than 12881168Ki allocatable", "create the pod again"],
+    );
     api.delete(&asking("14Gi"));
 
     let _podberth = cluster.podberth();
     cluster.scratch.write("runner.json", asking("14Gi").to_string());
-    assert_says(&cluster.run("kubectl create -f runner.json").exited(0).stderr, &["Warning: podberth: memory 14Gi -> 12579Mi: 12881168Ki allocatable"]);
+    assert_says(
+        &cluster.run("kubectl create -f runner.json").exited(0).stderr,
+        &["Warning: podberth: memory 14Gi -> 12579Mi: 12881168Ki allocatable"],
+    );
     assert_eq!(cluster.node_of(&asking("14Gi")).as_deref(), Some("aks"));
     api.delete(&asking("14Gi"));
     api.delete(&node("aks", "0"));
@@ -51,7 +66,11 @@ fn an_oversized_runner_hangs_without_podberth_and_binds_with_it() {
         api.create_all(&objects);
         eventually(expected.clone(), || {
             let reply = api.dry_run(&pod);
-            if reply.warnings.concat().contains("no node or NodeShape") { Vec::new() } else { memory_of(&reply.json()) }
+            if reply.warnings.concat().contains("no node or NodeShape") {
+                Vec::new()
+            } else {
+                memory_of(&reply.json())
+            }
         });
         if objects.iter().any(|object| object["kind"] == "DaemonSet") {
             eventually(["aks"], || cluster.nodes_of("kube-system", "logs"));
@@ -73,11 +92,20 @@ fn an_oversized_runner_hangs_without_podberth_and_binds_with_it() {
 fn a_hub_that_is_10m_short_binds_once_a_policy_forces_less() {
     let cluster = Cluster::new("");
     let api = &cluster.api;
-    let hub = plain_pod().named("hub").spec(&format!("containers: [{}]", container("hub", "requests: {cpu: 500m}")));
-    api.create_all(&[namespace("t", ""), sized_node("core", "4Gi", "940m"), pod(&["requests: {cpu: 450m}"]).spec("nodeName: core")]);
+    let hub = plain_pod()
+        .named("hub")
+        .spec(&format!("containers: [{}]", container("hub", "requests: {cpu: 500m}")));
+    api.create_all(&[
+        namespace("t", ""),
+        sized_node("core", "4Gi", "940m"),
+        pod(&["requests: {cpu: 450m}"]).spec("nodeName: core"),
+    ]);
     let _podberth = cluster.podberth();
     assert_eq!(cluster.node_of(&api.create(&hub)), None);
-    assert_says(&cluster.run("podberth explain hub -n t").exited(0).stdout, &["does not fit at the moment", "10m CPU short", "490m free"]);
+    assert_says(
+        &cluster.run("podberth explain hub -n t").exited(0).stdout,
+        &["does not fit at the moment", "10m CPU short", "490m free"],
+    );
     api.delete(&hub);
 
     api.create(&policy("hub", "resources: [{containers: [hub], requests: {cpu: 400m}}]"));
@@ -89,10 +117,16 @@ fn a_hub_that_is_10m_short_binds_once_a_policy_forces_less() {
 fn changes_take_effect_and_no_new_namespace_is_missed() {
     let cluster = Cluster::new("");
     let api = &cluster.api;
-    let (project, machine, logs, spare) = (namespace("t", ""), node("a", "8Gi"), agent("logs", "requests: {memory: 1Gi}"), policy("p", "fit: {headroom: {memory: 1Gi}}"));
+    let (project, machine, logs, spare) = (
+        namespace("t", ""),
+        node("a", "8Gi"),
+        agent("logs", "requests: {memory: 1Gi}"),
+        policy("p", "fit: {headroom: {memory: 1Gi}}"),
+    );
     api.create_all(&[project.clone(), machine.clone()]);
     let podberth = cluster.podberth();
-    let becomes = |expected: &str| eventually([expected], || memory_of(&api.dry_run(&asking("20Gi")).json()));
+    let becomes =
+        |expected: &str| eventually([expected], || memory_of(&api.dry_run(&asking("20Gi")).json()));
     becomes("20Gi");
     api.patch(&project, "metadata: {labels: {podberth.io/fit: clamp}}");
     becomes("8Gi");
@@ -105,15 +139,25 @@ fn changes_take_effect_and_no_new_namespace_is_missed() {
     api.delete(&logs);
     api.delete(&spare);
     becomes("16Gi");
-    let mirror = asking("2Gi").within("kube-system").spec("nodeName: b").meta("annotations: {kubernetes.io/config.mirror: x}");
+    let mirror = asking("2Gi")
+        .within("kube-system")
+        .spec("nodeName: b")
+        .meta("annotations: {kubernetes.io/config.mirror: x}");
     api.create(&mirror);
     becomes("14Gi");
 
     // A heartbeat changes nothing that podberth reads. The label after it shows that it was seen.
     let rebuilds = podberth.metric("room_rebuilds_total");
     for second in 10..30 {
-        let condition = format!("{{type: Ready, status: 'True', lastHeartbeatTime: '2030-01-01T00:00:{second}Z'}}");
-        api.call("PATCH", "/api/v1/nodes/a/status", yaml(&format!("{{status: {{conditions: [{condition}]}}}}")).to_string()).json();
+        let condition = format!(
+            "{{type: Ready, status: 'True', lastHeartbeatTime: '2030-01-01T00:00:{second}Z'}}"
+        );
+        api.call(
+            "PATCH",
+            "/api/v1/nodes/a/status",
+            yaml(&format!("{{status: {{conditions: [{condition}]}}}}")).to_string(),
+        )
+        .json();
     }
     api.delete(&node("b", "0"));
     becomes("8Gi");
@@ -122,43 +166,78 @@ fn changes_take_effect_and_no_new_namespace_is_missed() {
     for index in 0..50 {
         let name = format!("new-{index}");
         api.create(&namespace(&name, "dedicated.podberth.io/customer: c1"));
-        assert_eq!(api.create(&plain_pod().within(&name))["spec"]["nodeSelector"], json!({"customer": "c1"}));
+        assert_eq!(
+            api.create(&plain_pod().within(&name))["spec"]["nodeSelector"],
+            json!({"customer": "c1"})
+        );
     }
 }
 
 /// Registers a webhook, called after podberth, that adds this to a pod's list unless it is there.
 pub fn add_later_webhook(cluster: &Cluster, list: &'static str, item: Value) {
     let pair = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let builder = rustls::ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+    let builder = rustls::ServerConfig::builder_with_provider(Arc::new(
+        rustls::crypto::aws_lc_rs::default_provider(),
+    ));
     let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let key = rustls::pki_types::PrivateKeyDer::Pkcs8(pair.signing_key.serialize_der().into());
     let config = Arc::new(builder.with_single_cert(vec![pair.cert.der().clone()], key).unwrap());
     let socket = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let client = json!({"url": format!("https://{}", socket.local_addr().unwrap()), "caBundle": BASE64_STANDARD.encode(pair.cert.pem())});
     let answer = move |stream| -> std::io::Result<()> {
-        let mut stream = BufReader::new(rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), stream));
-        let headers: Vec<_> = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        let length = headers.iter().find_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok()).unwrap_or(0);
+        let mut stream = BufReader::new(rustls::StreamOwned::new(
+            rustls::ServerConnection::new(config.clone()).unwrap(),
+            stream,
+        ));
+        let headers: Vec<_> = stream
+            .by_ref()
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
+        let length = headers
+            .iter()
+            .find_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok())
+            .unwrap_or(0);
         let mut review: Value = serde_json::from_reader(stream.by_ref().take(length))?;
-        let has_it = items(&review["request"]["object"]["spec"][list]).iter().any(|each| each.get("name").is_some() && each["name"] == item["name"]);
-        let patch = if has_it { json!([]) } else { json!([{"op": "add", "path": format!("/spec/{list}/-"), "value": item}]) };
+        let has_it = items(&review["request"]["object"]["spec"][list])
+            .iter()
+            .any(|each| each.get("name").is_some() && each["name"] == item["name"]);
+        let patch = if has_it {
+            json!([])
+        } else {
+            json!([{"op": "add", "path": format!("/spec/{list}/-"), "value": item}])
+        };
         review["response"] = json!({"uid": review["request"]["uid"], "allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch.to_string())});
         let body = review.to_string();
-        write!(stream.get_mut(), "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+        write!(
+            stream.get_mut(),
+            "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        )
     };
-    std::thread::spawn(move || socket.incoming().map_while(Result::ok).for_each(|stream| drop(answer(stream))));
+    std::thread::spawn(move || {
+        socket.incoming().map_while(Result::ok).for_each(|stream| drop(answer(stream)))
+    });
     let webhook = format!(
         "name: later.example.org, sideEffects: None, admissionReviewVersions: [v1], reinvocationPolicy: IfNeeded, clientConfig: {client},
          objectSelector: {{matchLabels: {{inject: 'yes'}}}}, rules: [{{apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE]}}]"
     );
-    cluster.api.create(&object("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "zz-later").with(&format!("webhooks: [{{{webhook}}}]")));
+    cluster.api.create(
+        &object("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "zz-later")
+            .with(&format!("webhooks: [{{{webhook}}}]")),
+    );
 }
 
 #[test]
 fn daemon_pods_are_left_alone_and_a_later_sidecar_still_fits() {
     let cluster = Cluster::new("");
     let api = &cluster.api;
-    api.create_all(&[clamping().labelled("dedicated.podberth.io/customer: c1"), customer_node("a", "c1"), node("b", "8Gi")]);
+    api.create_all(&[
+        clamping().labelled("dedicated.podberth.io/customer: c1"),
+        customer_node("a", "c1"),
+        node("b", "8Gi"),
+    ]);
     let _podberth = cluster.podberth();
     api.create(&agent("own", "").within("t"));
     eventually(["a", "b"], || cluster.nodes_of("t", "own"));
@@ -167,7 +246,10 @@ fn daemon_pods_are_left_alone_and_a_later_sidecar_still_fits() {
     let meshed = asking("20Gi").labelled("inject: 'yes'");
     eventually(["15Gi", "1Gi"], || memory_of(&api.dry_run(&meshed).json()));
     let created = api.create(&meshed);
-    assert_eq!(created["metadata"]["annotations"]["podberth.io/original-resources"], r#"{"c0":{"requests":{"memory":"20Gi"}}}"#);
+    assert_eq!(
+        created["metadata"]["annotations"]["podberth.io/original-resources"],
+        r#"{"c0":{"requests":{"memory":"20Gi"}}}"#
+    );
     assert_eq!(cluster.node_of(&created).as_deref(), Some("a"));
 
     api.create(&workload("Deployment", "large", &asking("20Gi")).spec("replicas: 3"));
@@ -176,13 +258,22 @@ fn daemon_pods_are_left_alone_and_a_later_sidecar_still_fits() {
     assert_eq!(event["involvedObject"]["kind"], "ReplicaSet");
     assert_says(text(&event["message"]), &["20Gi -> 16Gi"]);
     // Events are written in order, so one for the dry run would come before the real pod's.
-    let owned = |name: &str| asking("20Gi").named(name).meta(&format!("ownerReferences: [{{apiVersion: example.org/v1, kind: Owner, name: {name}, uid: {name}, controller: true}}]"));
+    let owned = |name: &str| {
+        asking("20Gi").named(name).meta(&format!("ownerReferences: [{{apiVersion: example.org/v1, kind: Owner, name: {name}, uid: {name}, controller: true}}]"))
+    };
     api.dry_run(&owned("dry")).json();
     api.create(&owned("real"));
-    eventually(true, || cluster.events("t", "Clamped").iter().any(|event| event["involvedObject"]["name"] == "real"));
+    eventually(true, || {
+        cluster.events("t", "Clamped").iter().any(|event| event["involvedObject"]["name"] == "real")
+    });
     assert_eq!(cluster.events("t", "Clamped").len(), 2);
 
-    assert!(api.pods("t", "app%3Down").iter().all(|pod| pod["metadata"]["annotations"].is_null() && pod["spec"]["nodeSelector"].is_null()));
-    let by_daemon_set = cluster.events("t", "SuccessfulCreate").into_iter().filter(|event| event["involvedObject"]["kind"] == "DaemonSet");
+    assert!(api.pods("t", "app%3Down").iter().all(
+        |pod| pod["metadata"]["annotations"].is_null() && pod["spec"]["nodeSelector"].is_null()
+    ));
+    let by_daemon_set = cluster
+        .events("t", "SuccessfulCreate")
+        .into_iter()
+        .filter(|event| event["involvedObject"]["kind"] == "DaemonSet");
     assert_eq!((by_daemon_set.count(), cluster.events("t", "SuccessfulDelete").len()), (2, 0));
 }

@@ -46,7 +46,10 @@ fn every_way_to_save_a_file_gives_the_same_result() {
         &|text| utf16(&text.replace('\n', "\r\n"), u16::to_le_bytes),
         &|text| utf16(text, u16::to_be_bytes),
         &|text| text.trim_end().into(),
-        &|text| format!("---\n# Source: chart/empty.yaml\n---\n{other_kinds}---\n{text}---\n\n...\n").into(),
+        &|text| {
+            format!("---\n# Source: chart/empty.yaml\n---\n{other_kinds}---\n{text}---\n\n...\n")
+                .into()
+        },
     ];
     for (index, save) in savings.iter().enumerate() {
         assert_eq!(run(&save(&state), &save(POD)), clean, "way {index}");
@@ -63,7 +66,10 @@ fn every_way_to_save_a_file_gives_the_same_result() {
     scratch.write("folder/README.md", "*: [");
     let input = std::fs::File::open(scratch.write("pod.yaml", POD)).unwrap();
     let mut command = podberth();
-    command.current_dir(scratch.path()).args("check - --state folder -o json".split(' ')).stdin(Stdio::from(input));
+    command
+        .current_dir(scratch.path())
+        .args("check - --state folder -o json".split(' '))
+        .stdin(Stdio::from(input));
     assert_eq!(Output::of(&mut command).exited(0).json(), clean);
 }
 
@@ -72,38 +78,83 @@ fn workloads_give_one_entry_each_in_order() {
     let job = workload("Job", "job", &asking("3Gi"));
     let mut cron = object("batch/v1", "CronJob", "cron").within("t");
     cron["spec"]["jobTemplate"]["spec"] = workload("Job", "job", &asking("20Gi"))["spec"].take();
-    let inputs = [workload("Deployment", "d", &asking("1Gi")), object("v1", "Service", "s"), workload("StatefulSet", "s", &asking("2Gi")), job, cron, review(&asking("9Gi"))];
+    let inputs = [
+        workload("Deployment", "d", &asking("1Gi")),
+        object("v1", "Service", "s"),
+        workload("StatefulSet", "s", &asking("2Gi")),
+        job,
+        cron,
+        review(&asking("9Gi")),
+    ];
     let entries = check_all(&[clamping(), node("a", "8Gi")], &inputs, "");
-    assert_eq!(entries.iter().flat_map(|entry| memory_of(&entry["pod"])).collect::<Vec<_>>(), ["1Gi", "2Gi", "3Gi", "8Gi", "8Gi"]);
+    assert_eq!(
+        entries.iter().flat_map(|entry| memory_of(&entry["pod"])).collect::<Vec<_>>(),
+        ["1Gi", "2Gi", "3Gi", "8Gi", "8Gi"]
+    );
     let elsewhere = check_all(&[clamping(), node("a", "8Gi")], &inputs, "-n other");
-    assert!(elsewhere.iter().all(|entry| items(&entry["patch"]).is_empty() && entry["pod"]["metadata"]["namespace"] == "other"));
+    assert!(elsewhere.iter().all(|entry| items(&entry["patch"]).is_empty()
+        && entry["pod"]["metadata"]["namespace"] == "other"));
 }
 
 #[test]
 fn a_bad_file_names_itself_the_place_and_the_cause() {
     let scratch = Scratch::new();
     scratch.write("pod.yaml", POD);
-    let of = |kind: &str, rest: &str| format!("{NAMESPACE}---\napiVersion: podberth.io/v1\nkind: {kind}\nmetadata: {{name: x}}\n{rest}\n");
+    let of = |kind: &str, rest: &str| {
+        format!(
+            "{NAMESPACE}---\napiVersion: podberth.io/v1\nkind: {kind}\nmetadata: {{name: x}}\n{rest}\n"
+        )
+    };
     let policy = |spec: &str| of("ClusterPodPolicy", &format!("spec: {{{spec}}}"));
-    let bomb: String = (1..12).map(|level| format!("l{level}: &l{level} [{}]\n", format!("*l{}, ", level - 1).repeat(9))).collect();
+    let bomb: String = (1..12)
+        .map(|level| format!("l{level}: &l{level} [{}]\n", format!("*l{}, ", level - 1).repeat(9)))
+        .collect();
     for (state, parts) in [
-        (policy("fit: {memroy: Clamp}"), &["state.yaml:8", "ClusterPodPolicy x", "spec.fit.memroy", "expected one of `memory`"][..]),
+        (
+            policy("fit: {memroy: Clamp}"),
+            &["state.yaml:8", "ClusterPodPolicy x", "spec.fit.memroy", "expected one of `memory`"]
+                [..],
+        ),
         (policy("fit: {memory: clamp}"), &["spec.fit.memory", "`Clamp`"]),
         (policy("tolerations: [{key: a, efect: NoSchedule}]"), &["spec.tolerations[0].efect"]),
-        (policy("tolerations: [{key: a, operator: Exists, value: b}]"), &["spec.tolerations[0]: operator Exists takes no value"]),
-        (policy(&required("{matchExpression: []}")), &["nodeSelectorTerms[0]: unknown field `matchExpression`"]),
+        (
+            policy("tolerations: [{key: a, operator: Exists, value: b}]"),
+            &["spec.tolerations[0]: operator Exists takes no value"],
+        ),
+        (
+            policy(&required("{matchExpression: []}")),
+            &["nodeSelectorTerms[0]: unknown field `matchExpression`"],
+        ),
         (policy("imagePullSecrets: [{nmae: a}]"), &["unknown field `nmae`"]),
-        (policy("resources: [{requests: {memory: 16GB}}]"), &["spec.resources[0].requests.memory", "write 16G or 16Gi"]),
+        (
+            policy("resources: [{requests: {memory: 16GB}}]"),
+            &["spec.resources[0].requests.memory", "write 16G or 16Gi"],
+        ),
         (policy("resources: [{requests: {memroy: 1Gi}}]"), &["requests.memroy: expected memory"]),
-        (policy("resources: [{requests: {cpu: 2}, limits: {cpu: 1}}]"), &["2 is above the limit of 1"]),
+        (
+            policy("resources: [{requests: {cpu: 2}, limits: {cpu: 1}}]"),
+            &["2 is above the limit of 1"],
+        ),
         (policy("nodeSelector: {gpu: true}"), &["spec.nodeSelector.gpu", "put it in quotes"]),
         (policy("warmSlot: {key: a, value: b}"), &["needs a podSelector"]),
         (of("ClusterPodPolicy", "sepc: {}"), &["unknown field `sepc`"]),
         (of("ClusterPodPolcy", ""), &["no ClusterPodPolcy"]),
-        (policy("").replace("podberth.io/v1", "podbert.io/v1"), &["expected apiVersion podberth.io/v1"]),
-        (of("PodPolicy", "spec: {reservedTaints: [a]}"), &["spec.reservedTaints: only a ClusterPodPolicy"]),
+        (
+            policy("").replace("podberth.io/v1", "podbert.io/v1"),
+            &["expected apiVersion podberth.io/v1"],
+        ),
+        (
+            of("PodPolicy", "spec: {reservedTaints: [a]}"),
+            &["spec.reservedTaints: only a ClusterPodPolicy"],
+        ),
         (of("NodeShape", "spec: {labels: {a: b}}"), &["either allocatable or machine"]),
-        (of("NodeShape", "spec: {allocatable: {memory: 1Gi}, taints: [{key: a, vaule: b, effect: NoExecute}]}"), &["`vaule`"]),
+        (
+            of(
+                "NodeShape",
+                "spec: {allocatable: {memory: 1Gi}, taints: [{key: a, vaule: b, effect: NoExecute}]}",
+            ),
+            &["`vaule`"],
+        ),
         (NODE.replace("cpu: 2", "cpu: two"), &["state.yaml:1: Node a: status.allocatable.cpu"]),
         (NODE.replace("  allocatable", "\tallocatable"), &["line 5"]),
         (format!("{NODE}kind: Node\n"), &["duplicate", "line 6"]),
@@ -117,13 +168,25 @@ fn a_bad_file_names_itself_the_place_and_the_cause() {
         assert_says(&output.stderr, &[&["state.yaml"], parts].concat());
     }
     scratch.write("state.yaml", [NODE.as_bytes(), b"# caf\xe9\n"].concat());
-    assert_says(&scratch.run("check pod.yaml --state state.yaml").exited(2).stderr, &["state.yaml:6", "UTF-8"]);
+    assert_says(
+        &scratch.run("check pod.yaml --state state.yaml").exited(2).stderr,
+        &["state.yaml:6", "UTF-8"],
+    );
     scratch.write("state.yaml", NODE);
     scratch.write("bad.yaml", POD.replace("14Gi", "16GB"));
     let stderr = scratch.run("check bad.yaml --state state.yaml").exited(2).stderr;
-    assert_says(&stderr, &["bad.yaml:1: Pod t/p: spec.containers[0].resources.requests.memory", "16G or 16Gi"]);
-    assert_says(&scratch.run("check state.yaml --state state.yaml").exited(2).stderr, &["there is no Pod"]);
-    assert_says(&scratch.run("check absent.yaml --state state.yaml").exited(2).stderr, &["absent.yaml"]);
+    assert_says(
+        &stderr,
+        &["bad.yaml:1: Pod t/p: spec.containers[0].resources.requests.memory", "16G or 16Gi"],
+    );
+    assert_says(
+        &scratch.run("check state.yaml --state state.yaml").exited(2).stderr,
+        &["there is no Pod"],
+    );
+    assert_says(
+        &scratch.run("check absent.yaml --state state.yaml").exited(2).stderr,
+        &["absent.yaml"],
+    );
     assert_says(&scratch.run("check pod.yaml").exited(2).stderr, &["--state"]);
 }
 
@@ -138,7 +201,9 @@ fn colour_is_for_terminals_and_a_name_cannot_steer_one() {
         Output::of(command.envs(variables.iter().map(|name| (name, "1")))).exited(0).stdout
     };
     assert_says(&run(&[]), &["-         memory: 9Gi\n+         memory: 8Gi\n", "9Gi -> 8Gi"]);
-    assert!(!run(&[]).contains('\u{1b}') && !run(&["CLICOLOR_FORCE", "NO_COLOR"]).contains('\u{1b}'));
+    assert!(
+        !run(&[]).contains('\u{1b}') && !run(&["CLICOLOR_FORCE", "NO_COLOR"]).contains('\u{1b}')
+    );
     let coloured = run(&["CLICOLOR_FORCE"]);
     assert!(coloured.contains("\u{1b}[32m+") && !coloured.contains("\u{1b}[2J"));
 }

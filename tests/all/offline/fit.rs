@@ -32,11 +32,23 @@ fn the_contracts_table() {
 
 #[test]
 fn a_clamp_shows_its_arithmetic_and_keeps_the_originals() {
-    let mirror = pod(&["requests: {memory: 100Mi}"]).within("kube-system").spec("nodeName: a").meta("annotations: {kubernetes.io/config.mirror: x}");
-    let cluster = [fitting("memory: Clamp, headroom: {memory: 1Gi}"), pooled("a", "ci", "12881168Ki"), agent("logs", "limits: {memory: 300Mi}"), mirror];
+    let mirror = pod(&["requests: {memory: 100Mi}"])
+        .within("kube-system")
+        .spec("nodeName: a")
+        .meta("annotations: {kubernetes.io/config.mirror: x}");
+    let cluster = [
+        fitting("memory: Clamp, headroom: {memory: 1Gi}"),
+        pooled("a", "ci", "12881168Ki"),
+        agent("logs", "limits: {memory: 300Mi}"),
+        mirror,
+    ];
     let entry = check(&cluster, &asking("14Gi"));
-    let sum = "12881168Ki allocatable - 300Mi DaemonSets - 100Mi static pods - 1Gi headroom = 11422992Ki";
-    assert_eq!(entry["warnings"], json!([format!("podberth: memory 14Gi -> 11155Mi: {sum} on pool ci")]));
+    let sum =
+        "12881168Ki allocatable - 300Mi DaemonSets - 100Mi static pods - 1Gi headroom = 11422992Ki";
+    assert_eq!(
+        entry["warnings"],
+        json!([format!("podberth: memory 14Gi -> 11155Mi: {sum} on pool ci")])
+    );
     let originals = r#"{"c0":{"requests":{"memory":"14Gi"}}}"#;
     let expected = json!({"podberth.io/policies": "ClusterPodPolicy/fit", "podberth.io/original-resources": originals});
     assert_eq!(entry["pod"]["metadata"]["annotations"], expected);
@@ -54,18 +66,33 @@ fn a_pool_offers_its_lowest_room_and_the_largest_pool_wins() {
     let pool = [pooled("a", "p", "8200Mi"), pooled("b", "p", "8100Mi"), pooled("c", "q", "4Gi")];
     assert_eq!(clamped(&pool, &asking("9Gi")), ["8100Mi"]);
     assert_eq!(clamped(&pool, &asking("8150Mi")), ["8150Mi"]);
-    assert_eq!(clamped(&pool, &asking("9Gi").spec("nodeSelector: {kubernetes.io/hostname: a}")), ["8200Mi"]);
+    assert_eq!(
+        clamped(&pool, &asking("9Gi").spec("nodeSelector: {kubernetes.io/hostname: a}")),
+        ["8200Mi"]
+    );
     assert_eq!(clamped(&pool, &asking("9Gi").spec("nodeName: c")), ["4Gi"]);
-    let typed = |name, kind, memory| pooled(name, "p", memory).labelled(&format!("node.kubernetes.io/instance-type: {kind}"));
-    assert_eq!(clamped(&[typed("a", "small", "4Gi"), typed("b", "large", "8Gi")], &asking("9Gi")), ["8Gi"]);
+    let typed = |name, kind, memory| {
+        pooled(name, "p", memory).labelled(&format!("node.kubernetes.io/instance-type: {kind}"))
+    };
+    assert_eq!(
+        clamped(&[typed("a", "small", "4Gi"), typed("b", "large", "8Gi")], &asking("9Gi")),
+        ["8Gi"]
+    );
 }
 
 #[test]
 fn unlabelled_nodes_are_a_pool_only_if_they_are_alike() {
-    let zoned = |name, memory| node(name, memory).labelled(&format!("topology.kubernetes.io/zone: {name}"));
+    let zoned =
+        |name, memory| node(name, memory).labelled(&format!("topology.kubernetes.io/zone: {name}"));
     assert_eq!(clamped(&[zoned("a", "8200Mi"), zoned("b", "8150Mi")], &asking("9Gi")), ["8150Mi"]);
     assert_eq!(clamped(&[zoned("a", "8200Mi"), zoned("b", "8100Mi")], &asking("9Gi")), ["8200Mi"]);
-    assert_eq!(clamped(&[zoned("a", "8200Mi"), zoned("b", "8150Mi").labelled("disk: ssd")], &asking("9Gi")), ["8200Mi"]);
+    assert_eq!(
+        clamped(
+            &[zoned("a", "8200Mi"), zoned("b", "8150Mi").labelled("disk: ssd")],
+            &asking("9Gi")
+        ),
+        ["8200Mi"]
+    );
     let unreported = node("new", "0").labelled("agentpool: p");
     assert_eq!(clamped(&[pooled("a", "p", "8Gi"), unreported], &asking("9Gi")), ["8Gi"]);
 }
@@ -76,7 +103,10 @@ fn a_candidate_has_enough_of_all_that_is_not_clamped() {
     let cluster = [clamping(), gpu, sized_node("big", "32Gi", "1")];
     let entry = check(&cluster, &pod(&["requests: {memory: 20Gi}, limits: {nvidia.com/gpu: 1}"]));
     assert_eq!(memory_of(&entry["pod"]), ["8Gi"]);
-    assert_eq!(memory_of(&check(&cluster, &pod(&["requests: {memory: 20Gi, cpu: 2}"]))["pod"]), ["8Gi"]);
+    assert_eq!(
+        memory_of(&check(&cluster, &pod(&["requests: {memory: 20Gi, cpu: 2}"]))["pod"]),
+        ["8Gi"]
+    );
     let entry = check(&cluster, &pod(&["requests: {memory: 40Gi, cpu: 9}"]));
     assert_unchanged(&entry);
     assert_warns(&entry, &["cpu 9", "more than 8"]);
@@ -84,24 +114,50 @@ fn a_candidate_has_enough_of_all_that_is_not_clamped() {
 
 #[test]
 fn memory_comes_before_cpu_and_both_fit_one_node() {
-    let cluster = [fitting("memory: Clamp, cpu: Clamp"), sized_node("wide", "4Gi", "16"), sized_node("deep", "16Gi", "1900m")];
+    let cluster = [
+        fitting("memory: Clamp, cpu: Clamp"),
+        sized_node("wide", "4Gi", "16"),
+        sized_node("deep", "16Gi", "1900m"),
+    ];
     let result = &check(&cluster, &pod(&["requests: {memory: 20Gi, cpu: 8}"]))["pod"];
-    assert_eq!((memory_of(result), sizes_of(result, "cpu")), (vec!["16Gi".to_owned()], vec!["1900m".to_owned()]));
+    assert_eq!(
+        (memory_of(result), sizes_of(result, "cpu")),
+        (vec!["16Gi".to_owned()], vec!["1900m".to_owned()])
+    );
 }
 
 #[test]
 fn transient_taints_hide_no_node() {
-    let cluster = |taint: &str| [clamping(), node("small", "8Gi"), node("big", "32Gi").tainted(&format!("{taint}=:NoSchedule"))];
-    for taint in ["node.kubernetes.io/not-ready", "karpenter.sh/unregistered", "node.cilium.io/agent-not-ready", "startup-taint.cluster-autoscaler.kubernetes.io/x"] {
+    let cluster = |taint: &str| {
+        [
+            clamping(),
+            node("small", "8Gi"),
+            node("big", "32Gi").tainted(&format!("{taint}=:NoSchedule")),
+        ]
+    };
+    for taint in [
+        "node.kubernetes.io/not-ready",
+        "karpenter.sh/unregistered",
+        "node.cilium.io/agent-not-ready",
+        "startup-taint.cluster-autoscaler.kubernetes.io/x",
+    ] {
         assert_unchanged(&check(&cluster(taint), &asking("20Gi")));
     }
     assert_eq!(memory_of(&check(&cluster("warming"), &asking("20Gi"))["pod"]), ["8Gi"]);
-    assert_unchanged(&check_with(&cluster("warming"), &asking("20Gi"), "--transient-taint warming"));
+    assert_unchanged(&check_with(
+        &cluster("warming"),
+        &asking("20Gi"),
+        "--transient-taint warming",
+    ));
 }
 
 #[test]
 fn the_largest_containers_shrink_first_and_limits_follow_only_if_equal() {
-    let three = pod(&["requests: {memory: 6Gi}, limits: {memory: 9Gi}", "limits: {memory: 5Gi}", "requests: {memory: 1Gi}"]);
+    let three = pod(&[
+        "requests: {memory: 6Gi}, limits: {memory: 9Gi}",
+        "limits: {memory: 5Gi}",
+        "requests: {memory: 1Gi}",
+    ]);
     assert_eq!(clamped(&[node("a", "8Gi")], &three), ["3584Mi/9Gi", "3584Mi/3584Mi", "1Gi"]);
 }
 
@@ -110,39 +166,72 @@ fn init_containers_sidecars_overhead_and_pod_level_requests_count() {
     let cluster = [node("a", "8Gi")];
     let sidecar = container("mesh", "requests: {memory: 1Gi}").with("restartPolicy: Always");
     let init = container("fetch", "requests: {memory: 10Gi}");
-    assert_eq!(clamped(&cluster, &with_init(asking("10Gi"), &[sidecar.clone(), init.clone()])), ["1Gi", "7Gi", "7Gi"]);
-    assert_eq!(clamped(&cluster, &with_init(asking("2Gi"), &[init, sidecar])), ["8Gi", "1Gi", "2Gi"]);
+    assert_eq!(
+        clamped(&cluster, &with_init(asking("10Gi"), &[sidecar.clone(), init.clone()])),
+        ["1Gi", "7Gi", "7Gi"]
+    );
+    assert_eq!(
+        clamped(&cluster, &with_init(asking("2Gi"), &[init, sidecar])),
+        ["8Gi", "1Gi", "2Gi"]
+    );
 
-    let class = object("node.k8s.io/v1", "RuntimeClass", "kata").with("overhead: {podFixed: {memory: 192Mi}}");
-    assert_eq!(clamped(&[node("a", "8Gi"), class], &asking("8Gi").spec("runtimeClassName: kata")), ["8000Mi"]);
+    let class = object("node.k8s.io/v1", "RuntimeClass", "kata")
+        .with("overhead: {podFixed: {memory: 192Mi}}");
+    assert_eq!(
+        clamped(&[node("a", "8Gi"), class], &asking("8Gi").spec("runtimeClassName: kata")),
+        ["8000Mi"]
+    );
 
-    let whole = pod(&["requests: {memory: 1Gi}, limits: {memory: 10Gi}"]).spec("resources: {requests: {memory: 12Gi}, limits: {memory: 12Gi}}");
+    let whole = pod(&["requests: {memory: 1Gi}, limits: {memory: 10Gi}"])
+        .spec("resources: {requests: {memory: 12Gi}, limits: {memory: 12Gi}}");
     let result = &check(&[clamping(), node("a", "8Gi")], &whole)["pod"];
-    assert_eq!(result["spec"]["resources"], yaml("{requests: {memory: 8Gi}, limits: {memory: 8Gi}}"));
+    assert_eq!(
+        result["spec"]["resources"],
+        yaml("{requests: {memory: 8Gi}, limits: {memory: 8Gi}}")
+    );
     assert_eq!(memory_of(result), ["1Gi/8Gi"]);
 }
 
 #[test]
 fn limit_ranges_are_respected() {
     let ratio = limit_range("type: Container, maxLimitRequestRatio: {memory: 2}");
-    assert_eq!(clamped(&[node("a", "8Gi"), ratio], &pod(&["requests: {memory: 10Gi}, limits: {memory: 20Gi}"])), ["8Gi/16Gi"]);
-    let entry = check(&[clamping(), node("a", "8Gi"), limit_range("type: Container, min: {memory: 9Gi}")], &asking("10Gi"));
+    assert_eq!(
+        clamped(
+            &[node("a", "8Gi"), ratio],
+            &pod(&["requests: {memory: 10Gi}, limits: {memory: 20Gi}"])
+        ),
+        ["8Gi/16Gi"]
+    );
+    let entry = check(
+        &[clamping(), node("a", "8Gi"), limit_range("type: Container, min: {memory: 9Gi}")],
+        &asking("10Gi"),
+    );
     assert_unchanged(&entry);
     assert_warns(&entry, &["minimum of 9Gi", "10Gi is more than 8Gi allocatable"]);
-    assert_eq!(clamped(&[node("a", "8Gi"), limit_range("type: Container, max: {memory: 9Gi}")], &plain_pod()), ["8Gi/8Gi"]);
+    assert_eq!(
+        clamped(
+            &[node("a", "8Gi"), limit_range("type: Container, max: {memory: 9Gi}")],
+            &plain_pod()
+        ),
+        ["8Gi/8Gi"]
+    );
 }
 
 #[test]
 fn modes_and_bounds() {
     let run = |fit: &str, pod: &Value| check(&[fitting(fit), node("a", "8Gi")], pod);
-    let (large, opted_out) = (asking("20Gi"), asking("20Gi").meta("annotations: {podberth.io/fit: ignore}"));
+    let (large, opted_out) =
+        (asking("20Gi"), asking("20Gi").meta("annotations: {podberth.io/fit: ignore}"));
     assert_unchanged(&run("memory: Warn", &large));
     assert_warns(&run("memory: Warn", &large), &["20Gi is more than 8Gi allocatable on node a"]);
     assert_denied(&run("memory: Deny", &large), &["20Gi is more than 8Gi", "ClusterPodPolicy/fit"]);
     assert_denied(&run("memory: Deny", &opted_out), &["20Gi"]);
     assert_unchanged(&run("memory: Clamp", &opted_out));
     assert_eq!(run("memory: Warn", &opted_out)["warnings"], json!([]));
-    assert_denied(&run("memory: Clamp, maxShrinkPercent: 59", &large), &["would lose 60%", "maxShrinkPercent 59"]);
+    assert_denied(
+        &run("memory: Clamp, maxShrinkPercent: 59", &large),
+        &["would lose 60%", "maxShrinkPercent 59"],
+    );
     assert_eq!(memory_of(&run("memory: Clamp, maxShrinkPercent: 60", &large)["pod"]), ["8Gi"]);
     assert_eq!(memory_of(&run("memory: Clamp, headroom: {memory: 12.5%}", &large)["pod"]), ["7Gi"]);
     let entry = run("memory: Deny", &large.spec("nodeSelector: {pool: absent}"));
@@ -152,7 +241,12 @@ fn modes_and_bounds() {
 
 #[test]
 fn the_fit_label_takes_any_case_and_names_an_unknown_value() {
-    let run = |value: &str| check(&[namespace("t", &format!("podberth.io/fit: {value}")), node("a", "8Gi")], &asking("9Gi"));
+    let run = |value: &str| {
+        check(
+            &[namespace("t", &format!("podberth.io/fit: {value}")), node("a", "8Gi")],
+            &asking("9Gi"),
+        )
+    };
     assert_eq!(memory_of(&run("CLAMP")["pod"]), ["8Gi"]);
     assert_unchanged(&run("clmap"));
     assert_warns(&run("clmap"), &["podberth.io/fit=clmap"]);
@@ -161,16 +255,26 @@ fn the_fit_label_takes_any_case_and_names_an_unknown_value() {
 #[test]
 fn a_project_cannot_loosen_the_fit_that_it_was_given() {
     let own = pod_policy("own", "priority: 99, fit: {memory: Clamp, headroom: {memory: 1Gi}}");
-    assert_denied(&check(&[node("a", "8Gi"), own.clone(), fitting("memory: Deny")], &asking("9Gi")), &["ClusterPodPolicy/fit"]);
+    assert_denied(
+        &check(&[node("a", "8Gi"), own.clone(), fitting("memory: Deny")], &asking("9Gi")),
+        &["ClusterPodPolicy/fit"],
+    );
     assert_eq!(clamped(&[node("a", "8Gi"), own.clone()], &asking("9Gi")), ["8Gi"]);
     assert_eq!(memory_of(&check(&[node("a", "8Gi"), own], &asking("9Gi"))["pod"]), ["7Gi"]);
 }
 
 #[test]
 fn only_daemon_sets_that_can_run_are_charged() {
-    let room = |objects: &[Value]| clamped(&[&[node("a", "8Gi")], objects].concat(), &asking("9Gi")).remove(0);
+    let room = |objects: &[Value]| {
+        clamped(&[&[node("a", "8Gi")], objects].concat(), &asking("9Gi")).remove(0)
+    };
     let tenants = || workload("DaemonSet", "d", &asking("1Gi").within("other"));
-    let its_pod = |memory| asking(memory).within("other").spec("nodeName: a").meta("ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: d}]");
+    let its_pod = |memory| {
+        asking(memory)
+            .within("other")
+            .spec("nodeName: a")
+            .meta("ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: d}]")
+    };
     let idle = || tenants().with("status: {numberReady: 0}");
     assert_eq!(room(&[tenants()]), "7Gi");
     assert_eq!(room(&[idle()]), "8Gi");
@@ -182,36 +286,70 @@ fn only_daemon_sets_that_can_run_are_charged() {
     assert_eq!(room(&[its_pod("2Gi")]), "8Gi");
     assert_eq!(room(&[agent("huge", "requests: {memory: 1Gi, cpu: 9}")]), "8Gi");
     assert_eq!(room(&[tenants().spec("template: {spec: {nodeSelector: {os: windows}}}")]), "8Gi");
-    assert_eq!(room(&[tenants().spec("template: {spec: {tolerations: [{operator: Exists}]}}"), policy("r", "reservedTaints: [k]")]), "8Gi");
-    assert_eq!(room(&[asking("1Gi").spec("nodeName: a").meta("annotations: {kubernetes.io/config.mirror: x}")]), "8Gi");
-    assert_eq!(room(&[agent("bare", ""), limit_range("type: Container, defaultRequest: {memory: 2Gi}").within("kube-system")]), "6Gi");
+    assert_eq!(
+        room(&[
+            tenants().spec("template: {spec: {tolerations: [{operator: Exists}]}}"),
+            policy("r", "reservedTaints: [k]")
+        ]),
+        "8Gi"
+    );
+    assert_eq!(
+        room(&[asking("1Gi")
+            .spec("nodeName: a")
+            .meta("annotations: {kubernetes.io/config.mirror: x}")]),
+        "8Gi"
+    );
+    assert_eq!(
+        room(&[
+            agent("bare", ""),
+            limit_range("type: Container, defaultRequest: {memory: 2Gi}").within("kube-system")
+        ]),
+        "6Gi"
+    );
 }
 
 #[test]
 fn shapes_stand_in_for_pools_at_zero_and_yield_to_live_nodes() {
     let declared = shape("big", "labels: {agentpool: big}, allocatable: {memory: 32Gi, cpu: 4}");
-    let recorded = shape("r", "labels: {agentpool: big}, allocatable: {memory: 30Gi, cpu: 4}, record: {}");
+    let recorded =
+        shape("r", "labels: {agentpool: big}, allocatable: {memory: 30Gi, cpu: 4}, record: {}");
     let small = node("small", "8Gi");
-    assert_eq!(clamped(&[small.clone(), declared.clone(), agent("logs", "requests: {memory: 1Gi}")], &asking("40Gi")), ["31Gi"]);
+    assert_eq!(
+        clamped(
+            &[small.clone(), declared.clone(), agent("logs", "requests: {memory: 1Gi}")],
+            &asking("40Gi")
+        ),
+        ["31Gi"]
+    );
     assert_eq!(clamped(&[recorded.clone(), declared.clone()], &asking("40Gi")), ["32Gi"]);
-    assert_eq!(clamped(&[pooled("live", "big", "28Gi"), recorded.clone(), declared.clone()], &asking("40Gi")), ["28Gi"]);
-    let zonal = pod(&["requests: {memory: 20Gi, ephemeral-storage: 1Ti}"]).spec("nodeSelector: {topology.kubernetes.io/zone: a}");
+    assert_eq!(
+        clamped(
+            &[pooled("live", "big", "28Gi"), recorded.clone(), declared.clone()],
+            &asking("40Gi")
+        ),
+        ["28Gi"]
+    );
+    let zonal = pod(&["requests: {memory: 20Gi, ephemeral-storage: 1Ti}"])
+        .spec("nodeSelector: {topology.kubernetes.io/zone: a}");
     assert_eq!(check(&[clamping(), declared], &zonal)["warnings"], json!([]));
 
     let entry = check(&[clamping(), small, recorded], &asking("20Gi"));
     assert_unchanged(&entry);
     assert_warns(&entry, &["recorded pool big", "may have been deleted"]);
-    let machine = shape("m", "machine: {provider: aks-legacy, memory: 16Gi, cpu: 2, capacity: 16375056Ki}");
+    let machine =
+        shape("m", "machine: {provider: aks-legacy, memory: 16Gi, cpu: 2, capacity: 16375056Ki}");
     assert_eq!(clamped(&[machine], &asking("14Gi")), ["12579Mi"]);
 }
 
 #[test]
 fn a_karpenter_pool_is_open_ended_until_it_is_declared() {
-    let live = node("a", "8Gi").labelled("karpenter.sh/nodepool: k, node.kubernetes.io/instance-type: small");
+    let live = node("a", "8Gi")
+        .labelled("karpenter.sh/nodepool: k, node.kubernetes.io/instance-type: small");
     let entry = check(&[clamping(), live.clone(), node("fixed", "16Gi")], &asking("100Gi"));
     assert_unchanged(&entry);
     assert_warns(&entry, &["Karpenter pool k"]);
-    let bound = shape("k", "labels: {karpenter.sh/nodepool: k}, allocatable: {memory: 64Gi, cpu: 16}");
+    let bound =
+        shape("k", "labels: {karpenter.sh/nodepool: k}, allocatable: {memory: 64Gi, cpu: 16}");
     assert_eq!(clamped(&[live, bound], &asking("100Gi")), ["64Gi"]);
 }
 
@@ -219,7 +357,10 @@ fn a_karpenter_pool_is_open_ended_until_it_is_declared() {
 fn a_later_sidecar_is_fitted_in_and_the_first_originals_stay() {
     let cluster = [clamping(), node("a", "8Gi")];
     let mut once = check(&cluster, &asking("14Gi"))["pod"].take();
-    once["spec"]["containers"] = json!([items(&once["spec"]["containers"])[0], container("mesh", "requests: {memory: 1Gi}")]);
+    once["spec"]["containers"] = json!([
+        items(&once["spec"]["containers"])[0],
+        container("mesh", "requests: {memory: 1Gi}")
+    ]);
     let twice = &check(&cluster, &once)["pod"];
     assert_eq!(memory_of(twice), ["7Gi", "1Gi"]);
     assert_eq!(twice["metadata"]["annotations"], once["metadata"]["annotations"]);

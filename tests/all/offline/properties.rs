@@ -18,14 +18,23 @@ fn every_patch_applies_and_a_second_pass_is_empty() {
         for (pod, entry) in pods.iter().zip(check_all(&cluster, &pods, "")) {
             if entry["patch"] != json!([]) {
                 let mut result = pod.clone();
-                json_patch::patch(&mut result, &serde_json::from_value::<json_patch::Patch>(entry["patch"].clone()).unwrap()).unwrap();
+                json_patch::patch(
+                    &mut result,
+                    &serde_json::from_value::<json_patch::Patch>(entry["patch"].clone()).unwrap(),
+                )
+                .unwrap();
                 results.push(result);
             }
         }
         patched += results.len();
         results.push(plain_pod().within("kube-system"));
         for (result, again) in results.iter().zip(check_all(&cluster, &results, "")) {
-            assert_eq!((&again["patch"], &again["message"]), (&json!([]), &Value::Null), "seed {seed}: {result} in {}", json!(cluster));
+            assert_eq!(
+                (&again["patch"], &again["message"]),
+                (&json!([]), &Value::Null),
+                "seed {seed}: {result} in {}",
+                json!(cluster)
+            );
         }
     }
     assert!(patched > 4000, "only {patched} pods were patched");
@@ -39,26 +48,59 @@ fn a_clamp_raises_nothing_fits_and_wastes_nothing() {
         let nodes = random.nodes();
         let pods: Vec<_> = (0..30).map(|_| random.sized_pod()).collect();
         let with_fit = |mode: &str| {
-            let spec = format!("tolerations: [{{operator: Exists, effect: ''}}], fit: {{memory: {mode}, cpu: {mode}}}");
-            check_all(&[&nodes[..], &[policy("p", &spec), agent("logs", "requests: {memory: 300Mi, cpu: 50m}")]].concat(), &pods, "")
+            let spec = format!(
+                "tolerations: [{{operator: Exists, effect: ''}}], fit: {{memory: {mode}, cpu: {mode}}}"
+            );
+            check_all(
+                &[
+                    &nodes[..],
+                    &[policy("p", &spec), agent("logs", "requests: {memory: 300Mi, cpu: 50m}")],
+                ]
+                .concat(),
+                &pods,
+                "",
+            )
         };
-        let room = |node: &Value, resource: &str| millis(&node["status"]["allocatable"][resource]) - if resource == "cpu" { 50 } else { 300 * MI };
+        let room = |node: &Value, resource: &str| {
+            millis(&node["status"]["allocatable"][resource])
+                - if resource == "cpu" { 50 } else { 300 * MI }
+        };
         for (before, after) in with_fit("Ignore").iter().zip(with_fit("Clamp")) {
             let (old, new) = (&before["pod"], &after["pod"]);
-            let fits = |pod: &Value, node: &Value| ["memory", "cpu"].iter().all(|each| effective_request(pod, each) <= room(node, each));
+            let fits = |pod: &Value, node: &Value| {
+                ["memory", "cpu"]
+                    .iter()
+                    .all(|each| effective_request(pod, each) <= room(node, each))
+            };
             assert!(nodes.iter().any(|node| fits(new, node)), "seed {seed}: {after}");
-            assert_eq!(nodes.iter().any(|node| fits(old, node)), old["spec"] == new["spec"], "seed {seed}: {after}");
+            assert_eq!(
+                nodes.iter().any(|node| fits(old, node)),
+                old["spec"] == new["spec"],
+                "seed {seed}: {after}"
+            );
             for (resource, step) in [("memory", MI), ("cpu", 1)] {
-                for (old, new) in containers_of(old).chain([&old["spec"]]).zip(containers_of(new).chain([&new["spec"]])) {
+                for (old, new) in containers_of(old)
+                    .chain([&old["spec"]])
+                    .zip(containers_of(new).chain([&new["spec"]]))
+                {
                     for field in ["requests", "limits"] {
-                        assert!(millis(&new["resources"][field][resource]) <= millis(&old["resources"][field][resource]), "seed {seed}: {after}");
+                        assert!(
+                            millis(&new["resources"][field][resource])
+                                <= millis(&old["resources"][field][resource]),
+                            "seed {seed}: {after}"
+                        );
                     }
                 }
                 if effective_request(new, resource) < effective_request(old, resource) {
                     let pool = text(&after["warnings"][0]).rsplit(' ').next().unwrap();
-                    let members = nodes.iter().filter(|node| node["metadata"]["labels"]["agentpool"] == pool);
-                    let unused = members.map(|node| room(node, resource)).min().unwrap() - effective_request(new, resource);
-                    assert!((0..step * containers_of(new).count() as i128).contains(&unused), "seed {seed}: {unused} unused in {after}");
+                    let members =
+                        nodes.iter().filter(|node| node["metadata"]["labels"]["agentpool"] == pool);
+                    let unused = members.map(|node| room(node, resource)).min().unwrap()
+                        - effective_request(new, resource);
+                    assert!(
+                        (0..step * containers_of(new).count() as i128).contains(&unused),
+                        "seed {seed}: {unused} unused in {after}"
+                    );
                     clamps += 1;
                 }
             }

@@ -5,7 +5,8 @@ use crate::support::process::{Scratch, check};
 use crate::support::{assert_says, items, yaml};
 
 fn aks(name: &str, allocatable: &str) -> Value {
-    let node = sized_node(name, allocatable, "1900m").with("status: {capacity: {memory: 16375056Ki, cpu: 2}}");
+    let node = sized_node(name, allocatable, "1900m")
+        .with("status: {capacity: {memory: 16375056Ki, cpu: 2}}");
     node.labelled("agentpool: runners, node.kubernetes.io/instance-type: Standard_E2_v4")
 }
 
@@ -25,28 +26,67 @@ fn estimate_gives_real_nodes_allocatable() {
         ("eks --memory 128Gi --cpu 16 --max-pods 234", "130415056Ki", "127415760Ki", "15890m"),
         ("gke --memory 256Gi --cpu 64", "264112116Ki", "251719668Ki", "63770m"),
     ] {
-        let exact = scratch.run(&format!("estimate --provider {machine} --capacity {capacity} -o json")).json();
+        let exact = scratch
+            .run(&format!("estimate --provider {machine} --capacity {capacity} -o json"))
+            .json();
         assert_eq!(exact["allocatable"], json!({"memory": memory, "cpu": cpu}));
         let bound = scratch.run(&format!("estimate --provider {machine} -o json")).json();
-        assert!(bound["lowerBound"] == true && millis(&bound["allocatable"]["memory"]) < millis(&json!(memory)));
+        assert!(
+            bound["lowerBound"] == true
+                && millis(&bound["allocatable"]["memory"]) < millis(&json!(memory))
+        );
     }
-    let reserved = |machine: &str| scratch.run(&format!("estimate --provider {machine} -o json")).json()["reserved"].take();
-    assert_eq!(reserved("aks --memory 16Gi --cpu 2 --max-pods 50"), yaml("{memory: 1050Mi, cpu: 100m}"));
+    let reserved = |machine: &str| {
+        scratch.run(&format!("estimate --provider {machine} -o json")).json()["reserved"].take()
+    };
+    assert_eq!(
+        reserved("aks --memory 16Gi --cpu 2 --max-pods 50"),
+        yaml("{memory: 1050Mi, cpu: 100m}")
+    );
     assert_eq!(reserved("openshift --memory 16Gi --cpu 4"), yaml("{memory: 1Gi, cpu: 500m}"));
-    assert_eq!(reserved("gke --memory 1000Mi --cpu 2 --shared-core"), yaml("{memory: 255Mi, cpu: 1060m}"));
-    assert_says(&scratch.run("estimate --provider eks --memory 16Gi --cpu 2").exited(2).stderr, &["ENI pod limit"]);
-    assert_says(&scratch.run("estimate --provider gke --memory 16 --cpu 2").exited(2).stderr, &["16Gi"]);
+    assert_eq!(
+        reserved("gke --memory 1000Mi --cpu 2 --shared-core"),
+        yaml("{memory: 255Mi, cpu: 1060m}")
+    );
+    assert_says(
+        &scratch.run("estimate --provider eks --memory 16Gi --cpu 2").exited(2).stderr,
+        &["ENI pod limit"],
+    );
+    assert_says(
+        &scratch.run("estimate --provider gke --memory 16 --cpu 2").exited(2).stderr,
+        &["16Gi"],
+    );
 }
 
 #[test]
 fn capacity_accounts_for_each_pool() {
-    let windows = agent("windows", "requests: {memory: 1Gi}").spec("template: {spec: {nodeSelector: {os: windows}}}");
-    let scratch = with_state(&[aks("a", "12881168Ki"), aks("b", "12Gi"), agent("logs", "limits: {memory: 300Mi}"), agent("proxy", ""), windows]);
-    let pool = &scratch.run("capacity --state state.json -o json").json()["clusters"][0]["pools"][0];
-    assert_eq!((&pool["nodes"], &pool["reserved"]["lowest"]["memory"]), (&json!(2), &json!("3412Mi")));
-    assert_eq!([&pool["room"]["lowest"]["memory"], &pool["room"]["highest"]["memory"]], ["11988Mi", "12573968Ki"]);
-    assert_eq!(items(&pool["daemonSets"]).iter().map(|each| &each["name"]).collect::<Vec<_>>(), ["logs", "proxy"]);
-    assert_says(&scratch.run("capacity --state state.json").stdout, &["2 nodes", "11988Mi to 12279Mi", "requests nothing", "█ room 75%"]);
+    let windows = agent("windows", "requests: {memory: 1Gi}")
+        .spec("template: {spec: {nodeSelector: {os: windows}}}");
+    let scratch = with_state(&[
+        aks("a", "12881168Ki"),
+        aks("b", "12Gi"),
+        agent("logs", "limits: {memory: 300Mi}"),
+        agent("proxy", ""),
+        windows,
+    ]);
+    let pool =
+        &scratch.run("capacity --state state.json -o json").json()["clusters"][0]["pools"][0];
+    assert_eq!(
+        (&pool["nodes"], &pool["reserved"]["lowest"]["memory"]),
+        (&json!(2), &json!("3412Mi"))
+    );
+    assert_eq!(
+        [&pool["room"]["lowest"]["memory"], &pool["room"]["highest"]["memory"]],
+        ["11988Mi", "12573968Ki"]
+    );
+    assert_eq!(
+        items(&pool["daemonSets"]).iter().map(|each| &each["name"]).collect::<Vec<_>>(),
+        ["logs", "proxy"]
+    );
+    assert_says(
+        &scratch.run("capacity --state state.json").stdout,
+        &["2 nodes", "11988Mi to 12279Mi", "requests nothing", "█ room 75%"],
+    );
 }
 
 #[test]
@@ -54,7 +94,10 @@ fn two_snapshots_are_compared_per_instance_type() {
     let scratch = Scratch::new();
     for (name, allocatable) in [("old", "12881168Ki"), ("new", "15197456Ki")] {
         scratch.list("state.json", &[aks("a", allocatable)]);
-        scratch.write(&format!("{name}.yaml"), scratch.run("snapshot --state state.json").exited(0).stdout);
+        scratch.write(
+            &format!("{name}.yaml"),
+            scratch.run("snapshot --state state.json").exited(0).stdout,
+        );
     }
     let table = scratch.run("capacity --state old.yaml --state new.yaml").exited(0).stdout;
     assert_eq!(table.matches("Standard_E2_v4").count(), 1);
@@ -64,7 +107,8 @@ fn two_snapshots_are_compared_per_instance_type() {
 #[test]
 fn choices_halve_the_room_after_a_bounded_headroom() {
     let scratch = with_state(&[sized_node("a", "200Gi", "64").labelled("agentpool: users")]);
-    let options = yaml(&scratch.run("choices --state state.json --count 2 -o kubespawner").exited(0).stdout);
+    let options =
+        yaml(&scratch.run("choices --state state.json --count 2 -o kubespawner").exited(0).stdout);
     let half = json!({
         "display_name": "99.0 GiB RAM, 31.5 CPUs",
         "kubespawner_override": {
@@ -88,23 +132,45 @@ fn explain_names_the_winning_source_and_each_pools_reason() {
     scratch.list("pod.json", &[asking("14Gi")]);
     let explained = &scratch.run("explain pod.json --state state.json -o json").exited(0).json()[0];
     let setting = json!({"name": "fit.memory", "value": "Warn", "source": "NamespaceLabels/t", "overrides": ["Clamp (ClusterPodPolicy/fit)"]});
-    assert_eq!((&explained["settings"], &explained["verdict"]), (&json!([setting]), &json!("never")));
+    assert_eq!(
+        (&explained["settings"], &explained["verdict"]),
+        (&json!([setting]), &json!("never"))
+    );
     let words = scratch.run("explain pod.json --state state.json").stdout;
-    assert_says(&words, &["does not tolerate gpu=yes:NoSchedule", "will never fit", "To mend it: lower the memory request to 12579Mi", "declare a NodeShape"]);
-    assert_says(&scratch.run("explain absent --state state.json").exited(2).stderr, &["no pod default/absent"]);
+    assert_says(
+        &words,
+        &[
+            "does not tolerate gpu=yes:NoSchedule",
+            "will never fit",
+            "To mend it: lower the memory request to 12579Mi",
+            "declare a NodeShape",
+        ],
+    );
+    assert_says(
+        &scratch.run("explain absent --state state.json").exited(2).stderr,
+        &["no pod default/absent"],
+    );
 }
 
 #[test]
 fn import_odh_gives_notebooks_the_same_toleration() {
     let scratch = Scratch::new();
     let config = |enabled: bool| {
-        let setting = format!("notebookController: {{notebookTolerationSettings: {{enabled: {enabled}, key: NotebooksOnly}}}}");
-        scratch.list("odh.json", &[object("opendatahub.io/v1alpha", "OdhDashboardConfig", "c").spec(&setting)]);
+        let setting = format!(
+            "notebookController: {{notebookTolerationSettings: {{enabled: {enabled}, key: NotebooksOnly}}}}"
+        );
+        scratch.list(
+            "odh.json",
+            &[object("opendatahub.io/v1alpha", "OdhDashboardConfig", "c").spec(&setting)],
+        );
         scratch.run("import odh odh.json").exited(0).stdout
     };
     let imported = [yaml(&config(true))];
     let notebook = check(&imported, &plain_pod().labelled("notebook-name: n1"));
-    assert_eq!(tolerations_of(&notebook["pod"]), yaml("[{key: NotebooksOnly, operator: Exists, effect: NoSchedule}]"));
+    assert_eq!(
+        tolerations_of(&notebook["pod"]),
+        yaml("[{key: NotebooksOnly, operator: Exists, effect: NoSchedule}]")
+    );
     assert_eq!(check(&imported, &plain_pod())["patch"], json!([]));
     assert_eq!(config(false), "");
 }
@@ -112,10 +178,16 @@ fn import_odh_gives_notebooks_the_same_toleration() {
 #[test]
 fn the_demo_places_and_clamps_a_pod() {
     let shown = Scratch::new().run("demo").exited(0).stdout;
-    assert_says(&shown, &["+         memory: 12279Mi", "+     customer: acme", "trespasser: denied"]);
+    assert_says(
+        &shown,
+        &["+         memory: 12279Mi", "+     customer: acme", "trespasser: denied"],
+    );
 }
 
 #[test]
 fn completions_know_the_commands() {
-    assert_says(&Scratch::new().run("completions bash").exited(0).stdout, &["preview-taint", "--system-namespace"]);
+    assert_says(
+        &Scratch::new().run("completions bash").exited(0).stdout,
+        &["preview-taint", "--system-namespace"],
+    );
 }

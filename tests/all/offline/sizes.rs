@@ -21,9 +21,14 @@ fn forced_and_default_values_keep_the_pod_valid() {
         ("defaultLimits: {memory: 2Gi}", "", "2Gi/2Gi"),
         ("containers: [other], requests: {memory: 1Gi}", "", ""),
     ] {
-        assert_eq!(memory_of(&check(&[rule(fields)], &pod(&[own]))["pod"]), [expected], "{fields} on {own}");
+        assert_eq!(
+            memory_of(&check(&[rule(fields)], &pod(&[own]))["pod"]),
+            [expected],
+            "{fields} on {own}"
+        );
     }
-    let entry = check(&[rule("requests: {nvidia.com/gpu: 1}")], &pod(&["limits: {nvidia.com/gpu: 4}"]));
+    let entry =
+        check(&[rule("requests: {nvidia.com/gpu: 1}")], &pod(&["limits: {nvidia.com/gpu: 4}"]));
     assert_eq!(sizes_of(&entry["pod"], "nvidia.com/gpu"), ["1/1"]);
     assert_unchanged(&check(&[rule("requests: {memory: 1536Mi}")], &asking("1.5Gi")));
 }
@@ -34,8 +39,16 @@ fn the_strongest_source_wins_each_field() {
     let result = &check(&[own, rule("limits: {memory: 2Gi}")], &plain_pod())["pod"];
     assert_eq!([memory_of(result), sizes_of(result, "cpu")], [["2Gi/2Gi"], ["1"]]);
     let forcing = |name, memory| rule(&format!("requests: {{memory: {memory}}}")).named(name);
-    assert_eq!(memory_of(&check(&[forcing("a", "1Gi"), forcing("b", "2Gi")], &plain_pod())["pod"]), ["2Gi"]);
-    assert_eq!(memory_of(&check(&[forcing("a", "1Gi").spec("priority: 1"), forcing("b", "2Gi")], &plain_pod())["pod"]), ["1Gi"]);
+    assert_eq!(
+        memory_of(&check(&[forcing("a", "1Gi"), forcing("b", "2Gi")], &plain_pod())["pod"]),
+        ["2Gi"]
+    );
+    assert_eq!(
+        memory_of(
+            &check(&[forcing("a", "1Gi").spec("priority: 1"), forcing("b", "2Gi")], &plain_pod())["pod"]
+        ),
+        ["1Gi"]
+    );
 }
 
 #[test]
@@ -49,35 +62,63 @@ fn a_defaulted_pod_level_request_follows_a_forced_one() {
 
 #[test]
 fn what_would_be_refused_is_left_undone() {
-    let entry = check(&[rule("requests: {memory: 4Gi}"), limit_range("type: Container, max: {memory: 2Gi}")], &asking("1Gi"));
+    let entry = check(
+        &[rule("requests: {memory: 4Gi}"), limit_range("type: Container, max: {memory: 2Gi}")],
+        &asking("1Gi"),
+    );
     assert_unchanged(&entry);
     assert_warns(&entry, &["ClusterPodPolicy/sizes", "LimitRange limits has a maximum of 2Gi"]);
-    let entry = check(&[rule("requests: {memory: 4Gi}")], &asking("1Gi").spec("resources: {limits: {memory: 2Gi}}"));
+    let entry = check(
+        &[rule("requests: {memory: 4Gi}")],
+        &asking("1Gi").spec("resources: {limits: {memory: 2Gi}}"),
+    );
     assert_unchanged(&entry);
     assert_warns(&entry, &["4Gi", "2Gi"]);
 }
 
 #[test]
 fn a_forced_limit_stays_through_a_clamp_unless_the_request_is_forced_too() {
-    let run = |fields| memory_of(&check(&[clamping(), node("a", "8Gi"), rule(fields)], &asking("14Gi"))["pod"]);
+    let run = |fields| {
+        memory_of(&check(&[clamping(), node("a", "8Gi"), rule(fields)], &asking("14Gi"))["pod"])
+    };
     assert_eq!(run("limits: {memory: 14Gi}"), ["8Gi/14Gi"]);
     assert_eq!(run("limits: {memory: 14Gi}, requests: {memory: 14Gi}"), ["8Gi/8Gi"]);
 }
 
 #[test]
 fn a_share_is_of_the_smallest_candidate_less_the_sidecars() {
-    let cluster = [rule("containers: [c0], nodeShare: 1/4"), sized_node("a", "16Gi", "4"), sized_node("b", "64Gi", "16")];
+    let cluster = [
+        rule("containers: [c0], nodeShare: 1/4"),
+        sized_node("a", "16Gi", "4"),
+        sized_node("b", "64Gi", "16"),
+    ];
     let notebook = || pod(&["", "requests: {memory: 64Mi, cpu: 100m}"]);
     let result = &check(&cluster, &notebook())["pod"];
-    assert_eq!([memory_of(result), sizes_of(result, "cpu")], [["4032Mi/4032Mi", "64Mi"], ["900m", "100m"]]);
+    assert_eq!(
+        [memory_of(result), sizes_of(result, "cpu")],
+        [["4032Mi/4032Mi", "64Mi"], ["900m", "100m"]]
+    );
 
-    let picking = |share| check(&cluster, &notebook().meta(&format!("annotations: {{podberth.io/node-share: {share}}}")));
+    let picking = |share| {
+        check(
+            &cluster,
+            &notebook().meta(&format!("annotations: {{podberth.io/node-share: {share}}}")),
+        )
+    };
     assert_eq!(memory_of(&picking("1/8")["pod"])[0], "1984Mi/1984Mi");
     for share in ["1/2", "1/0", "half"] {
         assert_eq!(memory_of(&picking(share)["pod"])[0], "4032Mi/4032Mi");
         assert_warns(&picking(share), &["podberth.io/node-share is ignored", share]);
     }
-    let with_init = notebook().spec(&format!("initContainers: [{}]", container("i", "requests: {memory: 10Gi}")));
+    let with_init = notebook()
+        .spec(&format!("initContainers: [{}]", container("i", "requests: {memory: 10Gi}")));
     assert_eq!(memory_of(&check(&cluster, &with_init)["pod"])[0], "4Gi");
     assert_warns(&check(&cluster[..1], &notebook()), &["nodeShare 1/4 was not applied"]);
+}
+
+#[test]
+fn a_share_is_of_a_node_that_has_the_cpu_that_a_stronger_rule_forces() {
+    let rules = policy("p", "resources: [{nodeShare: 1/4}, {requests: {cpu: 6}}]");
+    let cluster = [rules, sized_node("a", "16Gi", "4"), sized_node("b", "64Gi", "16")];
+    assert_eq!(memory_of(&check(&cluster, &plain_pod())["pod"]), ["16Gi/16Gi"]);
 }

@@ -8,11 +8,22 @@ use crate::support::process::{Output, Scratch};
 
 fn run(cases: &str, flags: &str) -> Output {
     let scratch = Scratch::new();
-    let policies = [policy("reserve", "namespaceSelector: null, reservedTaints: [customer]"), policy("idle", "namespaceSelector: null")];
+    let policies = [
+        policy("reserve", "namespaceSelector: null, reservedTaints: [customer]"),
+        policy("idle", "namespaceSelector: null"),
+    ];
     let project = namespace("t", "podberth.io/fit: clamp, dedicated.podberth.io/customer: c1");
-    scratch.list("ci/state.json", &[&policies[..], &[project, customer_node("a", "c1"), node("b", "1Gi")]].concat());
+    scratch.list(
+        "ci/state.json",
+        &[&policies[..], &[project, customer_node("a", "c1"), node("b", "1Gi")]].concat(),
+    );
     scratch.list("ci/large.json", &[asking("20Gi")]);
-    scratch.write("ci/suite.yaml", format!("apiVersion: podberth.io/v1\nkind: TestSuite\nstate: [state.json]\ncases: [{cases}]\n"));
+    scratch.write(
+        "ci/suite.yaml",
+        format!(
+            "apiVersion: podberth.io/v1\nkind: TestSuite\nstate: [state.json]\ncases: [{cases}]\n"
+        ),
+    );
     scratch.run(&format!("test . {flags}"))
 }
 
@@ -27,15 +38,24 @@ fn right_expectations_pass() {
         "{name: elsewhere, file: large.json, namespace: default, expect: {unchanged: true, warnings: []}}".to_owned(),
         "{name: trespass, object: {spec: {nodeName: a, containers: [{name: c}]}}, expect: {message: reserves}}".to_owned(),
     ];
-    assert_says(&run(&cases.join(","), "").exited(0).stdout, &["No case exercised: ClusterPodPolicy/idle\n3 passed, 0 failed"]);
+    assert_says(
+        &run(&cases.join(","), "").exited(0).stdout,
+        &["No case exercised: ClusterPodPolicy/idle\n3 passed, 0 failed"],
+    );
     let filtered = run(&cases.join(","), "--filter else -o json").exited(0).json();
-    assert_eq!((&filtered["passed"], &filtered["unexercisedPolicies"][1]), (&json!(1), &json!("ClusterPodPolicy/reserve")));
+    assert_eq!(
+        (&filtered["passed"], &filtered["unexercisedPolicies"][1]),
+        (&json!(1), &json!("ClusterPodPolicy/reserve"))
+    );
 }
 
 #[test]
 fn each_wrong_expectation_fails_with_a_diff() {
     for (expect, diff) in [
-        ("pod: {spec: {containers: [{name: c0, resources: {requests: {memory: 15Gi}}}]}}", "-         memory: 15Gi\n+         memory: 16Gi"),
+        (
+            "pod: {spec: {containers: [{name: c0, resources: {requests: {memory: 15Gi}}}]}}",
+            "-         memory: 15Gi\n+         memory: 16Gi",
+        ),
         ("pod: {spec: {tolerations: []}}", "+   - effect: NoExecute"),
         ("pod: {spec: {nodeSelector: {disk: ssd}}}", "-     disk: ssd"),
         ("allowed: false", "+ allowed"),
@@ -45,7 +65,10 @@ fn each_wrong_expectation_fails_with_a_diff() {
         ("unchanged: true", "+     customer: c1"),
         ("pools: [a, b]", "  a\n- b"),
     ] {
-        assert_says(&run(&large(expect), "").exited(1).stdout, &["FAIL a <large> pod", diff, "0 passed, 1 failed"]);
+        assert_says(
+            &run(&large(expect), "").exited(1).stdout,
+            &["FAIL a <large> pod", diff, "0 passed, 1 failed"],
+        );
     }
     let xml = run(&large("unchanged: true"), "-o junit").exited(1).stdout;
     assert_says(&xml, &[r#"tests="1" failures="1""#, r#"name="a &lt;large&gt; pod"><failure"#]);
@@ -57,7 +80,11 @@ fn a_suite_that_could_not_fail_is_an_error() {
         (large("alowed: true"), "", "cases[0].expect.alowed"),
         (large(""), "", "expects nothing"),
         (large("pod: {}"), "", "would match anything"),
-        (large("allowed: true").replace("file:", "namespace: tt, file:"), "", "namespace tt is not in"),
+        (
+            large("allowed: true").replace("file:", "namespace: tt, file:"),
+            "",
+            "namespace tt is not in",
+        ),
         (large("allowed: true").replace("large.json", "absent.json"), "", "absent.json"),
         (large("allowed: true"), "--filter nothing", "no case matches"),
         (large("allowed: true"), "ci/state.json", "there is no TestSuite"),

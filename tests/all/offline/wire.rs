@@ -29,13 +29,21 @@ fn serve(flags: &str) -> Served {
         required(&term("disk", "NotIn", "hdd"))
     );
     let project = clamping().labelled("dedicated.podberth.io/customer: c1");
-    scratch.list("state.json", &[project, customer_node("a", "c1").labelled("warm: x"), policy("p", &every_part)]);
+    scratch.list(
+        "state.json",
+        &[project, customer_node("a", "c1").labelled("warm: x"), policy("p", &every_part)],
+    );
     // As Kubernetes mounts a Secret: the folder is a link that is swapped.
     let certificate = write_certificate(&scratch, "first");
     std::os::unix::fs::symlink("first", scratch.path().join("tls")).unwrap();
     let server = Server::spawn(serve_command(&scratch, &format!("--state state.json {flags}")));
     server.await_ready();
-    Served { api: Api::new(&format!("https://{}", server.address), &certificate), server, certificate, scratch }
+    Served {
+        api: Api::new(&format!("https://{}", server.address), &certificate),
+        server,
+        certificate,
+        scratch,
+    }
 }
 
 impl Served {
@@ -49,7 +57,8 @@ impl Served {
 }
 
 fn patched(mut pod: Value, response: &Value) -> Result<Value, json_patch::PatchError> {
-    let operations: json_patch::Patch = serde_json::from_slice(&BASE64_STANDARD.decode(text(&response["patch"])).unwrap()).unwrap();
+    let operations: json_patch::Patch =
+        serde_json::from_slice(&BASE64_STANDARD.decode(text(&response["patch"])).unwrap()).unwrap();
     json_patch::patch(&mut pod, &operations).map(|()| pod)
 }
 
@@ -72,7 +81,8 @@ fn read_reply(stream: &mut Tls) -> std::io::Result<(u16, String, String)> {
 }
 
 fn exchange(stream: &mut Tls, body: &[u8]) -> std::io::Result<(u16, String, String)> {
-    stream.write_all(&[head(&format!("content-length: {}", body.len())).as_bytes(), body].concat())?;
+    stream
+        .write_all(&[head(&format!("content-length: {}", body.len())).as_bytes(), body].concat())?;
     read_reply(stream)
 }
 
@@ -81,18 +91,34 @@ fn an_answer_has_the_shape_that_the_api_server_wants() {
     let served = serve("--log-level debug");
     let secretive = asking("20Gi").spec("containers: [{name: c0, args: [hush], env: [{name: A, value: hush}], resources: {requests: {memory: 20Gi}}}]");
     let answer = served.api.post("/mutate", &review(&secretive)).json();
-    assert_eq!([&answer["apiVersion"], &answer["kind"]], ["admission.k8s.io/v1", "AdmissionReview"]);
-    assert_eq!([&answer["response"]["uid"], &answer["response"]["patchType"]], ["uid-1", "JSONPatch"]);
+    assert_eq!(
+        [&answer["apiVersion"], &answer["kind"]],
+        ["admission.k8s.io/v1", "AdmissionReview"]
+    );
+    assert_eq!(
+        [&answer["response"]["uid"], &answer["response"]["patchType"]],
+        ["uid-1", "JSONPatch"]
+    );
     assert_eq!(memory_of(&patched(secretive, &answer["response"]).unwrap()), ["16Gi"]);
 
-    let trespass = review(&plain_pod().spec(r#"tolerations: [{key: customer, value: "x\nforged"}]"#));
+    let trespass =
+        review(&plain_pod().spec(r#"tolerations: [{key: customer, value: "x\nforged"}]"#));
     for route in ["/mutate", "/validate"] {
         let denial = served.answer(route, &trespass);
-        assert_eq!((&denial["allowed"], &denial["status"]["code"], &denial["patch"]), (&json!(false), &json!(403), &Value::Null));
+        assert_eq!(
+            (&denial["allowed"], &denial["status"]["code"], &denial["patch"]),
+            (&json!(false), &json!(403), &Value::Null)
+        );
         assert_says(text(&denial["status"]["message"]), &["customer=x forged"]);
     }
-    for other in ["operation: UPDATE", "operation: DELETE, object: null", "subResource: resize", "kind: {kind: Secret}, object: {spec: 1}"] {
-        let response = served.answer("/mutate", &review(&asking("20Gi")).with(&format!("request: {{{other}}}")));
+    for other in [
+        "operation: UPDATE",
+        "operation: DELETE, object: null",
+        "subResource: resize",
+        "kind: {kind: Secret}, object: {spec: 1}",
+    ] {
+        let response = served
+            .answer("/mutate", &review(&asking("20Gi")).with(&format!("request: {{{other}}}")));
         assert_eq!(response, json!({"uid": "uid-1", "allowed": true}), "{other}");
     }
     for (series, count) in [
@@ -122,14 +148,25 @@ fn bad_input_gets_its_cause() {
         assert_eq!(reply.status, 400);
         assert_says(&reply.body, &[cause]);
     }
-    assert_eq!(served.api.call("POST", "/mutate", format!("[{}]", "0,".repeat(1_000_001))).status, 413);
+    assert_eq!(
+        served.api.call("POST", "/mutate", format!("[{}]", "0,".repeat(1_000_001))).status,
+        413
+    );
     let unreadable = review(&asking("16GB"));
     let response = served.answer("/mutate", &unreadable);
-    assert_eq!((&response["uid"], &response["allowed"], &response["patch"]), (&json!("uid-1"), &json!(true), &Value::Null));
+    assert_eq!(
+        (&response["uid"], &response["allowed"], &response["patch"]),
+        (&json!("uid-1"), &json!(true), &Value::Null)
+    );
     assert_says(text(&response["warnings"][0]), &["containers[0].resources.requests.memory"]);
     assert_eq!(served.answer("/validate", &unreadable)["allowed"], false);
     let negative = pod(&["requests: {memory: 20Gi, cpu: '-1'}"]);
-    assert_eq!(memory_of(&patched(negative.clone(), &served.answer("/mutate", &review(&negative))).unwrap()), ["20Gi"]);
+    assert_eq!(
+        memory_of(
+            &patched(negative.clone(), &served.answer("/mutate", &review(&negative))).unwrap()
+        ),
+        ["20Gi"]
+    );
 }
 
 #[test]
@@ -152,15 +189,26 @@ fn slow_clients_hold_up_nobody_and_are_cut_off() {
     let served = serve("");
     let stall = |index: usize| {
         let mut stream = served.connect();
-        let start = if index.is_multiple_of(2) { "POST /mutate HTTP/1.1\r\nho".to_owned() } else { head("content-length: 30000000") + "{" };
+        let start = if index.is_multiple_of(2) {
+            "POST /mutate HTTP/1.1\r\nho".to_owned()
+        } else {
+            head("content-length: 30000000") + "{"
+        };
         stream.write_all(start.as_bytes()).unwrap();
         stream
     };
     let slow: Vec<_> = (0..200).map(stall).collect();
     assert_eq!(served.answer("/mutate", &review(&asking("20Gi")))["patchType"], "JSONPatch");
-    assert_eq!(served.server.metric(r#"refusals_total{cause="too_slow"}"#), 0.0, "it answered only after they were gone");
+    assert_eq!(
+        served.server.metric(r#"refusals_total{cause="too_slow"}"#),
+        0.0,
+        "it answered only after they were gone"
+    );
     for (index, mut stream) in slow.into_iter().enumerate() {
-        assert_eq!(read_reply(&mut stream).ok().map(|reply| reply.0), (index % 2 == 1).then_some(408));
+        assert_eq!(
+            read_reply(&mut stream).ok().map(|reply| reply.0),
+            (index % 2 == 1).then_some(408)
+        );
     }
     eventually(200.0, || served.server.metric(r#"refusals_total{cause="too_slow"}"#));
 }
@@ -170,7 +218,10 @@ fn fifty_oversized_bodies_are_refused_in_bounded_memory() {
     let served = serve("");
     let block = vec![b' '; 1 << 20];
     let chunk = [b"100000\r\n", &block[..], b"\r\n"].concat();
-    for (framing, piece) in [(format!("content-length: {}", 41 << 20), &block), ("transfer-encoding: chunked".to_owned(), &chunk)] {
+    for (framing, piece) in [
+        (format!("content-length: {}", 41 << 20), &block),
+        ("transfer-encoding: chunked".to_owned(), &chunk),
+    ] {
         let send = || {
             let mut stream = served.connect();
             stream.write_all(head(&framing).as_bytes()).unwrap();
@@ -178,10 +229,21 @@ fn fifty_oversized_bodies_are_refused_in_bounded_memory() {
             let _ = (0..41).try_for_each(|_| stream.write_all(piece));
             read_reply(&mut stream).map(|reply| reply.0)
         };
-        let statuses: Vec<_> = thread::scope(|scope| [(); 50].map(|()| scope.spawn(send)).map(|each| each.join().unwrap()).into());
-        assert!(statuses.iter().all(|status| matches!(status, Ok(413 | 503) | Err(_))) && statuses.iter().any(Result::is_ok), "{statuses:?}");
+        let statuses: Vec<_> = thread::scope(|scope| {
+            [(); 50].map(|()| scope.spawn(send)).map(|each| each.join().unwrap()).into()
+        });
+        assert!(
+            statuses.iter().all(|status| matches!(status, Ok(413 | 503) | Err(_)))
+                && statuses.iter().any(Result::is_ok),
+            "{statuses:?}"
+        );
     }
-    eventually(100.0, || ["too_large", "busy", "too_slow"].map(|cause| served.server.metric(&format!("refusals_total{{cause=\"{cause}\"}}"))).iter().sum::<f64>());
+    eventually(100.0, || {
+        ["too_large", "busy", "too_slow"]
+            .map(|cause| served.server.metric(&format!("refusals_total{{cause=\"{cause}\"}}")))
+            .iter()
+            .sum::<f64>()
+    });
     let peak = served.server.peak_memory_mib();
     println!("peak memory: {peak:.0} MiB");
     assert!(peak < 256.0);
@@ -193,7 +255,9 @@ fn sigterm_turns_readiness_off_and_loses_no_accepted_review() {
     let mut served = serve("--shutdown-delay 2s");
     let body = review(&asking("20Gi")).to_string();
     let mut unfinished = served.connect();
-    unfinished.write_all((head(&format!("content-length: {}", body.len())) + &body[..10]).as_bytes()).unwrap();
+    unfinished
+        .write_all((head(&format!("content-length: {}", body.len())) + &body[..10]).as_bytes())
+        .unwrap();
     let answered = AtomicUsize::new(0);
     let load = || {
         // A connection that was accepted must answer each review, until it says that it closes.
@@ -230,7 +294,9 @@ fn certificate_files_are_reloaded_and_a_bad_pair_keeps_the_last_good_one() {
     std::os::unix::fs::symlink("second", scratch.path().join("next")).unwrap();
     std::fs::rename(scratch.path().join("next"), scratch.path().join("tls")).unwrap();
     eventually(true, || connect(address, &second).is_ok());
-    for (certificate, cause) in [(&second[..200], "not whole PEM"), (&served.certificate, "not this certificate's")] {
+    for (certificate, cause) in
+        [(&second[..200], "not whole PEM"), (&served.certificate, "not this certificate's")]
+    {
         scratch.write("tls/tls.crt", certificate);
         eventually(true, || served.server.log().contains(cause));
         assert!(connect(address, &second).is_ok());
@@ -247,7 +313,22 @@ fn damage(value: &mut Value, random: &mut Random) {
     if let Some(child) = random.0.choice(children).filter(|_| !random.one_in(6)) {
         return damage(child, random);
     }
-    let junk = ["null", "[]", "{}", "[[]]", "[{}]", "-1", "1e300", "true", r#""""#, r#""9Ei""#, r#""1n""#, r#""0""#, r#""a/~b""#, r#"{"a/~":"1"}"#];
+    let junk = [
+        "null",
+        "[]",
+        "{}",
+        "[[]]",
+        "[{}]",
+        "-1",
+        "1e300",
+        "true",
+        r#""""#,
+        r#""9Ei""#,
+        r#""1n""#,
+        r#""0""#,
+        r#""a/~b""#,
+        r#"{"a/~":"1"}"#,
+    ];
     *value = serde_json::from_str(random.pick(&junk)).unwrap();
 }
 
@@ -260,7 +341,12 @@ fn a_hundred_thousand_damaged_reviews_give_no_panic_and_no_bad_patch() {
         let sound: Vec<_> = (0..200).map(|_| review(&random.placed_pod())).collect();
         for whole in sound.iter().cycle().take(25_000) {
             let mut review = whole.clone();
-            let aim = random.pick(&["/request/object/spec", "/request/object/spec", "/request/object", ""]);
+            let aim = random.pick(&[
+                "/request/object/spec",
+                "/request/object/spec",
+                "/request/object",
+                "",
+            ]);
             damage(review.pointer_mut(aim).unwrap(), &mut random);
             let mut body = review.to_string().into_bytes();
             let place = random.0.usize(..body.len());
@@ -273,14 +359,23 @@ fn a_hundred_thousand_damaged_reviews_give_no_panic_and_no_bad_patch() {
             let (status, _, answer) = exchange(&mut stream, &body).unwrap();
             assert!(status == 200 || status == 400, "{status} for {review}");
             if answer.contains("patchType") {
-                let (mut sent, answer): (Value, Value) = (serde_json::from_slice(&body).unwrap(), serde_json::from_str(&answer).unwrap());
-                assert!(patched(sent["request"]["object"].take(), &answer["response"]).is_ok(), "{review}");
+                let (mut sent, answer): (Value, Value) = (
+                    serde_json::from_slice(&body).unwrap(),
+                    serde_json::from_str(&answer).unwrap(),
+                );
+                assert!(
+                    patched(sent["request"]["object"].take(), &answer["response"]).is_ok(),
+                    "{review}"
+                );
                 patches.fetch_add(1, Relaxed);
             }
         }
     };
     thread::scope(|scope| (0..4).for_each(|seed| drop(scope.spawn(move || run(seed)))));
     assert_eq!(served.server.metric(r#"reviews_total{route="mutate",outcome="panicked"}"#), 0.0);
-    assert!(!served.server.log().contains("panicked") && patches.load(Relaxed) > 10_000, "{patches:?} patches");
+    assert!(
+        !served.server.log().contains("panicked") && patches.load(Relaxed) > 10_000,
+        "{patches:?} patches"
+    );
     println!("{patches:?} patches applied");
 }

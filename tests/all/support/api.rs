@@ -49,7 +49,8 @@ pub struct Api {
 pub fn collection(object: &Value) -> String {
     let api_version = text(&object["apiVersion"]);
     let root = if api_version.contains('/') { "apis" } else { "api" };
-    let plural = ApiResource::from_gvk(&GroupVersionKind::gvk("", "", text(&object["kind"]))).plural;
+    let plural =
+        ApiResource::from_gvk(&GroupVersionKind::gvk("", "", text(&object["kind"]))).plural;
     let scope = object["metadata"]["namespace"].as_str().map(|name| format!("namespaces/{name}/"));
     format!("/{root}/{api_version}/{}{plural}", scope.unwrap_or_default())
 }
@@ -61,7 +62,11 @@ pub fn path(object: &Value) -> String {
 impl Api {
     pub fn new(url: &str, trusted_pem: &str) -> Self {
         let mut config = kube::Config::new(url.parse().unwrap());
-        config.root_cert = Some(CertificateDer::pem_slice_iter(trusted_pem.as_bytes()).map(|each| each.unwrap().to_vec()).collect());
+        config.root_cert = Some(
+            CertificateDer::pem_slice_iter(trusted_pem.as_bytes())
+                .map(|each| each.unwrap().to_vec())
+                .collect(),
+        );
         config.default_retry = false;
         let _inside = RUNTIME.enter();
         Self { client: config.try_into().unwrap(), headers: Vec::new() }
@@ -74,12 +79,22 @@ impl Api {
     }
 
     pub fn call(&self, method: &str, path: &str, body: impl Into<Vec<u8>>) -> Reply {
-        let format = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        let format =
+            if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
         let request = Request::builder().method(method).uri(path).header("content-type", format);
-        let request = self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
+        let request = self
+            .headers
+            .iter()
+            .fold(request, |request, (name, value)| request.header(*name, value));
         let answer = RUNTIME.block_on(async {
-            let (head, body) = self.client.send(request.body(body.into().into()).unwrap()).await?.into_parts();
-            let warnings = head.headers.get_all("warning").iter().map(|each| each.to_str().unwrap().to_owned()).collect();
+            let (head, body) =
+                self.client.send(request.body(body.into().into()).unwrap()).await?.into_parts();
+            let warnings = head
+                .headers
+                .get_all("warning")
+                .iter()
+                .map(|each| each.to_str().unwrap().to_owned())
+                .collect();
             let body = String::from_utf8(body.collect().await?.to_bytes().into()).unwrap();
             kube::Result::<_>::Ok(Reply { status: head.status.as_u16(), warnings, body })
         });
@@ -144,7 +159,8 @@ impl Api {
         let list = self.get(path).json();
         let typed = |item: &Value| {
             let mut item = item.clone();
-            (item["apiVersion"], item["kind"]) = (list["apiVersion"].clone(), text(&list["kind"]).trim_end_matches("List").into());
+            (item["apiVersion"], item["kind"]) =
+                (list["apiVersion"].clone(), text(&list["kind"]).trim_end_matches("List").into());
             item
         };
         items(&list["items"]).iter().map(typed).collect()

@@ -53,22 +53,35 @@ impl Cluster {
         // podberth's own pods would take room on the tests' nodes.
         cluster.helm("install", &format!("--set nodeSelector.podberth=here {values}"));
         let service = cluster.api.read(&object("v1", "Service", "podberth").within("podberth"));
-        let socket = TcpListener::bind((text(&service["spec"]["clusterIP"]), SERVICE_PORT)).unwrap();
-        let (endpoints, connections) = (Arc::clone(&cluster.endpoints), Arc::clone(&cluster.connections));
+        let socket =
+            TcpListener::bind((text(&service["spec"]["clusterIP"]), SERVICE_PORT)).unwrap();
+        let (endpoints, connections) =
+            (Arc::clone(&cluster.endpoints), Arc::clone(&cluster.connections));
         thread::spawn(move || forward(&socket, &endpoints, &connections));
         cluster
     }
 
     pub fn helm(&self, verb: &str, values: &str) {
-        let chart = format!("podberth {ROOT}/deploy/chart --namespace podberth --set servicePort={SERVICE_PORT}");
+        let chart = format!(
+            "podberth {ROOT}/deploy/chart --namespace podberth --set servicePort={SERVICE_PORT}"
+        );
         self.run(&format!("helm {verb} {chart} {values}")).exited(0);
     }
 
     /// A replica with the Deployment's arguments and its service account's token.
     pub fn spawn_replica(&self) -> Server {
-        let token = self.api.post("/api/v1/namespaces/podberth/serviceaccounts/podberth/token", &json!({"spec": {}})).json();
-        let deployment = self.api.read(&object("apps/v1", "Deployment", "podberth").within("podberth"));
-        let arguments = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"]).iter().map(text);
+        let token = self
+            .api
+            .post(
+                "/api/v1/namespaces/podberth/serviceaccounts/podberth/token",
+                &json!({"spec": {}}),
+            )
+            .json();
+        let deployment =
+            self.api.read(&object("apps/v1", "Deployment", "podberth").within("podberth"));
+        let arguments = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"])
+            .iter()
+            .map(text);
         let user = format!("replica-{}", self.endpoints.lock().unwrap().len());
         let mut command = podberth();
         command.env("KUBECONFIG", self.kubeconfig_for(&user, text(&token["status"]["token"])));
@@ -108,10 +121,15 @@ impl Cluster {
 
     /// The API as a user who has only `edit` in one namespace.
     pub fn editor_of(&self, namespace: &str) -> Api {
-        let binding = object("rbac.authorization.k8s.io/v1", "RoleBinding", "editor").within(namespace);
-        self.api.create(&binding.with("roleRef: {kind: ClusterRole, name: edit}, subjects: [{kind: User, name: tenant}]"));
+        let binding =
+            object("rbac.authorization.k8s.io/v1", "RoleBinding", "editor").within(namespace);
+        self.api.create(&binding.with(
+            "roleRef: {kind: ClusterRole, name: edit}, subjects: [{kind: User, name: tenant}]",
+        ));
         let tenant = self.api.with_header("impersonate-user", "tenant");
-        eventually(200, || tenant.get(&format!("/apis/podberth.io/v1/namespaces/{namespace}/podpolicies")).status);
+        eventually(200, || {
+            tenant.get(&format!("/apis/podberth.io/v1/namespaces/{namespace}/podpolicies")).status
+        });
         tenant
     }
 
@@ -120,7 +138,10 @@ impl Cluster {
         let mut stored = Value::Null;
         eventually(true, || {
             stored = self.api.read(pod);
-            !stored["spec"]["nodeName"].is_null() || items(&stored["status"]["conditions"]).iter().any(|each| each["reason"] == "Unschedulable")
+            !stored["spec"]["nodeName"].is_null()
+                || items(&stored["status"]["conditions"])
+                    .iter()
+                    .any(|each| each["reason"] == "Unschedulable")
         });
         stored["spec"]["nodeName"].as_str().map(str::to_owned)
     }
@@ -128,23 +149,35 @@ impl Cluster {
     /// The nodes of a workload's bound pods, sorted.
     pub fn nodes_of(&self, namespace: &str, app: &str) -> Vec<String> {
         let pods = self.api.pods(namespace, &format!("app%3D{app}"));
-        let mut nodes: Vec<_> = pods.iter().filter_map(|pod| Some(pod["spec"]["nodeName"].as_str()?.to_owned())).collect();
+        let mut nodes: Vec<_> = pods
+            .iter()
+            .filter_map(|pod| Some(pod["spec"]["nodeName"].as_str()?.to_owned()))
+            .collect();
         nodes.sort();
         nodes
     }
 
     /// A namespace's Events that have this reason.
     pub fn events(&self, namespace: &str, reason: &str) -> Vec<Value> {
-        self.api.list(&format!("/api/v1/namespaces/{namespace}/events?fieldSelector=reason%3D{reason}"))
+        self.api
+            .list(&format!("/api/v1/namespaces/{namespace}/events?fieldSelector=reason%3D{reason}"))
     }
 }
 
 /// kube-proxy's job: each connection to the Service goes to the next replica that is ready.
-fn forward(socket: &TcpListener, endpoints: &Mutex<Vec<(String, Api)>>, connections: &Mutex<Vec<TcpStream>>) {
+fn forward(
+    socket: &TcpListener,
+    endpoints: &Mutex<Vec<(String, Api)>>,
+    connections: &Mutex<Vec<TcpStream>>,
+) {
     for (turn, client) in socket.incoming().map_while(Result::ok).enumerate() {
         let mut ready = endpoints.lock().unwrap().clone();
         ready.retain(|(_, admin)| admin.get("/readyz").is_ok());
-        let Some(Ok(server)) = ready.get(turn % ready.len().max(1)).map(|(address, _)| TcpStream::connect(address)) else { continue };
+        let Some(Ok(server)) =
+            ready.get(turn % ready.len().max(1)).map(|(address, _)| TcpStream::connect(address))
+        else {
+            continue;
+        };
         {
             let mut known = connections.lock().unwrap();
             known.push(client.try_clone().unwrap());
@@ -153,7 +186,9 @@ fn forward(socket: &TcpListener, endpoints: &Mutex<Vec<(String, Api)>>, connecti
                 known.remove(0);
             }
         }
-        for (mut from, mut to) in [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)] {
+        for (mut from, mut to) in
+            [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)]
+        {
             let _ = to.set_nodelay(true);
             thread::spawn(move || {
                 let _ = std::io::copy(&mut from, &mut to);

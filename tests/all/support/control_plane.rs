@@ -27,15 +27,24 @@ pub struct ControlPlane {
 fn start(scratch: &Scratch, name: &str, flags: &str) -> Running {
     let log = fs::File::create(scratch.path().join(format!("{name}.log"))).unwrap();
     let mut command = tool(name);
-    command.current_dir(scratch.path()).args(flags.split_whitespace()).stdout(log.try_clone().unwrap()).stderr(log);
+    command
+        .current_dir(scratch.path())
+        .args(flags.split_whitespace())
+        .stdout(log.try_clone().unwrap())
+        .stderr(log);
     Running(command.spawn().unwrap())
 }
 
 impl ControlPlane {
     pub fn start(api_server_flags: &str) -> Self {
         let scratch = Scratch::new();
-        let networks = std::iter::repeat_with(|| format!("127.{}.{}", fastrand::u8(100..250), fastrand::u8(..)));
-        let network = networks.take(100).find(|network| TcpListener::bind(format!("{network}.1:16443")).is_ok()).unwrap();
+        let networks = std::iter::repeat_with(|| {
+            format!("127.{}.{}", fastrand::u8(100..250), fastrand::u8(..))
+        });
+        let network = networks
+            .take(100)
+            .find(|network| TcpListener::bind(format!("{network}.1:16443")).is_ok())
+            .unwrap();
         let host = format!("{network}.1");
         let serving = rcgen::generate_simple_self_signed([host.clone()]).unwrap();
         scratch.write("api.crt", serving.cert.pem());
@@ -78,7 +87,10 @@ impl ControlPlane {
             "{common} --controllers *,-node-lifecycle-controller --use-service-account-credentials
              --service-account-private-key-file accounts.key --root-ca-file api.crt"
         );
-        self.controllers = vec![start(&self.scratch, "kube-controller-manager", &manager), start(&self.scratch, "kube-scheduler", common)];
+        self.controllers = vec![
+            start(&self.scratch, "kube-controller-manager", &manager),
+            start(&self.scratch, "kube-scheduler", common),
+        ];
     }
 
     pub fn start_api_server(&mut self) {
@@ -105,14 +117,18 @@ impl ControlPlane {
 
     /// Sets a command up to run as the administrator, in the scratch folder.
     pub fn as_admin(&self, mut command: Command) -> Command {
-        command.current_dir(self.scratch.path()).env("KUBECONFIG", &self.kubeconfig).env("HOME", self.scratch.path());
+        command
+            .current_dir(self.scratch.path())
+            .env("KUBECONFIG", &self.kubeconfig)
+            .env("HOME", self.scratch.path());
         command
     }
 
     /// Runs kubectl, helm or podberth, with arguments that are split at spaces.
     pub fn run(&self, line: &str) -> Output {
         let mut words = line.split_whitespace();
-        let program = words.next().map(|name| if name == "podberth" { podberth() } else { tool(name) });
+        let program =
+            words.next().map(|name| if name == "podberth" { podberth() } else { tool(name) });
         Output::of(self.as_admin(program.unwrap()).args(words))
     }
 }

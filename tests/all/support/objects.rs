@@ -36,7 +36,8 @@ impl Build for Value {
         let (key, rest) = taint.split_once('=').unwrap();
         let (value, effect) = rest.split_once(':').unwrap();
         let added = json!({"key": key, "value": value, "effect": effect});
-        self["spec"]["taints"] = items(&self["spec"]["taints"]).iter().cloned().chain([added]).collect();
+        self["spec"]["taints"] =
+            items(&self["spec"]["taints"]).iter().cloned().chain([added]).collect();
         self
     }
     fn named(mut self, name: &str) -> Value {
@@ -75,7 +76,9 @@ pub fn node(name: &str, memory: &str) -> Value {
 }
 
 pub fn customer_node(name: &str, customer: &str) -> Value {
-    node(name, "16Gi").labelled(&format!("customer: {customer}")).tainted(&format!("customer={customer}:NoExecute"))
+    node(name, "16Gi")
+        .labelled(&format!("customer: {customer}"))
+        .tainted(&format!("customer={customer}:NoExecute"))
 }
 
 /// A ClusterPodPolicy for every namespace.
@@ -102,7 +105,11 @@ pub fn container(name: &str, resources: &str) -> Value {
 /// A pod in namespace `t` whose containers, `c0` and on, have these resources.
 pub fn pod(resources: &[&str]) -> Value {
     let mut pod = object("v1", "Pod", "p").within("t");
-    pod["spec"]["containers"] = resources.iter().enumerate().map(|(index, each)| container(&format!("c{index}"), each)).collect();
+    pod["spec"]["containers"] = resources
+        .iter()
+        .enumerate()
+        .map(|(index, each)| container(&format!("c{index}"), each))
+        .collect();
     pod
 }
 
@@ -115,7 +122,9 @@ pub fn asking(memory: &str) -> Value {
 }
 
 pub fn required(terms: &str) -> String {
-    format!("nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: [{terms}]}}}}")
+    format!(
+        "nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: [{terms}]}}}}"
+    )
 }
 
 pub fn term(key: &str, operator: &str, values: &str) -> String {
@@ -124,8 +133,10 @@ pub fn term(key: &str, operator: &str, values: &str) -> String {
 
 /// A Deployment, DaemonSet or Job that makes this pod, in the pod's namespace.
 pub fn workload(kind: &str, name: &str, pod: &Value) -> Value {
-    let mut workload = object(if kind == "Job" { "batch/v1" } else { "apps/v1" }, kind, name).within(text(&pod["metadata"]["namespace"]));
-    let mut template = json!({"metadata": {"labels": pod["metadata"]["labels"]}, "spec": pod["spec"]});
+    let mut workload = object(if kind == "Job" { "batch/v1" } else { "apps/v1" }, kind, name)
+        .within(text(&pod["metadata"]["namespace"]));
+    let mut template =
+        json!({"metadata": {"labels": pod["metadata"]["labels"]}, "spec": pod["spec"]});
     template["metadata"]["labels"]["app"] = name.into();
     workload["spec"]["template"] = template;
     match kind {
@@ -136,7 +147,11 @@ pub fn workload(kind: &str, name: &str, pod: &Value) -> Value {
 
 /// A DaemonSet in kube-system that tolerates everything.
 pub fn agent(name: &str, resources: &str) -> Value {
-    workload("DaemonSet", name, &pod(&[resources]).within("kube-system").spec("tolerations: [{operator: Exists}]"))
+    workload(
+        "DaemonSet",
+        name,
+        &pod(&[resources]).within("kube-system").spec("tolerations: [{operator: Exists}]"),
+    )
 }
 
 pub fn review(pod: &Value) -> Value {
@@ -157,8 +172,18 @@ pub fn review(pod: &Value) -> Value {
 /// Thousandths of a unit, by a parser that owes nothing to podberth's. Absent is zero.
 pub fn millis(quantity: &Value) -> i128 {
     let written = quantity.as_str().unwrap_or("0");
-    let (digits, suffix) = written.split_at(written.find(char::is_alphabetic).unwrap_or(written.len()));
-    let units = [("m", 1), ("", 1000), ("k", 1_000_000), ("M", 1_000_000_000), ("G", 1_000_000_000_000), ("Ki", MI >> 10), ("Mi", MI), ("Gi", MI << 10)];
+    let (digits, suffix) =
+        written.split_at(written.find(char::is_alphabetic).unwrap_or(written.len()));
+    let units = [
+        ("m", 1),
+        ("", 1000),
+        ("k", 1_000_000),
+        ("M", 1_000_000_000),
+        ("G", 1_000_000_000_000),
+        ("Ki", MI >> 10),
+        ("Mi", MI),
+        ("Gi", MI << 10),
+    ];
     digits.parse::<i128>().unwrap() * units.iter().find(|unit| unit.0 == suffix).unwrap().1
 }
 
@@ -169,7 +194,8 @@ pub fn memory_of(pod: &Value) -> Vec<String> {
 
 pub fn sizes_of(pod: &Value, resource: &str) -> Vec<String> {
     let size = |container: &Value| {
-        let both = ["requests", "limits"].map(|field| container["resources"][field][resource].as_str());
+        let both =
+            ["requests", "limits"].map(|field| container["resources"][field][resource].as_str());
         both.into_iter().flatten().collect::<Vec<_>>().join("/")
     };
     containers_of(pod).map(size).collect()
@@ -181,7 +207,9 @@ pub fn containers_of(pod: &Value) -> impl Iterator<Item = &Value> {
 
 /// The tolerations, less the two that the API server gives every pod.
 pub fn tolerations_of(pod: &Value) -> Value {
-    let is_default = |each: &&Value| each["tolerationSeconds"] == 300 && text(&each["key"]).starts_with("node.kubernetes.io/");
+    let is_default = |each: &&Value| {
+        each["tolerationSeconds"] == 300 && text(&each["key"]).starts_with("node.kubernetes.io/")
+    };
     items(&pod["spec"]["tolerations"]).iter().filter(|each| !is_default(each)).cloned().collect()
 }
 
@@ -193,10 +221,30 @@ pub fn fit_table() -> Vec<(Vec<Value>, Value, Vec<&'static str>)> {
     vec![
         (vec![aks()], asking("14Gi"), vec!["12579Mi"]),
         (vec![aks()], asking("12Gi"), vec!["12Gi"]),
-        (vec![node("seven", "7Gi")], pod(&["requests: {memory: 4Gi}"; 2]), vec!["3584Mi", "3584Mi"]),
-        (big_and_small(node("big", "32Gi").tainted("gpu=yes:NoSchedule")), asking("20Gi"), vec!["8Gi"]),
-        (big_and_small(node("big", "32Gi").spec("unschedulable: true").tainted("node.kubernetes.io/unschedulable=:NoSchedule")), asking("20Gi"), vec!["20Gi"]),
+        (
+            vec![node("seven", "7Gi")],
+            pod(&["requests: {memory: 4Gi}"; 2]),
+            vec!["3584Mi", "3584Mi"],
+        ),
+        (
+            big_and_small(node("big", "32Gi").tainted("gpu=yes:NoSchedule")),
+            asking("20Gi"),
+            vec!["8Gi"],
+        ),
+        (
+            big_and_small(
+                node("big", "32Gi")
+                    .spec("unschedulable: true")
+                    .tainted("node.kubernetes.io/unschedulable=:NoSchedule"),
+            ),
+            asking("20Gi"),
+            vec!["20Gi"],
+        ),
         (vec![aks(), logs()], asking("14Gi"), vec!["12279Mi"]),
-        (vec![aks(), logs()], pod(&[&equal("14Gi"), &equal("64Mi")]), vec!["12215Mi/12215Mi", "64Mi/64Mi"]),
+        (
+            vec![aks(), logs()],
+            pod(&[&equal("14Gi"), &equal("64Mi")]),
+            vec!["12215Mi/12215Mi", "64Mi/64Mi"],
+        ),
     ]
 }

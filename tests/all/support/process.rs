@@ -22,7 +22,11 @@ impl Output {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 
     #[track_caller]
@@ -33,7 +37,8 @@ impl Output {
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("no JSON in:\n{}\n{}", self.stdout, self.stderr))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|_| panic!("no JSON in:\n{}\n{}", self.stdout, self.stderr))
     }
 }
 
@@ -113,7 +118,11 @@ pub fn check_with(state: &[Value], pod: &Value, flags: &str) -> Value {
     let entry = check_all(state, std::slice::from_ref(pod), flags).remove(0);
     if entry["patch"] != json!([]) {
         let again = check_all(state, std::slice::from_ref(&entry["pod"]), flags).remove(0);
-        assert_eq!((&again["patch"], &again["message"]), (&json!([]), &Value::Null), "a second pass over {entry}");
+        assert_eq!(
+            (&again["patch"], &again["message"]),
+            (&json!([]), &Value::Null),
+            "a second pass over {entry}"
+        );
     }
     entry
 }

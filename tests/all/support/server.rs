@@ -25,16 +25,21 @@ impl Server {
     pub fn spawn(mut command: Command) -> Self {
         command.args(["--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"]);
         let mut process = Running(command.stderr(Stdio::piped()).spawn().unwrap());
-        let mut lines = BufReader::new(process.0.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let mut lines =
+            BufReader::new(process.0.stderr.take().unwrap()).lines().map_while(Result::ok);
         let log = Arc::new(Mutex::new(String::new()));
         let keep = {
             let log = Arc::clone(&log);
             move |line: &String| log.lock().unwrap().push_str(&format!("{line}\n"))
         };
-        let listening = lines.by_ref().inspect(&keep).find(|line| line.contains(r#""message":"listening""#));
-        let listening: Value = serde_json::from_str(&listening.unwrap_or_else(|| panic!("{}", log.lock().unwrap()))).unwrap();
+        let listening =
+            lines.by_ref().inspect(&keep).find(|line| line.contains(r#""message":"listening""#));
+        let listening: Value =
+            serde_json::from_str(&listening.unwrap_or_else(|| panic!("{}", log.lock().unwrap())))
+                .unwrap();
         std::thread::spawn(move || lines.for_each(|line| keep(&line)));
-        let [address, admin_address] = ["reviews", "admin"].map(|field| text(&listening[field]).to_owned());
+        let [address, admin_address] =
+            ["reviews", "admin"].map(|field| text(&listening[field]).to_owned());
         Self { process, address, admin: Api::new(&format!("http://{admin_address}"), ""), log }
     }
 
@@ -49,16 +54,22 @@ impl Server {
     #[track_caller]
     pub fn metric(&self, series: &str) -> f64 {
         let page = self.admin.get("/metrics").body;
-        let value = page.lines().find_map(|line| line.strip_prefix("podberth_")?.strip_prefix(series)?.strip_prefix(' '));
+        let value = page.lines().find_map(|line| {
+            line.strip_prefix("podberth_")?.strip_prefix(series)?.strip_prefix(' ')
+        });
         value.unwrap_or_else(|| panic!("no {series} in:\n{page}")).parse().unwrap()
     }
 
     pub fn signal(&self, name: &str) {
-        Output::of(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.process.0.id())])).exited(0);
+        Output::of(
+            Command::new("sh").args(["-c", &format!("kill -{name} {}", self.process.0.id())]),
+        )
+        .exited(0);
     }
 
     pub fn peak_memory_mib(&self) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).unwrap();
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).unwrap();
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
         line.trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0
     }
@@ -68,7 +79,10 @@ impl Drop for Server {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let log = self.log();
-            eprintln!("podberth's log ended:\n{}", &log[log.floor_char_boundary(log.len().saturating_sub(4000))..]);
+            eprintln!(
+                "podberth's log ended:\n{}",
+                &log[log.floor_char_boundary(log.len().saturating_sub(4000))..]
+            );
         }
     }
 }
@@ -95,12 +109,19 @@ pub type Tls = StreamOwned<ClientConnection, TcpStream>;
 pub fn connect(address: &str, trusted_pem: &str) -> std::io::Result<Tls> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(trusted_pem.as_bytes()).unwrap()).unwrap();
-    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
-    let config = builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();
+    let builder = ClientConfig::builder_with_provider(Arc::new(
+        rustls::crypto::aws_lc_rs::default_provider(),
+    ));
+    let config = builder
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots)
+        .with_no_client_auth();
     let mut socket = TcpStream::connect(address)?;
     socket.set_nodelay(true)?;
     socket.set_read_timeout(Some(std::time::Duration::from_secs(60)))?;
-    let mut session = ClientConnection::new(Arc::new(config), "127.0.0.1".try_into().unwrap()).unwrap();
+    let mut session =
+        ClientConnection::new(Arc::new(config), "127.0.0.1".try_into().unwrap()).unwrap();
     session.complete_io(&mut socket)?;
     Ok(StreamOwned::new(session, socket))
 }
