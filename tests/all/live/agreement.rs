@@ -8,7 +8,7 @@ use crate::support::objects::*;
 use crate::support::process::{check, check_all};
 use crate::support::{eventually, items, text};
 
-/// Placement, resources by value, and annotations.
+/// Placement, resources by value, and podberth's annotations.
 fn essence(pod: &Value) -> Value {
     let by_value = |holder: &Value| {
         let amount = |field, resource| {
@@ -20,6 +20,8 @@ fn essence(pod: &Value) -> Value {
         )
     };
     let spec = &pod["spec"];
+    let annotations = ["podberth.io/policies", "podberth.io/original-resources"]
+        .map(|key| &pod["metadata"]["annotations"][key]);
     let selector = spec["nodeSelector"].as_object().filter(|labels| !labels.is_empty());
     let sizes: Value = containers_of(pod).chain([spec]).map(by_value).collect();
     json!([
@@ -28,7 +30,7 @@ fn essence(pod: &Value) -> Value {
         spec["affinity"],
         spec["imagePullSecrets"],
         sizes,
-        pod["metadata"]["annotations"]
+        annotations
     ])
 }
 

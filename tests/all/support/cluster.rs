@@ -164,17 +164,18 @@ impl Cluster {
     }
 }
 
-/// kube-proxy's job: each connection to the Service goes to the next replica that is ready.
+/// kube-proxy's job: each connection to the Service goes to any replica that is ready.
 fn forward(
     socket: &TcpListener,
     endpoints: &Mutex<Vec<(String, Api)>>,
     connections: &Mutex<Vec<TcpStream>>,
 ) {
-    for (turn, client) in socket.incoming().map_while(Result::ok).enumerate() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for client in socket.incoming().map_while(Result::ok) {
         let mut ready = endpoints.lock().unwrap().clone();
         ready.retain(|(_, admin)| admin.get("/readyz").is_ok());
         let Some(Ok(server)) =
-            ready.get(turn % ready.len().max(1)).map(|(address, _)| TcpStream::connect(address))
+            random.choice(&ready).map(|(address, _)| TcpStream::connect(address))
         else {
             continue;
         };

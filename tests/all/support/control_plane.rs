@@ -49,7 +49,9 @@ impl ControlPlane {
         let serving = rcgen::generate_simple_self_signed([host.clone()]).unwrap();
         scratch.write("api.crt", serving.cert.pem());
         scratch.write("api.key", serving.signing_key.serialize_pem());
-        scratch.write("accounts.key", rcgen::KeyPair::generate().unwrap().serialize_pem());
+        let accounts = rcgen::KeyPair::generate().unwrap();
+        scratch.write("accounts.key", accounts.serialize_pem());
+        scratch.write("accounts.pub", accounts.public_key_pem());
         let token: String = std::iter::repeat_with(fastrand::alphanumeric).take(32).collect();
         scratch.write("tokens.csv", format!("{token},admin,admin,system:masters\n"));
 
@@ -62,7 +64,7 @@ impl ControlPlane {
             "--etcd-servers {client} --bind-address {host} --advertise-address {host} --secure-port 16443
              --tls-cert-file api.crt --tls-private-key-file api.key --endpoint-reconciler-type none
              --service-cluster-ip-range {network}.0/24 --authorization-mode RBAC --token-auth-file tokens.csv
-             --service-account-issuer https://kubernetes.default.svc --service-account-key-file accounts.key
+             --service-account-issuer https://kubernetes.default.svc --service-account-key-file accounts.pub
              --service-account-signing-key-file accounts.key --disable-admission-plugins TaintNodesByCondition"
         );
         let api = Api::new(&format!("https://{host}:16443"), &serving.cert.pem());
@@ -94,8 +96,13 @@ impl ControlPlane {
     }
 
     pub fn start_api_server(&mut self) {
-        self.api_server = Some(start(&self.scratch, "kube-apiserver", &self.flags.join(" ")));
-        eventually(200, || self.api.get("/readyz").status);
+        let mut process = start(&self.scratch, "kube-apiserver", &self.flags.join(" "));
+        let log = || fs::read_to_string(self.scratch.path().join("kube-apiserver.log")).unwrap();
+        eventually(200, || {
+            assert!(process.0.try_wait().unwrap().is_none(), "kube-apiserver ended:\n{}", log());
+            self.api.get("/readyz").status
+        });
+        self.api_server = Some(process);
     }
 
     pub fn kill_api_server(&mut self) {
