@@ -56,7 +56,8 @@ impl Peer {
         Self::start(scratch, "/", |address| {
             let flags = "run --server --skip-version-check --log-level error --tls-cert-file tls/tls.crt --tls-private-key-file tls/tls.key";
             let mut command = Command::new(tools("bench").join("opa"));
-            command.args(flags.split(' ')).args(["--addr", address]);
+            // It reports each connection that wrk drops at the end of a round.
+            command.args(flags.split(' ')).args(["--addr", address]).stderr(Stdio::null());
             command.args(
                 ["baseline.rego", "baseline-data.json"]
                     .map(|name| format!("{ROOT}/benches/compare/{name}")),

@@ -195,6 +195,10 @@ impl DryRun {
         if subject.operation == Some(Operation::Create) {
             add_defaults(&mut before, &subject.namespace, view)?;
             add_defaults(&mut after, &subject.namespace, view)?;
+            // A patch makes the API server default once more, now with a LimitRange's values in.
+            if !patch.is_empty() {
+                add_defaults(&mut after, &subject.namespace, view)?;
+            }
         }
         Ok(Self { exemption: request.exemption(view), decision, patch, before, after })
     }

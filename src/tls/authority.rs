@@ -238,6 +238,17 @@ mod tests {
     }
 
     #[test]
+    fn the_secrets_keys_keep_their_meaning() {
+        let Keyring { leaf, ca, next_ca, previous_ca } =
+            Keyring::from_entries(|name| Some(name.to_owned()));
+        assert_eq!(
+            [leaf, ca, next_ca].map(|pair| [pair.certificate, pair.key]),
+            [["tls.crt", "tls.key"], ["ca.crt", "ca.key"], ["next-ca.crt", "next-ca.key"]]
+        );
+        assert_eq!(previous_ca, "previous-ca.crt");
+    }
+
+    #[test]
     fn damage_and_a_new_name_cost_only_the_leaf() {
         let first = Keyring::default().renewed(&terms("a"), START, false).unwrap();
         let stored = first.to_entries();

@@ -127,7 +127,8 @@ impl Listener {
             })
         });
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME).max_buf_size(MAX_HEADER_BYTES);
+        http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME);
+        http.max_header_size(MAX_HEADER_BYTES).max_buf_size(MAX_HEADER_BYTES);
         let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
         let mut phase = self.webhook.phase.subscribe();
         let is_mute = async {

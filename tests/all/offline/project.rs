@@ -25,6 +25,14 @@ fn pages() -> Vec<PathBuf> {
     paths.filter(|path| path.extension().is_some_and(|each| each == "md")).collect()
 }
 
+fn folders(parent: &str) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(Path::new(ROOT).join(parent)).unwrap();
+    let found: Vec<_> =
+        entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()).collect();
+    assert!(!found.is_empty());
+    found
+}
+
 /// The bodies of a page's code blocks in one language.
 fn blocks(page: &str, language: &str) -> Vec<String> {
     let fence = format!("```{language}\n");
@@ -104,10 +112,17 @@ fn workflows_pass_actionlint() {
 
 #[test]
 fn every_example_has_a_readme_and_a_suite_that_passes_and_uses_each_policy() {
-    for folder in
-        std::fs::read_dir(format!("{ROOT}/examples")).unwrap().map(|entry| entry.unwrap().path())
-    {
+    for folder in folders("examples") {
         assert!(folder.join("README.md").is_file(), "{folder:?}");
+        let report =
+            Output::of(podberth().arg("test").arg(&folder).args(["-o", "json"])).exited(0).json();
+        assert_eq!(report["unexercisedPolicies"], serde_json::json!([]), "{folder:?}");
+    }
+}
+
+#[test]
+fn what_each_release_stored_still_opens_and_means_the_same() {
+    for folder in folders("tests/stored") {
         let report =
             Output::of(podberth().arg("test").arg(&folder).args(["-o", "json"])).exited(0).json();
         assert_eq!(report["unexercisedPolicies"], serde_json::json!([]), "{folder:?}");
@@ -205,8 +220,8 @@ fn the_docs_name_every_chart_value_metric_and_flag() {
 
     let completions = scratch.run("completions fish").exited(0).stdout;
     let flags: Vec<_> = completions
-        .split(" -l ")
-        .skip(1)
+        .lines()
+        .filter_map(|line| Some(line.strip_prefix("complete ")?.split_once(" -l ")?.1))
         .map(|rest| format!("--{}", rest.split_whitespace().next().unwrap()))
         .collect();
     assert!(flags.len() > 50);

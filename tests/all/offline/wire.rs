@@ -185,6 +185,18 @@ fn large_reviews_are_answered() {
 }
 
 #[test]
+fn headers_are_refused_just_past_their_limit() {
+    let served = serve("");
+    for (kibibytes, status) in [(31, 400), (33, 431)] {
+        let mut stream = served.connect();
+        let padding = "x".repeat(kibibytes << 10);
+        let request = head(&format!("content-length: 0\r\npadding: {padding}"));
+        stream.write_all(request.as_bytes()).unwrap();
+        assert_eq!(read_reply(&mut stream).unwrap().0, status);
+    }
+}
+
+#[test]
 fn slow_clients_hold_up_nobody_and_are_cut_off() {
     let served = serve("");
     let stall = |index: usize| {
