@@ -26,7 +26,7 @@ pub struct Subject {
     json: Value,
     /// Absent if the webhook passes the request by.
     operation: Option<Operation>,
-    before: Option<Pod>,
+    before: Option<Box<Pod>>,
 }
 
 impl Subject {
@@ -53,6 +53,9 @@ impl Subject {
             }
             ("", None) if object.get("apiVersion").is_some() => {
                 return Err("kind is missing".to_owned());
+            }
+            _ if object["spec"].get("containers").is_some() && object["apiVersion"] == "v1" => {
+                return Err("it has containers, so its kind should be Pod".to_owned());
             }
             _ => return Ok(None),
         };
@@ -85,7 +88,7 @@ impl Subject {
         if operation.is_some() && review.object.is_none() {
             return Err(problem.unwrap_or_else(|| "request.object is missing".to_owned()));
         }
-        let pod = review.object.unwrap_or_default();
+        let pod = *review.object.unwrap_or_default();
         let (name, json) = (pod.meta.name_or_prefix().into(), object["request"]["object"].clone());
         Ok(Self {
             kind: review.kind.kind,
@@ -186,7 +189,7 @@ impl DryRun {
         let request = Request { pod: &subject.pod, namespace, user: &subject.user };
         let decision = match subject.operation {
             Some(Operation::Create) => decide::decide(view, request),
-            Some(Operation::Update) => decide::validate(view, request, subject.before.as_ref()),
+            Some(Operation::Update) => decide::validate(view, request, subject.before.as_deref()),
             None => Decision::default(),
         };
         let patch: json_patch::Patch = serde_json::from_slice(decision.patch.json())?;

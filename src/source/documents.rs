@@ -15,6 +15,7 @@ use crate::k8s::{Str, json::prune_nulls, meta::Key};
 const MAX_FILE_BYTES: u64 = 1 << 30;
 /// Below serde_json's own limit, since each object is read again as JSON.
 const MAX_DEPTH: usize = 120;
+const NO_BREAK_SPACE: char = '\u{a0}';
 /// The field on a List that marks it as a whole cluster, and holds the format's version.
 pub const SNAPSHOT_FIELD: &str = "podberthSnapshot";
 
@@ -203,11 +204,24 @@ fn from_yaml(text: &str) -> Result<Vec<(Option<u64>, Top)>> {
         emit_comments: false,
         with_snippet: false,
     };
-    let tops: Vec<Spanned<Top>> = serde_saphyr::from_str_multiple_with_options(text, options)
-        .map_err(|error| {
-            anyhow!("{}", error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
-        })?;
+    let tops: Result<Vec<Spanned<Top>>, _> =
+        serde_saphyr::from_str_multiple_with_options(text, options);
+    // Text copied from a web page has these. As indentation they turn nested keys into top ones.
+    let is_misread = tops.as_ref().map_or(true, |tops| {
+        tops.iter().flat_map(|top| top.value.rest.keys()).any(|key| key.contains(NO_BREAK_SPACE))
+    });
+    if is_misread && let Some(index) = text.lines().position(has_misplaced_no_break_space) {
+        bail!("line {} has a no-break space where YAML needs a plain one", index + 1);
+    }
+    let tops = tops.map_err(|error| {
+        anyhow!("{}", error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
+    })?;
     Ok(tops.into_iter().map(|top| (Some(top.referenced.line()), top.value)).collect())
+}
+
+fn has_misplaced_no_break_space(line: &str) -> bool {
+    let before = line.split_once(NO_BREAK_SPACE).map(|(before, _)| before.trim());
+    before.is_some_and(|before| before.is_empty() || before.ends_with([':', '-']))
 }
 
 /// The path itself if it is a file, or the YAML and JSON files below it, in order.

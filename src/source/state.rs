@@ -27,7 +27,7 @@ pub struct State {
     pub view: View,
     /// Empty unless all pods were asked for.
     pub pods: BTreeMap<Key, Pod>,
-    /// Objects that the webhook would skip, and why.
+    /// Empty files, and objects that the webhook would skip, each with the reason.
     pub skipped: Vec<String>,
     /// The files that `podberth snapshot` wrote.
     pub snapshots: Vec<PathBuf>,
@@ -103,6 +103,9 @@ impl Loader {
             let mut is_kubernetes = false;
             for path in documents::files_in(path)? {
                 let file = documents::read(&path)?;
+                if file.documents.is_empty() {
+                    self.skipped.push(format!("{} is empty", path.display()));
+                }
                 self.snapshots.extend(file.is_snapshot.then_some(path));
                 is_kubernetes |=
                     file.documents.is_empty() || file.documents.iter().any(Document::is_object);

@@ -40,7 +40,8 @@ fn every_way_to_save_a_file_gives_the_same_result() {
     assert_eq!(memory_of(&clean[0]["pod"]), ["8Gi"]);
 
     let other_kinds = "apiVersion: v1\nkind: ConfigMap\ndata: {8080: on, mode: 0644}\n---\napiVersion: longhorn.io/v1beta2\nkind: Node\n";
-    let savings: [&dyn Fn(&str) -> Vec<u8>; 6] = [
+    type Saving<'a> = &'a dyn Fn(&str) -> Vec<u8>;
+    let savings: [Saving; 6] = [
         &|text| text.replace('\n', "\r\n").into(),
         &|text| format!("\u{feff}{text}").into(),
         &|text| utf16(&text.replace('\n', "\r\n"), u16::to_le_bytes),
@@ -157,6 +158,8 @@ fn a_bad_file_names_itself_the_place_and_the_cause() {
         ),
         (NODE.replace("cpu: 2", "cpu: two"), &["state.yaml:1: Node a: status.allocatable.cpu"]),
         (NODE.replace("  allocatable", "\tallocatable"), &["line 5"]),
+        (NODE.replace("  allocatable", "\u{a0}\u{a0}allocatable"), &["line 5 has a no-break"]),
+        (NODE.replace("apiVersion: ", "apiVersion:\u{a0}"), &["line 1 has a no-break"]),
         (format!("{NODE}kind: Node\n"), &["duplicate", "line 6"]),
         ("just some words".to_owned(), &["line 1"]),
         ("replicas: 2".to_owned(), &["no Kubernetes object"]),
@@ -187,6 +190,12 @@ fn a_bad_file_names_itself_the_place_and_the_cause() {
         &scratch.run("check absent.yaml --state state.yaml").exited(2).stderr,
         &["absent.yaml"],
     );
+    scratch.write("bad.yaml", format!("{POD}---\n{}", POD.replace("kind: Pod", "kind: pod")));
+    let stderr = scratch.run("check bad.yaml --state state.yaml").exited(2).stderr;
+    assert_says(&stderr, &["pod t/p", "kind should be Pod"]);
+    scratch.write("empty.yaml", "");
+    let stderr = scratch.run("check pod.yaml --state empty.yaml").exited(0).stderr;
+    assert_says(&stderr, &["empty.yaml is empty"]);
     assert_says(&scratch.run("check pod.yaml").exited(2).stderr, &["--state"]);
 }
 
