@@ -97,10 +97,9 @@ impl Explanation {
             user: &subject.user,
         };
         let mut decision = decide::decide(view, request);
-        let spec = decision
-            .result
-            .take()
-            .unwrap_or_else(|| view.rules.defaulted(&subject.namespace, &subject.pod.spec));
+        let spec = decision.result.take().unwrap_or_else(|| {
+            view.rules.defaulted(&subject.namespace, &subject.pod.spec).into_owned()
+        });
         let mut all = Self::new(subject.title(), request, &decision, &spec, state, usage);
         all.warnings = [decision.remarks.warnings, decision.remarks.notes].concat();
         if let Some(denial) = decision.denial {

@@ -1,7 +1,8 @@
 //! Every node that exists or could, with its room, in classes that a pod is judged against at once.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
+
+use foldhash::{HashMap, HashMapExt, HashSet};
 
 use super::ledger::{Bill, Daemon, Resident, Standing};
 use super::pools::{Pool, Pools};

@@ -52,7 +52,7 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn new(key: &Key, set: &DaemonSet, has_bound_pod: bool, rules: &Rules) -> Self {
-        let template = rules.defaulted(&key.namespace, &set.template);
+        let template = rules.defaulted(&key.namespace, &set.template).into_owned();
         let mut daemon = Self {
             key: key.clone(),
             labels: set.labels.clone(),

@@ -1,7 +1,8 @@
 //! Which policies apply to a pod, and what Kubernetes itself gives it before they do.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
+
+use foldhash::{HashMap, HashMapExt};
 
 use super::Settings;
 use crate::k8s::limit_range::{Limit, Limits};
@@ -64,12 +65,16 @@ impl Rules {
     }
 
     /// A spec as it reaches a webhook. For a pod that came from the API server this changes nothing.
-    pub fn defaulted(&self, namespace: &Str, spec: &Spec) -> Spec {
-        let mut spec = spec.clone();
-        spec.sizes.default_requests();
-        self.limits(namespace).apply_defaults(&mut spec.sizes);
+    pub fn defaulted<'a>(&self, namespace: &Str, spec: &'a Spec) -> Cow<'a, Spec> {
+        let (mut spec, limits) = (Cow::Borrowed(spec), self.limits(namespace));
+        if spec.sizes.may_lack_requests() {
+            spec.to_mut().sizes.default_requests();
+        }
+        if !limits.0.is_empty() {
+            limits.apply_defaults(&mut spec.to_mut().sizes);
+        }
         if let Some(class) = self.runtime_classes.get(&spec.runtime_class) {
-            class.apply(&mut spec);
+            class.apply(spec.to_mut());
         }
         spec
     }

@@ -1,6 +1,6 @@
 //! The fit rule: whether a pod fits a node that it can reach, and what to do if not.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, fmt::Write};
 
 use super::resize::Sizing;
 use super::shrink::Shrink;
@@ -37,9 +37,10 @@ impl Clamp<'_> {
         for resource in self.short() {
             let (from, to, sum) =
                 (self.asked[resource], now[resource], self.offer.arithmetic(resource));
-            remarks
-                .warnings
-                .push(format!("{resource} {from} -> {to}: {sum} on {}", self.offer.pool));
+            // `format!` would grow its text several times, and this is the commonest warning.
+            let mut warning = String::with_capacity(256);
+            let _ = write!(warning, "{resource} {from} -> {to}: {sum} on {}", self.offer.pool);
+            remarks.warnings.push(warning);
             remarks.clamped[resource] = true;
         }
         warn_of_record(&self.offer, remarks);

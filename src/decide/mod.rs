@@ -5,6 +5,7 @@ mod fit;
 pub mod patch;
 mod place;
 pub mod plan;
+mod pointer;
 mod resize;
 mod share;
 mod shrink;
@@ -220,7 +221,8 @@ pub fn printable(text: &mut String) {
         text.truncate(text.floor_char_boundary(MAX_BYTES));
         text.push_str("...");
     }
-    if text.contains(char::is_control) {
+    let is_plain_ascii = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
+    if !is_plain_ascii {
         *text = text.replace(char::is_control, " ");
     }
 }

@@ -4,14 +4,15 @@
 //! every operation here goes by what the pod's own JSON has.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Arguments};
+use std::fmt::Write;
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::Remarks;
-use crate::k8s::map::{Labels, Map};
+use super::pointer::Pointer::{self, Root};
+use crate::k8s::map::Map;
 use crate::k8s::meta::{Annotations, annotation};
 use crate::k8s::pod::{Pod, Spec};
 use crate::k8s::sizes::{Requirements, Role, Sizes};
@@ -22,33 +23,14 @@ const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 /// Stands for pod-level resources among the originals. No container can have this name.
 const POD_LEVEL: &str = "(pod)";
+const USUAL_BYTES: usize = 1024;
 
 /// RFC 6902 operations, written straight to JSON.
 #[derive(Default)]
 pub struct Patch(Vec<u8>);
 
 #[derive(Serialize)]
-struct Operation<'a, V: ?Sized> {
-    op: &'static str,
-    path: Arguments<'a>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    value: Option<&'a V>,
-}
-
-#[derive(Serialize)]
 struct Empty {}
-
-/// A map key as one step of a JSON Pointer.
-struct Step<'a>(&'a str);
-
-impl fmt::Display for Step<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.0.contains(['~', '/']) {
-            true => f.write_str(&self.0.replace('~', "~0").replace('/', "~1")),
-            false => f.write_str(self.0),
-        }
-    }
-}
 
 impl Patch {
     pub fn is_empty(&self) -> bool {
@@ -70,72 +52,71 @@ impl Patch {
         );
         if result.placement.selector != arrived.placement.selector {
             patch.map(
-                format_args!("/spec/nodeSelector"),
+                Root("/spec/nodeSelector"),
                 &own.placement.selector,
                 &result.placement.selector,
             );
         }
         patch.affinity(pod, result);
-        patch.append(
-            format_args!("/spec/imagePullSecrets"),
-            &own.pull_secrets,
-            &result.pull_secrets,
-        );
+        patch.append(Root("/spec/imagePullSecrets"), &own.pull_secrets, &result.pull_secrets);
         patch.sizes(&own.sizes, &arrived.sizes, &result.sizes);
         patch
     }
 
-    fn push<V: Serialize + ?Sized>(
-        &mut self,
-        op: &'static str,
-        path: Arguments,
-        value: Option<&V>,
-    ) {
-        let separator = if self.0.pop().is_some() { b',' } else { b'[' };
-        self.0.reserve(512);
-        self.0.push(separator);
-        // Writing to memory cannot fail, and every map here has strings for keys.
-        let _ = serde_json::to_writer(&mut self.0, &Operation { op, path, value });
-        self.0.push(b']');
+    /// Starts an operation, and leaves it open after its path.
+    fn open(&mut self, op: &str, path: Pointer) {
+        if self.0.pop().is_some() {
+            self.0.push(b',');
+        } else {
+            self.0.reserve(USUAL_BYTES);
+            self.0.push(b'[');
+        }
+        [r#"{"op":""#, op, r#"","path":""#].iter().for_each(|part| self.0.extend(part.as_bytes()));
+        path.write(&mut self.0);
+        self.0.push(b'"');
     }
 
     /// `add` also replaces a member that is there, be it empty or null.
-    fn add<V: Serialize + ?Sized>(&mut self, path: Arguments, value: &V) {
-        self.push("add", path, Some(value));
+    fn add<V: Serialize + ?Sized>(&mut self, path: Pointer, value: &V) {
+        self.open("add", path);
+        self.0.extend(br#","value":"#);
+        // Writing to memory cannot fail, and every map here has strings for keys.
+        let _ = serde_json::to_writer(&mut self.0, value);
+        self.0.extend(b"}]");
     }
 
-    fn remove(&mut self, path: Arguments) {
-        self.push::<()>("remove", path, None);
+    fn remove(&mut self, path: Pointer) {
+        self.open("remove", path);
+        self.0.extend(b"}]");
     }
 
-    fn ensure(&mut self, exists: bool, path: Arguments) {
+    fn ensure(&mut self, exists: bool, path: Pointer) {
         if !exists {
             self.add(path, &Empty {});
         }
     }
 
-    fn map<V: Serialize + PartialEq>(&mut self, path: Arguments, own: &Map<V>, new: &Map<V>) {
+    fn map<V: Serialize + PartialEq>(&mut self, path: Pointer, own: &Map<V>, new: &Map<V>) {
         if own.is_empty() && !new.is_empty() {
             return self.add(path, new);
         }
-        own.keys()
-            .filter(|key| !new.has(key))
-            .for_each(|key| self.remove(format_args!("{path}/{}", Step(key))));
+        own.keys().filter(|key| !new.has(key)).for_each(|key| self.remove(path.key(key)));
         for (key, value) in new.iter().filter(|(key, value)| own.get(key) != Some(value)) {
-            self.add(format_args!("{path}/{}", Step(key)), value);
+            self.add(path.key(key), value);
         }
     }
 
     /// For a list that only grows at its end.
-    fn append<T: Serialize>(&mut self, path: Arguments, own: &[T], new: &[T]) {
+    fn append<T: Serialize>(&mut self, path: Pointer, own: &[T], new: &[T]) {
         if own.is_empty() && !new.is_empty() {
             return self.add(path, new);
         }
-        new.iter().skip(own.len()).for_each(|item| self.add(format_args!("{path}/-"), item));
+        new.iter().skip(own.len()).for_each(|item| self.add(path.end(), item));
     }
 
     /// `own` is how many of `arrived` the pod's JSON has.
     fn tolerations(&mut self, own: usize, arrived: &[Toleration], result: &[Toleration]) {
+        let path = Root("/spec/tolerations");
         let (mut kept, mut length) = (0, own);
         for toleration in result {
             if arrived.get(kept) == Some(toleration) {
@@ -143,11 +124,9 @@ impl Patch {
                 continue;
             }
             match (length, kept < own) {
-                (0, _) => self.add(format_args!("/spec/tolerations"), &[toleration]),
-                (_, true) => {
-                    self.add(format_args!("/spec/tolerations/{}", kept + length - own), toleration)
-                }
-                (_, false) => self.add(format_args!("/spec/tolerations/-"), toleration),
+                (0, _) => self.add(path, &[toleration]),
+                (_, true) => self.add(path.index(kept + length - own), toleration),
+                (_, false) => self.add(path.end(), toleration),
             }
             length += 1;
         }
@@ -158,26 +137,22 @@ impl Patch {
         let new_terms = *terms != own.placement.terms;
         let for_nodes = new_terms || result.preferred.len() > own.preferred.len();
         let for_pods = result.anti_affinity.len() > own.anti_affinity.len();
-        self.ensure(parents.affinity || !(for_nodes || for_pods), format_args!("/spec/affinity"));
+        self.ensure(parents.affinity || !(for_nodes || for_pods), Root("/spec/affinity"));
         if for_nodes {
-            let path = "/spec/affinity/nodeAffinity";
-            self.ensure(parents.node_affinity, format_args!("{path}"));
+            let path = Root("/spec/affinity/nodeAffinity");
+            self.ensure(parents.node_affinity, path);
             if new_terms && terms.is_empty() {
-                self.remove(format_args!("{path}/{REQUIRED}"));
+                self.remove(path.field(REQUIRED));
             } else if new_terms {
-                self.ensure(parents.required, format_args!("{path}/{REQUIRED}"));
-                self.add(format_args!("{path}/{REQUIRED}/nodeSelectorTerms"), terms);
+                self.ensure(parents.required, path.field(REQUIRED));
+                self.add(path.field(REQUIRED).field("nodeSelectorTerms"), terms);
             }
-            self.append(format_args!("{path}/{PREFERRED}"), &own.preferred, &result.preferred);
+            self.append(path.field(PREFERRED), &own.preferred, &result.preferred);
         }
         if for_pods {
-            let path = "/spec/affinity/podAntiAffinity";
-            self.ensure(parents.anti_affinity, format_args!("{path}"));
-            self.append(
-                format_args!("{path}/{REQUIRED}"),
-                &own.anti_affinity,
-                &result.anti_affinity,
-            );
+            let path = Root("/spec/affinity/podAntiAffinity");
+            self.ensure(parents.anti_affinity, path);
+            self.append(path.field(REQUIRED), &own.anti_affinity, &result.anti_affinity);
         }
     }
 
@@ -190,8 +165,11 @@ impl Patch {
         {
             let (list, index) = index
                 .checked_sub(init_count)
-                .map_or(("initContainers", index), |index| ("containers", index));
-            let path = format_args!("/spec/{list}/{index}/resources");
+                .map_or((Root("/spec/initContainers"), index), |index| {
+                    (Root("/spec/containers"), index)
+                });
+            let container = list.index(index);
+            let path = container.field("resources");
             self.ensure(own.has_resources, path);
             self.requirements(path, &own.resources, &new.resources);
         }
@@ -199,14 +177,14 @@ impl Patch {
         if let Some((own, new)) = own.pod_level.as_ref().zip(result.pod_level.as_ref())
             && result != arrived
         {
-            self.requirements(format_args!("/spec/resources"), own, new);
+            self.requirements(Root("/spec/resources"), own, new);
         }
-        self.map(format_args!("/spec/overhead"), &arrived.overhead, &result.overhead);
+        self.map(Root("/spec/overhead"), &arrived.overhead, &result.overhead);
     }
 
-    fn requirements(&mut self, path: Arguments, own: &Requirements, new: &Requirements) {
-        self.map(format_args!("{path}/requests"), &own.requests, &new.requests);
-        self.map(format_args!("{path}/limits"), &own.limits, &new.limits);
+    fn requirements(&mut self, path: Pointer, own: &Requirements, new: &Requirements) {
+        self.map(path.field("requests"), &own.requests, &new.requests);
+        self.map(path.field("limits"), &own.limits, &new.limits);
     }
 }
 
@@ -223,13 +201,16 @@ pub fn annotated(
         return patch;
     }
     let own = &pod.meta.annotations;
-    let names: Vec<_> = policies.iter().map(ToString::to_string).collect();
+    let mut names = String::with_capacity(64);
+    for policy in policies {
+        let _ = write!(names, "{}{policy}", if names.is_empty() { "" } else { "," });
+    }
     let originals =
         originals(own.get(annotation::ORIGINAL_RESOURCES), &arrived.sizes, &result.sizes);
-    let mut new = Labels::default();
+    let mut new = Map::default();
     let mut bytes = own.bytes.unwrap_or_default();
     for (key, value) in
-        [(annotation::POLICIES, Some(names.join(","))), (annotation::ORIGINAL_RESOURCES, originals)]
+        [(annotation::POLICIES, Some(names)), (annotation::ORIGINAL_RESOURCES, originals)]
     {
         let Some(value) = value.filter(|value| own.get(key) != Some(value)) else { continue };
         let grown =
@@ -240,15 +221,14 @@ pub fn annotated(
                 .push(format!("{key} is left out: the pod's annotations would be over 256Ki"));
         } else {
             bytes = grown;
-            new.insert(key, value.into());
+            new.insert(key, value);
         }
     }
-    patch.ensure(pod.parents.metadata, format_args!("/metadata"));
+    patch.ensure(pod.parents.metadata, Root("/metadata"));
+    let path = Root("/metadata/annotations");
     match own.bytes {
-        None => patch.add(format_args!("/metadata/annotations"), &new),
-        Some(_) => new.iter().for_each(|(key, value)| {
-            patch.add(format_args!("/metadata/annotations/{}", Step(key)), value)
-        }),
+        None => patch.add(path, &new),
+        Some(_) => new.iter().for_each(|(key, value)| patch.add(path.key(key), value)),
     }
     patch
 }

@@ -134,6 +134,10 @@ fn thousandths(whole: &str, fraction: &str, exponent: i64, factor: i128) -> i128
     // Shifting by more places than i128 has digits changes nothing further.
     const PLACES: i64 = 40;
     let cap = Quantity::MAX.0;
+    // Most quantities are a small whole number and a unit.
+    if let ("", Ok(number), -3..=9) = (fraction, whole.parse::<u32>(), exponent) {
+        return (i128::from(number) * factor * 10_i128.pow((exponent + 3) as u32)).min(cap);
+    }
     let digits = || whole.bytes().chain(fraction.bytes()).map(|digit| i128::from(digit - b'0'));
     let count = (whole.len() + fraction.len()) as i64;
     let point = whole.len() as i64 + exponent + 3;
@@ -167,24 +171,32 @@ impl FromStr for Quantity {
     }
 }
 
-/// The shortest exact spelling, so that equal values read the same however they were written.
+impl Quantity {
+    /// The shortest exact spelling, so that equal values read the same however they were written.
+    fn spelling(self) -> (i128, &'static str) {
+        let units = match i64::try_from(self.0 / 1000) {
+            Ok(0) if self.0 == 0 => return (0, ""),
+            Ok(units) if i128::from(units) * 1000 == self.0 => units,
+            _ => return (self.0, "m"),
+        };
+        let binary_power = units.trailing_zeros() as usize / 10;
+        let binary = units >> (10 * binary_power);
+        let (mut decimal, mut decimal_power) = (units, 0);
+        while decimal % 1000 == 0 {
+            (decimal, decimal_power) = (decimal / 1000, decimal_power + 1);
+        }
+        match decimal.unsigned_abs() < binary.unsigned_abs() {
+            true => (decimal.into(), DECIMAL[decimal_power]),
+            false => (binary.into(), BINARY[binary_power]),
+        }
+    }
+}
+
 impl fmt::Display for Quantity {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let units = match i64::try_from(self.0 / 1000) {
-            Ok(units) if i128::from(units) * 1000 == self.0 => units,
-            _ => return write!(f, "{}m", self.0),
-        };
-        let reduce = |base: i64, suffixes: [&'static str; 7]| {
-            let (mut number, mut power) = (units, 0);
-            while number != 0 && number % base == 0 && power < 6 {
-                (number, power) = (number / base, power + 1);
-            }
-            (number, suffixes[power])
-        };
-        let (binary, decimal) = (reduce(1024, BINARY), reduce(1000, DECIMAL));
-        let is_shorter = decimal.0.unsigned_abs() < binary.0.unsigned_abs();
-        let (number, suffix) = if is_shorter { decimal } else { binary };
-        write!(f, "{number}{suffix}")
+        let (number, suffix) = self.spelling();
+        f.write_str(itoa::Buffer::new().format(number))?;
+        f.write_str(suffix)
     }
 }
 
@@ -271,6 +283,9 @@ mod tests {
             ("12e6", "12M"),
             ("1E3", "1k"),
             ("1E", "1E"),
+            ("7Ei", "7Ei"),
+            ("-7Ei", "-7Ei"),
+            ("4294967295Ei", "9223372036854775807"),
             ("+1Gi", "1Gi"),
             (".5Gi", "512Mi"),
             ("5.Gi", "5Gi"),

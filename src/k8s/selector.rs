@@ -91,6 +91,9 @@ pub fn satisfiable<'a>(requirements: impl Iterator<Item = &'a Requirement> + Clo
     if with(Relation::DoesNotExist).next().is_some() {
         return requirements.clone().all(|each| each.accepts(None));
     }
+    if let (Some(only), None) = (with(Relation::In).next(), requirements.clone().nth(1)) {
+        return !only.values.is_empty();
+    }
     let above = with(Relation::Gt).filter_map(Requirement::bound).max();
     let below = with(Relation::Lt).filter_map(Requirement::bound).min();
     let set = |each: &'a Requirement| each.values.iter().collect::<BTreeSet<_>>();

@@ -141,6 +141,11 @@ impl Sizes {
         }
     }
 
+    pub fn may_lack_requests(&self) -> bool {
+        let lacks = |each: &Requirements| each.limits.keys().any(|name| !each.requests.has(name));
+        self.pod_level.is_some() || self.containers.iter().any(|each| lacks(&each.resources))
+    }
+
     /// The API server's defaulting: a missing request comes from the limit.
     pub fn default_requests(&mut self) {
         for Container { resources, .. } in &mut self.containers {

@@ -142,7 +142,7 @@ impl Webhook {
             _ => decide::validate(
                 view,
                 request,
-                review.old_object.as_ref().filter(|_| operation == Some(Operation::Update)),
+                review.old_object.as_deref().filter(|_| operation == Some(Operation::Update)),
             ),
         }))
     }

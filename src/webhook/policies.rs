@@ -35,7 +35,8 @@ fn problem(review: &Review<&RawValue>, view: &View) -> Option<String> {
             ))
         }
         // An old flaw must not block an update that only removes a finalizer.
-        _ => flaw(review.object?)
-            .filter(|new| review.old_object.and_then(flaw).as_ref() != Some(new)),
+        _ => flaw(review.object.as_deref()?).filter(|new| {
+            review.old_object.as_ref().and_then(|old| flaw(old)).as_ref() != Some(new)
+        }),
     }
 }

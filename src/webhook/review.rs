@@ -1,14 +1,17 @@
 //! The AdmissionReview wire format.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::LazyLock};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::engine::{Engine, Simd, general_purpose::PAD};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::decide::Decision;
 use crate::k8s::json::{self, Object, nullable};
 use crate::k8s::{Str, pod::Pod};
+
+static BASE64: LazyLock<Simd> = LazyLock::new(|| Simd::standard(PAD));
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", bound(deserialize = "O: Deserialize<'de>, 'de: 'a"))]
@@ -40,8 +43,9 @@ pub struct Review<'a, O> {
     user_info: UserInfo<'a>,
     #[serde(default, deserialize_with = "nullable")]
     pub dry_run: bool,
-    pub object: Option<O>,
-    pub old_object: Option<O>,
+    // Boxed, or each layer of the parser would copy them.
+    pub object: Option<Box<O>>,
+    pub old_object: Option<Box<O>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -151,57 +155,31 @@ impl<O> Review<'_, O> {
         self.operation().filter(|_| self.kind.kind == "Pod" && self.kind.group.is_empty())
     }
 
+    /// Written piece by piece, so that the fixed text and the patch are not scanned for escapes.
     pub fn answer(&self, decision: &Decision) -> Vec<u8> {
-        let patch =
-            (!decision.patch.is_empty()).then(|| BASE64_STANDARD.encode(decision.patch.json()));
-        let mut body = Vec::with_capacity(512 + patch.as_ref().map_or(0, String::len));
-        let response = Response {
-            uid: &self.uid,
-            allowed: decision.denial.is_none(),
-            status: decision.denial.as_ref().map(|denial| Status {
-                code: 403,
-                reason: "Forbidden",
-                message: &denial.message,
-            }),
-            patch_type: patch.as_ref().map(|_| "JSONPatch"),
-            patch,
-            warnings: &decision.remarks.warnings,
-        };
-        // Writing to memory cannot fail.
-        let _ = serde_json::to_writer(
-            &mut body,
-            &Answer { api_version: &self.api_version, kind: "AdmissionReview", response },
-        );
+        fn member(body: &mut Vec<u8>, lead: &str, value: &(impl Serialize + ?Sized)) {
+            body.extend(lead.as_bytes());
+            // Writing to memory cannot fail.
+            let _ = serde_json::to_writer(body, value);
+        }
+        let Decision { denial, patch, remarks, .. } = decision;
+        let mut body = Vec::with_capacity(512 + patch.json().len() / 3 * 4);
+        member(&mut body, r#"{"apiVersion":"#, &self.api_version);
+        member(&mut body, r#","kind":"AdmissionReview","response":{"uid":"#, &self.uid);
+        member(&mut body, r#","allowed":"#, &denial.is_none());
+        if let Some(denial) = denial {
+            let status = json!({"code": 403, "reason": "Forbidden", "message": denial.message});
+            member(&mut body, r#","status":"#, &status);
+        }
+        if !patch.is_empty() {
+            body.extend(br#","patchType":"JSONPatch","patch":""#);
+            body.extend(BASE64.encode(patch.json()).as_bytes());
+            body.push(b'"');
+        }
+        if !remarks.warnings.is_empty() {
+            member(&mut body, r#","warnings":"#, &remarks.warnings);
+        }
+        body.extend(b"}}");
         body
     }
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Answer<'a> {
-    api_version: &'a str,
-    kind: &'static str,
-    response: Response<'a>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Response<'a> {
-    uid: &'a str,
-    allowed: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Status<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch_type: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<String>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    warnings: &'a [String],
-}
-
-#[derive(Serialize)]
-struct Status<'a> {
-    code: u16,
-    reason: &'static str,
-    message: &'a str,
 }

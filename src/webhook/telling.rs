@@ -43,8 +43,9 @@ impl Webhook {
         if let Some(denial) = denial {
             self.metrics.denial(denial.reason).inc();
         }
-        let clamped = Resource::BOTH.into_iter().filter(|resource| remarks.clamped[*resource]);
-        let is_clamped = clamped.map(|resource| self.metrics.clamps[resource].inc()).count() > 0;
+        for resource in Resource::BOTH.into_iter().filter(|each| remarks.clamped[*each]) {
+            self.metrics.clamps[resource].inc();
+        }
         // Why a pod is unreadable may quote any part of it, so that goes to its creator alone.
         let Some(pod) = &review.object else { return };
 
@@ -52,7 +53,7 @@ impl Webhook {
             (review.namespace().as_str(), pod.meta.name_or_prefix(), review.dry_run);
         let reason = match denial {
             Some(_) => "Denied",
-            None if is_clamped => "Clamped",
+            None if remarks.clamped.memory || remarks.clamped.cpu => "Clamped",
             None if !remarks.warnings.is_empty() => "Warned",
             None => {
                 return debug!(
