@@ -62,7 +62,7 @@ impl Explain {
                     .map(|each| each.placed_in(self.namespace.as_deref(), &state))
                     .collect();
                 remark_on_unknown_namespaces(&subjects, &state);
-                let usage = Usage::new(&state.view, &state.pods, None);
+                let usage = Usage::new(&state.view, &state.pods, |_, _| false);
                 subjects.iter().map(|each| Explanation::of_new(each, &state, &usage)).collect()
             }
             None => {
@@ -100,6 +100,12 @@ impl Explanation {
         let spec = decision.result.take().unwrap_or_else(|| {
             view.rules.defaulted(&subject.namespace, &subject.pod.spec).into_owned()
         });
+        let without_own_pods = subject.pod.meta.daemon_set().map(|name| {
+            Usage::new(view, &state.pods, |key, pod| {
+                key.namespace == subject.namespace && pod.meta.daemon_set() == Some(name)
+            })
+        });
+        let usage = without_own_pods.as_ref().unwrap_or(usage);
         let mut all = Self::new(subject.title(), request, &decision, &spec, state, usage);
         all.warnings = [decision.remarks.warnings, decision.remarks.notes].concat();
         if let Some(denial) = decision.denial {
@@ -126,14 +132,14 @@ impl Explanation {
         let request =
             Request { pod: &unbound, namespace: &view.rules.namespace(&key.namespace), user };
         let decision = decide::decide(view, request);
-        let usage = Usage::new(view, &state.pods, Some(key));
+        let usage = Usage::new(view, &state.pods, |other, _| other == key);
         let mut all =
             Self::new(format!("Pod {key}"), request, &decision, &unbound.spec, state, &usage);
         if !node.is_empty() {
             (all.verdict, all.summary, all.mend) =
                 (Verdict::Fits, format!("It is on node {node}."), Vec::new());
         } else if let Some(result) = decision.result.filter(|_| all.verdict > Verdict::NotNow)
-            && explain::pools(view, &result, &usage)
+            && explain::pools(view, request, &result, &usage)
                 .first()
                 .is_some_and(|best| best.verdict <= Verdict::NotNow)
         {
@@ -152,7 +158,7 @@ impl Explanation {
     ) -> Self {
         let view = &state.view;
         let policies = if request.exemption(view).is_some() { &[][..] } else { &decision.policies };
-        let pools = explain::pools(view, spec, usage);
+        let pools = explain::pools(view, request, spec, usage);
         let best = pools.first();
         let (place, reason) = best.map_or(("", ""), |best| (&best.title, &best.reason));
         let (verdict, mut summary) = match best.map(|best| best.verdict) {

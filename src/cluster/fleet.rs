@@ -29,6 +29,17 @@ pub struct Berth {
     pub bill: Arc<Bill>,
 }
 
+impl Berth {
+    /// The berth as one of this daemon's own pods finds it, if the daemon is charged here.
+    pub fn apart_from(&self, daemon: usize, fleet: &Fleet) -> Option<Self> {
+        let mut bill = Bill::clone(&self.bill);
+        let place = bill.charges.iter().position(|charge| charge.daemon == daemon)?;
+        let (charge, mut room) = (bill.charges.remove(place), self.room.clone());
+        room.give(&Amounts { main: charge.cost, ..fleet.daemons[daemon].cost.clone() });
+        Some(Self { node: Arc::clone(&self.node), pool: self.pool, room, bill: Arc::new(bill) })
+    }
+}
+
 /// The berths of one pool that have the same labels and taints, and differ only in room.
 pub struct Class {
     pub members: Vec<usize>,
@@ -72,6 +83,7 @@ pub struct Fleet {
     pub by_taint: Postings,
     /// Classes with no taint that keeps pods out.
     pub untainted: Vec<usize>,
+    pub has_open_ended_pool: bool,
     /// Sorted, each with the index of its berth.
     hostnames: Vec<(Str, usize)>,
 }
@@ -84,6 +96,7 @@ impl Fleet {
         let Pools { pools, nodes, .. } = Pools::new(sized, &inventory.shapes);
         let mut fleet = Self {
             nodes: inventory.nodes.values().cloned().collect(),
+            has_open_ended_pool: pools.iter().any(|pool| pool.open_ended),
             pools,
             daemons: daemons(inventory, rules),
             shapes: inventory.shapes.clone(),

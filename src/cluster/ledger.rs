@@ -97,7 +97,7 @@ impl Daemon {
     }
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Charge {
     /// An index into the fleet's daemons.
     pub daemon: usize,
@@ -106,7 +106,7 @@ pub struct Charge {
     pub running: Option<Both<Quantity>>,
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Bill {
     pub charges: Vec<Charge>,
     pub static_pods: Both<Quantity>,

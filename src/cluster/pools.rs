@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 
 use crate::k8s::amounts::Resource;
 use crate::k8s::node::{Basis, Node, PoolId, Profile, is_zone_label};
-use crate::k8s::{Str, map::Labels, toleration::Taint};
+use crate::k8s::{Str, map::Labels, pod::Placement, toleration::Taint};
 use crate::policy::shape::{Record, Shape};
 
 pub struct Pool {
@@ -17,13 +17,21 @@ pub struct Pool {
     pub open_ended: bool,
     /// Indexes into the fleet's berths.
     pub members: Vec<usize>,
-    records: Vec<Arc<Shape>>,
+    /// The pool's records, and the declared shapes that its live nodes outrank.
+    shapes: Vec<Arc<Shape>>,
 }
 
 impl Pool {
     /// What ran on the pool when it last had nodes.
     pub fn records(&self) -> impl Iterator<Item = &Record> {
-        self.records.iter().filter_map(|shape| shape.spec.record.as_ref())
+        self.shapes.iter().filter_map(|shape| shape.spec.record.as_ref())
+    }
+
+    /// Whether the pool is declared for a zone in which a node like this one would take the pod.
+    pub fn has_a_zone_for(&self, node: &Node, placement: &Placement) -> bool {
+        let mut declared = self.shapes.iter().filter(|shape| shape.node.basis == Basis::Declared);
+        declared.any(|shape| shape.node.obstacle(placement).is_none())
+            && node.obstacle_apart_from(placement, is_zone_label).is_none()
     }
 }
 
@@ -102,7 +110,7 @@ impl Pools {
             id,
             basis: node.basis,
             members: Vec::new(),
-            records: Vec::new(),
+            shapes: Vec::new(),
         });
         index
     }
@@ -167,10 +175,8 @@ impl Pools {
         if homes.is_empty() {
             let pool = twin.unwrap_or_else(|| self.open(&shape.node, id));
             self.join(Arc::new(shape.node.clone()), pool);
-            homes.push(pool);
+            homes.extend((basis == Basis::Recorded).then_some(pool));
         }
-        if basis == Basis::Recorded {
-            homes.into_iter().for_each(|pool| self.pools[pool].records.push(Arc::clone(shape)));
-        }
+        homes.into_iter().for_each(|pool| self.pools[pool].shapes.push(Arc::clone(shape)));
     }
 }

@@ -1,12 +1,16 @@
 //! The nodes that a pod can reach, and what they offer it.
 
+use foldhash::HashSet;
+
 use super::fleet::{Berth, Fleet};
 use super::pools::Pool;
 use crate::k8s::amounts::{Amounts, Both, Resource};
-use crate::k8s::node::{HOSTNAME, INSTANCE_TYPE, is_identity_label, is_zone_label};
+use crate::k8s::node::{
+    HOSTNAME, INSTANCE_TYPE, is_identity_label, is_machine_label, is_zone_label,
+};
 use crate::k8s::selector::{Relation, Requirement, Term};
 use crate::k8s::toleration::Operator;
-use crate::k8s::{pod::Placement, quantity::Quantity};
+use crate::k8s::{Str, pod::Placement, quantity::Quantity};
 use crate::policy::values::Headroom;
 
 #[derive(Clone, Copy)]
@@ -85,30 +89,43 @@ enum Group {
 pub struct Reach<'a> {
     fleet: &'a Fleet,
     groups: Vec<Group>,
-    /// The pod asks for a node or type by name, so no autoscaler can give it a larger one.
-    is_pinned: bool,
+    /// The pools to which Karpenter may add a node of any size for the pod.
+    unbounded: Vec<usize>,
 }
 
 impl<'a> Reach<'a> {
     pub fn new(fleet: &'a Fleet, placement: &Placement) -> Self {
-        let admits = |berth: &Berth| berth.node.obstacle(placement).is_none();
+        let admits = |Berth { node, pool, .. }: &Berth| {
+            node.obstacle(placement).is_none() || fleet.pools[*pool].has_a_zone_for(node, placement)
+        };
         let named = named_berths(fleet, placement);
-        let is_pinned = named.is_some() || placement.selector.has(INSTANCE_TYPE);
+        let may_grow = fleet.has_open_ended_pool && named.is_none();
+        let shortlisted = || shortlist(fleet, placement, is_zone_label).into_iter();
         let groups = if placement.singles_out_nodes() {
             let members = |class: usize| fleet.classes[class].members.iter().copied();
-            let berths = named.unwrap_or_else(|| {
-                shortlist(fleet, placement).into_iter().flat_map(members).collect()
-            });
+            let berths = named.unwrap_or_else(|| shortlisted().flat_map(members).collect());
             berths
                 .into_iter()
                 .filter(|index| admits(&fleet.berths[*index]))
                 .map(Group::Berth)
                 .collect()
         } else {
-            let classes = shortlist(fleet, placement).into_iter();
-            classes.filter(|class| admits(fleet.sample(*class))).map(Group::Class).collect()
+            shortlisted().filter(|class| admits(fleet.sample(*class))).map(Group::Class).collect()
         };
-        Self { fleet, groups, is_pinned }
+        let mut reach = Self { fleet, groups, unbounded: Vec::new() };
+        if may_grow && !reach.has_every_type_in(placement) {
+            reach.unbounded = growing_pools(fleet, placement);
+        }
+        reach
+    }
+
+    /// Whether the pod lists its instance types and each has a known size, which is then its bound.
+    fn has_every_type_in(&self, placement: &Placement) -> bool {
+        named_types(placement).is_some_and(|names| {
+            let known: HashSet<_> =
+                self.pools().filter_map(|pool| pool.id.as_ref()?.instance_type.as_ref()).collect();
+            names.iter().all(|name| known.contains(name))
+        })
     }
 
     fn pool_of(&self, group: Group) -> &'a Pool {
@@ -123,8 +140,21 @@ impl<'a> Reach<'a> {
         self.groups.iter().map(|group| self.pool_of(*group))
     }
 
-    pub fn is_unbounded(&self, pool: &Pool) -> bool {
-        pool.open_ended && !self.is_pinned
+    pub fn berths(&self) -> impl Iterator<Item = &'a Berth> {
+        let members = self.groups.iter().flat_map(|group| match group {
+            Group::Class(class) => &self.fleet.classes[*class].members,
+            Group::Berth(berth) => std::slice::from_ref(berth),
+        });
+        members.map(|index| &self.fleet.berths[*index])
+    }
+
+    pub fn unbounded_pool(&self) -> Option<&'a Pool> {
+        self.unbounded.first().map(|pool| &self.fleet.pools[*pool])
+    }
+
+    /// Whether this berth is no bound on what its pool may give the pod.
+    pub fn is_unbounded(&self, berth: &Berth) -> bool {
+        self.unbounded.binary_search(&berth.pool).is_ok()
     }
 
     /// The most of each resource that any one reachable node has.
@@ -206,12 +236,37 @@ fn named_berths(fleet: &Fleet, placement: &Placement) -> Option<Vec<usize>> {
     (!lists.is_empty()).then(|| distinct(lists.concat()))
 }
 
-/// The fewest classes that the indexes show to include all that the pod can reach.
-fn shortlist(fleet: &Fleet, placement: &Placement) -> Vec<usize> {
+/// The instance types that the pod lists, if it can go to no others.
+fn named_types(placement: &Placement) -> Option<Vec<&Str>> {
+    if let Some(name) = placement.selector.get(INSTANCE_TYPE) {
+        return Some(vec![name]);
+    }
+    let lists = placement
+        .terms
+        .iter()
+        .map(|term| listing(&term.labels).find(|each| each.key == INSTANCE_TYPE))
+        .collect::<Option<Vec<_>>>()?;
+    (!lists.is_empty()).then(|| lists.iter().flat_map(|each| &each.values).collect())
+}
+
+/// The open-ended pools that could have a node for the pod, whatever machines they have now.
+fn growing_pools(fleet: &Fleet, placement: &Placement) -> Vec<usize> {
+    let could_grow = |Berth { node, pool, .. }: &&Berth| {
+        fleet.pools[*pool].open_ended
+            && node.obstacle_apart_from(placement, is_machine_label).is_none()
+    };
+    let classes = shortlist(fleet, placement, is_machine_label).into_iter();
+    let samples = classes.map(|class| fleet.sample(class));
+    distinct(samples.filter(could_grow).map(|berth| berth.pool).collect())
+}
+
+/// The fewest classes that the indexes show to include all that the pod can reach, if the open
+/// labels could have any value.
+fn shortlist(fleet: &Fleet, placement: &Placement, is_open: fn(&str) -> bool) -> Vec<usize> {
     fn size(lists: &[&[usize]]) -> usize {
         lists.iter().map(|list| list.len()).sum()
     }
-    let is_indexed = |key: &str| !is_identity_label(key) && !is_zone_label(key);
+    let is_indexed = |key: &str| !is_identity_label(key) && !is_open(key);
     let selected = placement.selector.iter().filter(|(key, _)| is_indexed(key));
     let by_selector =
         selected.map(|(key, value)| fleet.by_label.get(key, value)).min_by_key(|list| list.len());

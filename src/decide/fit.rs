@@ -47,7 +47,7 @@ impl Clamp<'_> {
     }
 }
 
-fn warn_of_record(offer: &Offer, remarks: &mut Remarks) {
+pub fn warn_of_record(offer: &Offer, remarks: &mut Remarks) {
     if offer.pool.basis == Basis::Recorded {
         let pool = offer.pool;
         remarks.warnings.push(format!(
@@ -91,7 +91,7 @@ pub fn apply<'a>(
         warn_of_record(&offer, remarks);
         return Ok(None);
     }
-    if let Some(pool) = reach.pools().find(|pool| reach.is_unbounded(pool)) {
+    if let Some(pool) = reach.unbounded_pool() {
         let (name, Both { memory, cpu }) = (&pool.name, need.main);
         remarks.warnings.push(format!(
             "no known node has memory {memory} and cpu {cpu}, but Karpenter pool {name} may grow one; a NodeShape would bound it"
@@ -102,28 +102,42 @@ pub fn apply<'a>(
     // The mildest mode that finds a node decides: a clamp that works needs no warning or denial.
     let mut demand = demand;
     for mode in [FitMode::Clamp, FitMode::Warn, FitMode::Deny] {
-        let Some(resource) = Resource::BOTH.into_iter().find(|each| modes[*each] == mode) else {
+        if Resource::BOTH.iter().all(|each| modes[*each] != mode) {
             continue;
-        };
+        }
         demand.flexible = Both::each(|each| demand.flexible[each] || modes[each] == mode);
         let ranked = ranked(reach, demand);
         let Some(best) = ranked.first() else { continue };
-        match (mode, sizing.plan.fit.modes[resource]) {
-            (FitMode::Clamp, _) => return clamp(ranked, sizing, sizes, remarks),
-            (FitMode::Deny, Some(setting)) => {
-                let message = format!(
-                    "the pod fits no node, and {} denies that: {}",
-                    setting.source,
-                    best.shortfall()
-                );
-                return Err(Reason::Fit.because(message));
-            }
+        match mode {
+            FitMode::Clamp => return clamp(ranked, sizing, sizes, remarks),
+            FitMode::Deny => deny(best, sizing)?,
             _ => remarks.warnings.push(format!("the pod fits no node: {}", best.shortfall())),
         }
         return Ok(None);
     }
+    // Asking for too much of something else as well must not get a pod past a Deny.
+    let main =
+        Both::each(
+            |each| if modes[each] == FitMode::Deny { need.main[each] } else { Quantity::ZERO },
+        );
+    let need = &Amounts { main, ..Amounts::default() };
+    if reach.candidates(Demand { need, flexible: Both::default(), ..demand }).next().is_none() {
+        ranked(reach, Demand { need, ..demand })
+            .first()
+            .map_or(Ok(()), |best| deny(best, sizing))?;
+    }
     remarks.warnings.push(format!("the pod was not resized: {}", why_no_candidate(reach, demand)));
     Ok(None)
+}
+
+/// Fails if the pod is short of a resource whose mode is Deny.
+fn deny(best: &Clamp, sizing: &Sizing) -> Result<(), Denial> {
+    let mut settings = best.short().filter_map(|resource| sizing.plan.fit.modes[resource]);
+    settings.find(|mode| mode.value == FitMode::Deny).map_or(Ok(()), |mode| {
+        let (source, shortfall) = (mode.source, best.shortfall());
+        Err(Reason::Fit
+            .because(format!("the pod fits no node, and {source} denies that: {shortfall}")))
+    })
 }
 
 /// The pools that have candidates, the one that needs the least shrinking first.

@@ -2,7 +2,7 @@
 
 use super::resize::Sizing;
 use super::shrink::Shrink;
-use super::{Remarks, size::Wanted};
+use super::{Remarks, fit::warn_of_record, size::Wanted};
 use crate::cluster::reach::{Demand, Offer};
 use crate::k8s::amounts::{Both, Resource};
 use crate::k8s::sizes::{Role, Sizes};
@@ -24,25 +24,34 @@ impl<'a> Cut<'a> {
         remarks: &mut Remarks,
     ) -> Option<Self> {
         let all = sizing.wanted.iter().flat_map(|wanted| wanted.values());
-        let strongest = all
-            .filter(|each| each.share().is_some())
-            .min_by_key(|each| each.request.map(|set| set.rank));
-        let share = picked(strongest?.share()?, sizing, remarks);
+        let mut shares = all.filter_map(|each| Some((each.request?.rank, each.share()?)));
+        let (_, strongest) = shares.clone().min_by_key(|(rank, _)| *rank)?;
+        if let Some((_, other)) =
+            shares.find(|(_, share)| share.exceeds(strongest) || strongest.exceeds(*share))
+        {
+            remarks.warnings.push(format!(
+                "a pod has one nodeShare, so {other} is left out and its containers split {strongest} evenly"
+            ));
+        }
+        let share = picked(strongest, sizing, remarks);
 
         let (reach, need) = (&sizing.reach, &sizes.effective());
         let least = |flexible| {
             let offers =
                 reach.offers(Demand { need, headroom: sizing.plan.fit.headroom(), flexible });
-            let bounded = offers.into_iter().filter(|offer| !reach.is_unbounded(offer.pool));
+            let bounded =
+                offers.into_iter().filter(|offer| !reach.is_unbounded(offer.tightest.memory));
             bounded.min_by_key(|offer| Resource::BOTH.map(|each| offer.room(each)))
         };
         // If no node has enough of the other resource, that is the fit rule's to mend.
         let offer = least(flexible).or_else(|| least(Both::each(|_| true)));
-        if offer.is_none() {
+        let Some(offer) = offer else {
             let advice = "the pod can reach no node of a known size; declare a NodeShape";
             remarks.warnings.push(format!("nodeShare {share} was not applied: {advice}"));
-        }
-        Some(Self { share, offer: offer? })
+            return None;
+        };
+        warn_of_record(&offer, remarks);
+        Some(Self { share, offer })
     }
 
     fn budget(&self, resource: Resource, sizes: &Sizes) -> Quantity {

@@ -136,6 +136,10 @@ impl Amounts {
         self.combine(cost, Quantity::less);
     }
 
+    pub fn give(&mut self, more: &Self) {
+        self.combine(more, |have, more| have + more);
+    }
+
     pub fn lower_to(&mut self, other: &Self) {
         self.combine(other, Quantity::min);
     }

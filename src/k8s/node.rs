@@ -36,6 +36,21 @@ pub fn is_zone_label(key: &str) -> bool {
         || key.starts_with("topology.") && (key.ends_with("/zone") || key.ends_with("/zone-id"))
 }
 
+/// Whether Karpenter picks this label's value anew for each node that it adds to a pool.
+pub fn is_machine_label(key: &str) -> bool {
+    let machine = [
+        INSTANCE_TYPE,
+        "beta.kubernetes.io/instance-type",
+        "kubernetes.io/arch",
+        "beta.kubernetes.io/arch",
+        "karpenter.sh/capacity-type",
+    ];
+    let providers = ["karpenter.k8s.aws/", "karpenter.azure.com/"];
+    is_zone_label(key)
+        || machine.contains(&key)
+        || providers.iter().any(|prefix| key.starts_with(prefix))
+}
+
 /// Whether a taint comes and goes with a node's condition, start-up or removal.
 pub fn is_transient_taint(key: &str) -> bool {
     let (prefix, name) = key.split_once('/').unwrap_or(("", key));
@@ -232,9 +247,12 @@ impl Node {
     }
 
     pub fn matches(&self, term: &Term) -> bool {
+        self.matches_apart_from(term, |key| self.leaves_open(key))
+    }
+
+    fn matches_apart_from(&self, term: &Term, is_open: impl Fn(&str) -> bool) -> bool {
         let name = (self.basis == Basis::Live).then_some(&self.name);
-        let holds =
-            |each: &Requirement| each.accepts(self.label(&each.key)) || self.leaves_open(&each.key);
+        let holds = |each: &Requirement| each.accepts(self.label(&each.key)) || is_open(&each.key);
         !term.is_empty()
             && term.labels.iter().all(holds)
             && term.fields.iter().all(|each| each.accepts(name))
@@ -242,15 +260,25 @@ impl Node {
 
     /// The first thing that keeps the pod off this node for good, size aside.
     pub fn obstacle<'a>(&'a self, placement: &'a Placement) -> Option<Obstacle<'a>> {
+        self.obstacle_apart_from(placement, |key| self.leaves_open(key))
+    }
+
+    /// The same for a node like this one, with whatever the pod wants in the open labels.
+    pub fn obstacle_apart_from<'a>(
+        &'a self,
+        placement: &'a Placement,
+        is_open: impl Fn(&str) -> bool + Copy,
+    ) -> Option<Obstacle<'a>> {
         let Placement { node_name, selector, terms, .. } = placement;
         if !node_name.is_empty() && (self.basis != Basis::Live || *node_name != self.name) {
             return Some(Obstacle::OtherNode(node_name));
         }
-        if let Some((key, value)) = selector.iter().find(|(key, value)| !self.has_label(key, value))
-        {
+        let is_unmet =
+            |(key, value): &(&Str, &Str)| self.label(key) != Some(value) && !is_open(key);
+        if let Some((key, value)) = selector.iter().find(is_unmet) {
             return Some(Obstacle::Label(key, value));
         }
-        if !terms.is_empty() && !terms.iter().any(|term| self.matches(term)) {
+        if !terms.is_empty() && !terms.iter().any(|term| self.matches_apart_from(term, is_open)) {
             return Some(Obstacle::Affinity(terms));
         }
         placement.stopped_by(&self.profile.taints).map(Obstacle::Taint)

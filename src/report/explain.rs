@@ -1,14 +1,15 @@
 //! Why a pod does or does not fit each pool.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::{fmt::Display, sync::Arc};
 
 use serde::Serialize;
 
 use crate::cluster::fleet::Berth;
 use crate::cluster::guard::Stance;
-use crate::cluster::{View, grants::Grants, reach::Offer};
-use crate::decide::{Remarks, plan::Plan};
+use crate::cluster::reach::{Offer, Reach};
+use crate::cluster::{View, grants::Grants};
+use crate::decide::{Remarks, Request, plan::Plan};
 use crate::k8s::amounts::{Amounts, Both, Resource};
 use crate::k8s::node::{Basis, Obstacle};
 use crate::k8s::pod::{Pod, Spec};
@@ -86,14 +87,18 @@ pub fn settings(policies: &[Arc<Policy>], namespace: &Namespace, sizes: &Sizes) 
 pub struct Usage<'a>(Option<HashMap<&'a Str, Amounts>>);
 
 impl<'a> Usage<'a> {
-    /// `own` is the pod being explained, which is not in its own way.
-    pub fn new(view: &'a View, pods: &BTreeMap<Key, Pod>, own: Option<&Key>) -> Self {
+    /// `is_own` picks the pod being explained, or those that it replaces: they are not in its way.
+    pub fn new(
+        view: &'a View,
+        pods: &BTreeMap<Key, Pod>,
+        is_own: impl Fn(&Key, &Pod) -> bool,
+    ) -> Self {
         if pods.is_empty() {
             return Self(None);
         }
         let mut free: HashMap<_, _> =
             view.fleet.nodes.iter().map(|node| (&node.name, node.allocatable.clone())).collect();
-        for (_, pod) in pods.iter().filter(|(key, pod)| !pod.finished && Some(*key) != own) {
+        for (_, pod) in pods.iter().filter(|(key, pod)| !pod.finished && !is_own(key, pod)) {
             if let Some(free) = free.get_mut(&pod.spec.placement.node_name) {
                 let mut sizes = pod.spec.sizes.clone();
                 sizes.default_requests();
@@ -103,22 +108,26 @@ impl<'a> Usage<'a> {
         Self(Some(free))
     }
 
-    fn free_on(&'a self, berth: &'a Berth) -> &'a Amounts {
-        let known = self.0.as_ref().filter(|_| berth.node.basis == Basis::Live);
-        known.and_then(|free| free.get(&berth.node.name)).unwrap_or(&berth.room)
+    fn free_on(&self, name: &Str) -> Option<&Amounts> {
+        self.0.as_ref()?.get(name)
     }
 }
 
 /// One verdict for each pool, from the node of it that comes closest. The best pool is first.
-pub fn pools(view: &View, spec: &Spec, usage: &Usage) -> Vec<PoolVerdict> {
-    let need = spec.sizes.effective();
-    let best = |pool| {
-        let verdicts = view
-            .fleet
-            .members(pool)
-            .map(|berth| Hearing { view, spec, need: &need, berth }.verdict(usage));
-        verdicts.min_by_key(|each| (each.verdict, each.distance))
+pub fn pools(view: &View, request: Request, spec: &Spec, usage: &Usage) -> Vec<PoolVerdict> {
+    let (need, reach) = (&spec.sizes.effective(), &Reach::new(&view.fleet, &spec.placement));
+    let may_clamp = request.exemption(view).is_none();
+    let own_daemon = request.pod.meta.daemon_set().and_then(|name| {
+        let own = Key { namespace: request.namespace.name.clone(), name: name.clone() };
+        view.fleet.daemons.iter().position(|daemon| daemon.key == own)
+    });
+    let hear = |berth: &Berth| {
+        let refunded = own_daemon.and_then(|daemon| berth.apart_from(daemon, &view.fleet));
+        let berth = refunded.as_ref().unwrap_or(berth);
+        Hearing { view, spec, need, reach, may_clamp, berth }.verdict(usage)
     };
+    let best =
+        |pool| view.fleet.members(pool).map(hear).min_by_key(|each| (each.verdict, each.distance));
     let mut verdicts: Vec<_> = view.fleet.pools.iter().filter_map(best).collect();
     verdicts.sort_by_key(|each| (each.verdict, each.distance));
     verdicts
@@ -128,6 +137,8 @@ struct Hearing<'a> {
     view: &'a View,
     spec: &'a Spec,
     need: &'a Amounts,
+    reach: &'a Reach<'a>,
+    may_clamp: bool,
     berth: &'a Berth,
 }
 
@@ -162,16 +173,21 @@ impl Hearing<'_> {
 
     fn verdict(&self, usage: &Usage) -> PoolVerdict {
         let Berth { node, room, .. } = self.berth;
-        if let Some(obstacle) = node.obstacle(&self.spec.placement) {
-            return self.unreachable(&obstacle);
+        let placement = &self.spec.placement;
+        let obstacle = node.obstacle(placement);
+        let is_up = node.basis == Basis::Live && obstacle.is_none();
+        if let Some(obstacle) =
+            obstacle.filter(|_| !self.offer().pool.has_a_zone_for(node, placement))
+        {
+            return self.unbounded(&obstacle).unwrap_or_else(|| self.unreachable(&obstacle));
         }
-        let free = usage.free_on(self.berth);
+        let free = usage.free_on(&node.name).filter(|_| is_up).unwrap_or(room);
         let short_now = free.lacks(self.need);
         // What is free can be more than the room, where a DaemonSet's pod is not on the node.
         if let Some(resource) = short_now.and(room.lacks(self.need)) {
             return self.too_large(resource);
         }
-        if let Some(taint) = self.spec.placement.stopped_by(&node.transient_taints) {
+        if let Some(taint) = placement.stopped_by(&node.transient_taints).filter(|_| is_up) {
             let mend = format!("wait for node {} to be ready, or uncordon it", node.name);
             return self.finding(
                 Verdict::NotNow,
@@ -207,38 +223,51 @@ impl Hearing<'_> {
             format!("{each} {} of {}", self.need.main[each], self.offer().arithmetic(each))
         };
         let reason = Resource::BOTH.map(sum).join("; ");
-        match node.basis {
-            Basis::Live => self.finding(Verdict::Fits, reason, None, 0),
-            _ => self.finding(
-                Verdict::AfterScaleUp,
-                reason,
-                Some(format!("let the autoscaler add a node to {}", self.offer().pool)),
-                0,
-            ),
+        if !is_up {
+            let mend = format!("let the autoscaler add a node to {}", self.offer().pool);
+            return self.finding(Verdict::AfterScaleUp, reason, Some(mend), 0);
         }
+        let Some(resource) = room.lacks(self.need) else {
+            return self.finding(Verdict::Fits, reason, None, 0);
+        };
+        let (name, excess) = (&node.name, self.excess(resource));
+        let reason = format!("only while node {name} lacks some of its daemon pods: {excess}");
+        self.finding(Verdict::Fits, reason, None, 1)
+    }
+
+    fn excess(&self, resource: &str) -> String {
+        let (asked, have) = (self.need.get(resource), self.berth.room.get(resource));
+        let sum = Resource::named(resource).map_or_else(
+            || format!("the {have} that a node has"),
+            |each| self.offer().arithmetic(each),
+        );
+        format!("{resource} {asked} is more than {sum}, by {}", asked - have)
+    }
+
+    /// `flaw` rules this node out, but not the next one if Karpenter may pick that to suit the pod.
+    fn unbounded(&self, flaw: &dyn Display) -> Option<PoolVerdict> {
+        self.reach.is_unbounded(self.berth).then(|| {
+            let pool = self.offer().pool;
+            let mend = format!("declare a NodeShape for {pool}, so that its largest node is known");
+            let reason = format!("{flaw}, but Karpenter may grow another node");
+            self.finding(Verdict::Unknown, reason, Some(mend), 0)
+        })
     }
 
     fn too_large(&self, resource: &str) -> PoolVerdict {
-        let (asked, have, offer) =
-            (self.need.get(resource), self.berth.room.get(resource), self.offer());
-        let sum = Resource::named(resource)
-            .map_or_else(|| format!("the {have} that a node has"), |each| offer.arithmetic(each));
-        let reason = format!("{resource} {asked} is more than {sum}, by {}", asked - have);
-        if offer.pool.open_ended {
-            let mend = format!(
-                "declare a NodeShape for {}, so that its largest node is known",
-                offer.pool
-            );
-            return self.finding(
-                Verdict::Unknown,
-                format!("{reason}, but Karpenter may grow a larger node"),
-                Some(mend),
-                0,
-            );
+        let (asked, have) = (self.need.get(resource), self.berth.room.get(resource));
+        let reason = self.excess(resource);
+        if let Some(verdict) = self.unbounded(&reason) {
+            return verdict;
         }
+        let clamp = if self.may_clamp {
+            format!(" set fit.{resource}: Clamp in a policy,")
+        } else {
+            String::new()
+        };
         let mend = match Resource::named(resource) {
             Some(_) => format!(
-                "lower the {resource} request to {}, set fit.{resource}: Clamp in a policy, or add a larger pool",
+                "lower the {resource} request to {},{clamp} or add a larger pool",
                 rounded(resource, have)
             ),
             None => format!("add a pool that has {asked} {resource}"),

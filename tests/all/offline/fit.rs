@@ -374,3 +374,58 @@ fn annotations_that_would_make_the_pod_too_large_are_left_out() {
     assert_eq!(memory_of(&entry["pod"]), ["8Gi"]);
     assert_warns(&entry, &["podberth.io/original-resources is left out"]);
 }
+
+#[test]
+fn karpenter_may_grow_any_machine_but_a_listed_type_is_a_bound() {
+    let (zone, kind) = ("topology.kubernetes.io/zone", "node.kubernetes.io/instance-type");
+    let grown = node("a", "8Gi")
+        .labelled(&format!("karpenter.sh/nodepool: k, {kind}: small, {zone}: a, disk: hdd"));
+    let cluster =
+        [clamping(), grown, node("fixed", "4Gi").labelled(&format!("{zone}: b, disk: ssd"))];
+    let wanting = |key, values| {
+        check(
+            &cluster,
+            &asking("20Gi").spec(&format!("affinity: {{{}}}", required(&term(key, "In", values)))),
+        )
+    };
+    for (key, values) in
+        [(zone, "b"), (kind, "small, large"), ("karpenter.sh/capacity-type", "spot")]
+    {
+        assert_unchanged(&wanting(key, values));
+        assert_warns(&wanting(key, values), &["Karpenter pool k"]);
+    }
+    assert_eq!(memory_of(&wanting(kind, "small")["pod"]), ["8Gi"]);
+    assert_eq!(memory_of(&wanting("kubernetes.io/hostname", "a")["pod"]), ["8Gi"]);
+    assert_eq!(memory_of(&wanting("disk", "ssd")["pod"]), ["4Gi"]);
+}
+
+#[test]
+fn a_declared_pool_keeps_its_zones_when_a_node_comes_up_in_one() {
+    let zone = |name| format!("topology.kubernetes.io/zone: {name}");
+    let in_b = asking("40Gi").spec(&format!("nodeSelector: {{{}}}", zone("b")));
+    for (zones, expected) in [(String::new(), "28Gi"), (zone("b"), "28Gi"), (zone("a"), "4Gi")] {
+        let cluster = [
+            shape(
+                "big",
+                &format!(
+                    "labels: {{agentpool: big, {zones}}}, allocatable: {{memory: 32Gi, cpu: 4}}"
+                ),
+            ),
+            pooled("live", "big", "28Gi").labelled(&zone("a")),
+            node("small", "4Gi").labelled(&zone("b")),
+        ];
+        assert_eq!(clamped(&cluster, &in_b), [expected], "{zones}");
+    }
+}
+
+#[test]
+fn asking_for_too_much_of_something_else_does_not_lift_a_deny() {
+    let huge = || pod(&["requests: {memory: 20Gi, cpu: 9}"]);
+    let run = |fit, pod: &Value| check(&[fitting(fit), node("a", "8Gi")], pod);
+    assert_denied(&run("memory: Deny", &huge()), &["memory 20Gi is more than 8Gi"]);
+    let opted_out = huge().meta("annotations: {podberth.io/fit: ignore}");
+    assert_denied(&run("memory: Clamp, cpu: Deny", &opted_out), &["cpu 9 is more than 8"]);
+    let with_gpu = pod(&["requests: {memory: 20Gi}, limits: {nvidia.com/gpu: 1}"]);
+    assert_denied(&run("memory: Deny", &with_gpu), &["20Gi"]);
+    assert_unchanged(&run("memory: Deny", &pod(&["requests: {memory: 1Gi, cpu: 9}"])));
+}

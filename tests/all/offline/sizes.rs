@@ -122,3 +122,20 @@ fn a_share_is_of_a_node_that_has_the_cpu_that_a_stronger_rule_forces() {
     let cluster = [rules, sized_node("a", "16Gi", "4"), sized_node("b", "64Gi", "16")];
     assert_eq!(memory_of(&check(&cluster, &plain_pod())["pod"]), ["16Gi/16Gi"]);
 }
+
+#[test]
+fn a_share_warns_of_a_mere_record_and_of_a_second_share() {
+    let old =
+        shape("r", "labels: {agentpool: old}, allocatable: {memory: 8Gi, cpu: 4}, record: {}");
+    let entry = check(&[rule("nodeShare: 1/2"), node("a", "64Gi"), old], &plain_pod());
+    assert_eq!(memory_of(&entry["pod"]), ["4Gi/4Gi"]);
+    assert_warns(&entry, &["recorded pool old"]);
+
+    let two = policy(
+        "p",
+        "resources: [{containers: [c0], nodeShare: 1/2}, {containers: [c1], nodeShare: 1/8}]",
+    );
+    let entry = check(&[two, node("a", "64Gi")], &pod(&["", ""]));
+    assert_eq!(memory_of(&entry["pod"]), ["4Gi/4Gi"; 2]);
+    assert_warns(&entry, &["1/2 is left out", "split 1/8"]);
+}
