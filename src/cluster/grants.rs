@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use crate::k8s::Str;
 use crate::k8s::toleration::{Effect, Toleration};
-use crate::policy::{Policy, namespace::Namespace, spec::PolicyToleration};
+use crate::policy::spec::{Dedicated, PolicyToleration};
+use crate::policy::{Policy, namespace::Namespace};
 
 pub struct Grant<'a> {
     pub source: &'a Policy,
@@ -30,10 +31,13 @@ impl<'a> Grants<'a> {
         let mut dedicated_keys: Vec<&Str> = Vec::new();
         for source in policies {
             let spec = &source.spec;
-            for entry in spec.dedicated.iter().filter(|entry| !dedicated_keys.contains(&&entry.key))
-            {
-                grants
-                    .give(source, &entry.toleration(), namespace, |value| Some(entry.label(value)));
+            for entry in &spec.dedicated {
+                // One that agrees is kept, so that it binds where a warm slot opens the other.
+                if !dedicated_keys.contains(&&entry.key) || grants.agrees_with(entry, namespace) {
+                    grants.give(source, &entry.toleration(), namespace, |value| {
+                        Some(entry.label(value))
+                    });
+                }
             }
             dedicated_keys.extend(spec.dedicated.iter().map(|entry| &entry.key));
             for entry in &spec.tolerations {
@@ -45,6 +49,15 @@ impl<'a> Grants<'a> {
                 .extend(allowed.filter_map(|entry| resolve(entry, Effect::Every, namespace).ok()));
         }
         grants
+    }
+
+    fn agrees_with(&self, entry: &Dedicated, namespace: &Namespace) -> bool {
+        resolve(&entry.toleration(), Effect::NoExecute, namespace).is_ok_and(|toleration| {
+            let label = Some(entry.label(&toleration.value));
+            self.given
+                .iter()
+                .any(|grant| grant.toleration == toleration && grant.node_label == label)
+        })
     }
 
     fn give(

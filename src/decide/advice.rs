@@ -3,7 +3,7 @@
 use super::plan::{Plan, Sourced};
 use super::{Case, Denial, Reason, Remarks};
 use crate::cluster::{fleet::Fleet, grants::Grant};
-use crate::k8s::node::{Basis, Node};
+use crate::k8s::node::{Basis, Node, is_identity_label};
 use crate::k8s::pod::Placement;
 use crate::k8s::toleration::{Operator, deciding};
 use crate::policy::Origin;
@@ -85,6 +85,11 @@ fn other_effect(fleet: &Fleet, grant: &Grant, placement: &Placement) -> Option<S
 pub fn warm_slot_problem(plan: &Plan, fleet: &Fleet) -> Option<String> {
     let Sourced { value: slot, source } = plan.warm_slot?;
     let (key, value) = (&slot.key, &slot.value);
+    if is_identity_label(key) {
+        return Some(format!(
+            "{source}: label {key} must be on the warm nodes alone, but every node has it, so each takes only one pod"
+        ));
+    }
     let own_pool = plan.placement_of(source);
     let mut classes: Vec<usize> = fleet.by_label.with_any_value(key).flatten().copied().collect();
     classes.sort_unstable();

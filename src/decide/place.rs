@@ -148,18 +148,31 @@ fn words<'a>(requirements: impl Iterator<Item = &'a Requirement>) -> String {
     requirements.map(ToString::to_string).collect::<Vec<_>>().join(" and ")
 }
 
+/// A conflict with the policies, and the constraint that causes it.
+fn culprit<'a>(
+    plan: &'a Plan,
+    placement: &Placement,
+) -> Option<(Conflict, &'a Sourced<'a, Constraint<'a>>)> {
+    let joint = conflict(placement, &plan.together)?;
+    let mut constraints = plan.constraints.iter();
+    constraints.find_map(|each| Some((conflict(placement, &each.value.terms())?, each))).or_else(
+        || {
+            // Each alone leaves the pod a node, so any of them that may override the pod does.
+            let mentions = |each: &&Sourced<Constraint>| {
+                each.value.terms().iter().any(|term| term.on(&joint.key).next().is_some())
+            };
+            let suspects = plan.constraints.iter().filter(mentions);
+            let suspect =
+                suspects.min_by_key(|each| each.source.spec.on_conflict == OnConflict::Deny)?;
+            Some((joint, suspect))
+        },
+    )
+}
+
 fn settle_conflicts(plan: &Plan, case: &Case, spec: &mut Spec) -> Result<(), Denial> {
     let placement = &mut spec.placement;
     // Each round removes one of the pod's keys or denies it.
-    while let Some(Conflict { key, own }) = conflict(placement, &plan.together) {
-        let mentions = |each: &&Sourced<Constraint>| {
-            each.value.terms().iter().any(|term| term.on(&key).next().is_some())
-        };
-        let mut suspects = plan.constraints.iter().filter(mentions);
-        let alone =
-            suspects.clone().find(|each| conflict(placement, &each.value.terms()).is_some());
-        let Some(Sourced { value, source }) = alone.or(suspects.next()) else { break };
-
+    while let Some((Conflict { key, own }, Sourced { value, source })) = culprit(plan, placement) {
         let class = case.view.rules.runtime_classes.get(&spec.runtime_class);
         // The API server refuses a pod whose RuntimeClass's selector has been overwritten.
         let is_fixed = class.is_some_and(|class| class.scheduling.node_selector.has(&key));
