@@ -70,12 +70,18 @@ fn explain(error: &serde_path_to_error::Error<serde_json::Error>) -> String {
 
 /// Drops the fields that are `null`, as the API server does when it stores an object.
 pub fn prune_nulls(value: &mut Value) {
+    prune_nulls_outside(value, None);
+}
+
+/// The same, but what is inside a field of this name stays as it is.
+pub fn prune_nulls_outside(value: &mut Value, kept: Option<&str>) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(prune_nulls);
+            let others = fields.iter_mut().filter(|(name, _)| Some(name.as_str()) != kept);
+            others.for_each(|(_, field)| prune_nulls_outside(field, kept));
         }
-        Value::Array(items) => items.iter_mut().for_each(prune_nulls),
+        Value::Array(items) => items.iter_mut().for_each(|item| prune_nulls_outside(item, kept)),
         _ => {}
     }
 }

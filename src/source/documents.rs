@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 use serde_saphyr::{NonFiniteFloatPolicy, Spanned};
 
-use crate::k8s::{Str, json::prune_nulls, meta::Key};
+use crate::k8s::{Str, json::prune_nulls_outside, meta::Key};
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
 /// Below serde_json's own limit, since each object is read again as JSON.
@@ -32,7 +32,9 @@ pub struct Document {
 
 impl Document {
     fn new(mut object: Value) -> Self {
-        prune_nulls(&mut object);
+        // In the pod that a suite expects, a null says that the field is absent.
+        let kept = (object["kind"] == super::state::SUITE_KIND).then_some("pod");
+        prune_nulls_outside(&mut object, kept);
         let text = |value: &Value| Str::from(value.as_str().unwrap_or_default());
         let meta = &object["metadata"];
         Self {

@@ -70,7 +70,7 @@ pub struct Expectation {
     /// Texts that must each be in a warning. An empty list means that there is none.
     pub warnings: Option<Vec<String>>,
     /// Part of the resulting pod. List items may be anywhere in the list, and quantities are
-    /// compared by value. An empty list or map means that there is none.
+    /// compared by value. Null, or an empty list or map, means that there is none.
     pub pod: Option<Map<String, Value>>,
     /// Whether podberth leaves the pod as it is.
     pub unchanged: Option<bool>,
@@ -104,6 +104,43 @@ impl Expectation {
     }
 }
 
+/// The fields that podberth may add to a pod: maps with keys of the user's choice, and the rest.
+const MAPS: [&str; 5] = ["annotations", "labels", "nodeSelector", "requests", "limits"];
+const FIELDS: [&str; 12] = [
+    "affinity",
+    "effect",
+    "imagePullSecrets",
+    "nodeAffinity",
+    "nodeSelectorTerms",
+    "podAntiAffinity",
+    "preferredDuringSchedulingIgnoredDuringExecution",
+    "requiredDuringSchedulingIgnoredDuringExecution",
+    "resources",
+    "tolerationSeconds",
+    "tolerations",
+    "value",
+];
+
+/// A misspelt field is always absent, so a case that expects that could never fail.
+fn check_absences(fields: &Map<String, Value>) -> Result<(), String> {
+    fields.iter().filter(|(name, _)| !MAPS.contains(&name.as_str())).try_for_each(
+        |(name, value)| match value {
+            Value::Object(inner) if !inner.is_empty() => check_absences(inner),
+            Value::Array(items) if !items.is_empty() => {
+                items.iter().filter_map(Value::as_object).try_for_each(check_absences)
+            }
+            Value::Null | Value::Object(_) | Value::Array(_)
+                if !FIELDS.contains(&name.as_str()) =>
+            {
+                Err(format!(
+                    "`{name}` is expected to be empty, but podberth never sets a field of that name"
+                ))
+            }
+            _ => Ok(()),
+        },
+    )
+}
+
 impl Suite {
     pub fn check(&self) -> Result<(), String> {
         if self.api_version != API_VERSION {
@@ -116,6 +153,9 @@ impl Suite {
             let has_one_input = case.file.is_some() != case.object.is_some();
             let checked =
                 if has_one_input { case.expect.check() } else { Err("give either file or object") };
+            let checked = checked
+                .map_err(str::to_owned)
+                .and_then(|()| case.expect.pod.iter().try_for_each(check_absences));
             checked.map_err(|cause| format!("cases[{index}] ({}): {cause}", case.name))
         })
     }

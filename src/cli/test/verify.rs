@@ -92,13 +92,15 @@ fn seen_as(expected: &Value, actual: &Value, is_quantity: bool) -> Value {
     match (expected, actual) {
         (Value::Object(fields), Value::Null) if fields.is_empty() => expected.clone(),
         (Value::Array(items), Value::Null) if items.is_empty() => expected.clone(),
-        (Value::Object(fields), Value::Object(_)) if !fields.is_empty() => {
+        (Value::Object(fields), Value::Object(_) | Value::Null) if !fields.is_empty() => {
             let field = |(name, wanted): (&String, &Value)| {
                 let holds_quantities =
                     is_quantity || ["requests", "limits", "overhead"].contains(&name.as_str());
                 (name.clone(), seen_as(wanted, &actual[name], holds_quantities))
             };
-            fields.iter().map(field).filter(|(_, value)| !value.is_null()).collect()
+            let is_shown =
+                |(name, seen): &(String, Value)| !seen.is_null() || fields[name].is_null();
+            fields.iter().map(field).filter(is_shown).collect()
         }
         (Value::Array(items), Value::Array(all)) if !items.is_empty() => {
             let counterpart = |wanted: &Value| {

@@ -34,7 +34,7 @@ fn large(expect: &str) -> String {
 #[test]
 fn right_expectations_pass() {
     let cases = [
-        large("pools: [a], warnings: [20Gi -> 16Gi], pod: {spec: {tolerations: [{value: c1}], imagePullSecrets: [], containers: [{resources: {requests: {memory: 16384Mi}}}]}}"),
+        large("pools: [a], warnings: [20Gi -> 16Gi], pod: {spec: {tolerations: [{value: c1}], imagePullSecrets: [], affinity: {nodeAffinity: {}}, nodeSelector: {disk: null}, containers: [{resources: {requests: {memory: 16384Mi}}}]}}"),
         "{name: elsewhere, file: large.json, namespace: default, expect: {unchanged: true, warnings: []}}".to_owned(),
         "{name: trespass, object: {spec: {nodeName: a, containers: [{name: c}]}}, expect: {message: reserves}}".to_owned(),
     ];
@@ -58,6 +58,8 @@ fn each_wrong_expectation_fails_with_a_diff() {
         ),
         ("pod: {spec: {tolerations: []}}", "+   - effect: NoExecute"),
         ("pod: {spec: {nodeSelector: {disk: ssd}}}", "-     disk: ssd"),
+        ("pod: {spec: {nodeSelector: {customer: null}}}", "+     customer: c1"),
+        ("pod: {spec: {securityContext: {runAsUser: 1}}}", "-     runAsUser: 1"),
         ("allowed: false", "+ allowed"),
         ("message: too large", "- denied: ...too large..."),
         ("warnings: []", "+ podberth: memory 20Gi -> 16Gi"),
@@ -79,6 +81,8 @@ fn a_suite_that_could_not_fail_is_an_error() {
     for (cases, flags, cause) in [
         (large("alowed: true"), "", "cases[0].expect.alowed"),
         (large(""), "", "expects nothing"),
+        (large("pod: {spec: {nodeSelecter: {}}}"), "", "`nodeSelecter` is expected to be empty"),
+        (large("pod: {spec: {containers: [{resorces: null}]}}"), "", "`resorces`"),
         (large("pod: {}"), "", "would match anything"),
         (
             large("allowed: true").replace("file:", "namespace: tt, file:"),
