@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::validate::ensure;
 use crate::k8s::amounts::{Both, Resource};
 use crate::k8s::quantity::Quantity;
 
@@ -58,6 +59,7 @@ pub struct Estimate {
     pub lower_bound: bool,
 }
 
+const MAX_CPUS: i128 = 10_000;
 const AKS_MAX_PODS: u16 = 250;
 /// Rates are in hundredths of a percent.
 const MEMORY_RATES: [i128; 5] = [2500, 2000, 1000, 600, 200];
@@ -79,6 +81,7 @@ fn banded(size: i128, breaks: &[i128], rates: &[i128], unit: &str) -> (i128, Str
 
 impl Machine {
     pub fn estimate(&self) -> Result<Estimate, String> {
+        self.check()?;
         let (memory, cpu) = (self.reserved_mib()?, self.reserved_millicores());
         let assumed = || self.memory.scale(925, 1000).floor(Quantity::KI);
         let capacity = Both { memory: self.capacity.unwrap_or_else(assumed), cpu: self.cpu };
@@ -114,6 +117,17 @@ impl Machine {
             rule,
             lower_bound: self.capacity.is_none(),
         })
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if self.cpu > Quantity::whole(MAX_CPUS) {
+            return Err(format!(
+                "cpu is a number of vCPUs, at most {MAX_CPUS}, and not {}",
+                self.cpu
+            ));
+        }
+        ensure(self.max_pods != Some(0), "the most pods on a node must be at least 1")?;
+        ensure(!self.shared_core || self.provider == Provider::Gke, "only gke has shared cores")
     }
 
     /// Providers work from the nominal size, not from the capacity that the node reports.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::validate::{self, at, ensure};
 use super::{Manifest, machine::Machine};
-use crate::k8s::amounts::{Both, PODS};
+use crate::k8s::amounts::{Both, EPHEMERAL_STORAGE, PODS};
 use crate::k8s::json::{self, is_default};
 use crate::k8s::map::{Labels, ResourceList};
 use crate::k8s::node::{Basis, Node};
@@ -115,16 +115,28 @@ impl ShapeSpec {
         at("labels", validate::labels(&self.labels))?;
         validate::each("taints", &self.taints, 64, Taint::check)?;
         let Some(allocatable) = &self.allocatable else { return Ok(()) };
-        at(
-            "allocatable.memory",
-            ensure(allocatable.amount("memory") > Some(Quantity::ZERO), "is needed"),
-        )?;
-        let mut amounts = allocatable.iter();
-        at(
-            "allocatable",
-            ensure(amounts.all(|(_, amount)| *amount >= Quantity::ZERO), "must not be negative"),
-        )
+        at("allocatable", self.check_allocatable(allocatable))
     }
+
+    fn check_allocatable(&self, allocatable: &ResourceList) -> validate::Checked {
+        // A record holds whatever its nodes reported.
+        let is_declared = self.record.is_none();
+        for (name, amount) in allocatable.iter() {
+            let expected =
+                "expected memory, cpu, pods, ephemeral-storage or a name such as nvidia.com/gpu";
+            at(name, ensure(!is_declared || is_node_resource(name), expected))?;
+            at(name, ensure(*amount >= Quantity::ZERO, "must not be negative"))?;
+        }
+        let has = |name| allocatable.amount(name) > Some(Quantity::ZERO);
+        at("memory", ensure(has("memory"), "is needed"))?;
+        at("cpu", ensure(has("cpu") || !is_declared, "is needed"))
+    }
+}
+
+fn is_node_resource(name: &str) -> bool {
+    ["memory", "cpu", PODS, EPHEMERAL_STORAGE].contains(&name)
+        || name.contains('/')
+        || ["hugepages-", "attachable-volumes-"].iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// `Taint` also reads nodes, where a field that podberth does not know is no error.

@@ -148,11 +148,16 @@ fn a_bad_file_names_itself_the_place_and_the_cause() {
             of("PodPolicy", "spec: {reservedTaints: [a]}"),
             &["spec.reservedTaints: only a ClusterPodPolicy"],
         ),
+        (of("NodeShape", "spec: {allocatable: {memory: 1Gi}}"), &["allocatable.cpu: is needed"]),
+        (
+            of("NodeShape", "spec: {allocatable: {memory: 1Gi, cpu: 1, gpu: 1}}"),
+            &["allocatable.gpu: expected"],
+        ),
         (of("NodeShape", "spec: {labels: {a: b}}"), &["either allocatable or machine"]),
         (
             of(
                 "NodeShape",
-                "spec: {allocatable: {memory: 1Gi}, taints: [{key: a, vaule: b, effect: NoExecute}]}",
+                "spec: {allocatable: {memory: 1Gi, cpu: 1}, taints: [{key: a, vaule: b, effect: NoExecute}]}",
             ),
             &["`vaule`"],
         ),
