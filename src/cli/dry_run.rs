@@ -3,18 +3,16 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::page::{self, Page};
+use super::workload;
 use crate::cluster::View;
 use crate::decide::{self, DAEMON_SET_CONTROLLER, Decision, Request, patch::Patch};
 use crate::k8s::{Str, json::decode_value, pod::Pod};
 use crate::source::documents::{self, Document};
 use crate::source::state::State;
 use crate::webhook::review::{Operation, Review};
-
-/// Where kinds keep their pod template.
-const TEMPLATES: [&str; 3] = ["/spec/template", "/spec/jobTemplate/spec/template", "/template"];
 
 /// A pod as someone would send it.
 pub struct Subject {
@@ -36,15 +34,10 @@ impl Subject {
         let (kind, meta) = (text(&object["kind"]), &object["metadata"]);
         let name = text(if meta["name"].is_null() { &meta["generateName"] } else { &meta["name"] });
         let namespace = text(&meta["namespace"]);
-        let has_pod = |path: &&str| {
-            object
-                .pointer(path)
-                .is_some_and(|template| template["spec"].get("containers").is_some())
-        };
-        let (path, json) = match (kind.as_str(), TEMPLATES.into_iter().find(has_pod)) {
+        let (path, json) = match (kind.as_str(), workload::template_path(&object)) {
             ("AdmissionReview", _) => return Self::of_review(&object).map(Some),
             ("Pod", _) => ("", object),
-            (_, Some(path)) => (path, from_template(&object, path, &name)),
+            (_, Some(path)) => (path, workload::first_pod(&object, path, &name)),
             (
                 "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "Job" | "CronJob",
                 None,
@@ -147,31 +140,6 @@ impl Subject {
     pub fn json(&self) -> &Value {
         &self.json
     }
-}
-
-/// The pod that a workload's controller would create.
-fn from_template(workload: &Value, path: &str, name: &str) -> Value {
-    let template = workload.pointer(path).cloned().unwrap_or_default();
-    let mut meta = template["metadata"].as_object().cloned().unwrap_or_default();
-    meta.insert("generateName".to_owned(), format!("{name}-").into());
-    meta.extend(
-        workload["metadata"]
-            .get("namespace")
-            .map(|namespace| ("namespace".to_owned(), namespace.clone())),
-    );
-    if workload["kind"] == "DaemonSet" {
-        let owner =
-            json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": name, "controller": true});
-        meta.insert("ownerReferences".to_owned(), json!([owner]));
-    }
-    if workload["kind"] == "Job"
-        && let Some(labels) = meta.entry("labels").or_insert(json!({})).as_object_mut()
-    {
-        labels.extend(
-            ["job-name", "batch.kubernetes.io/job-name"].map(|key| (key.to_owned(), name.into())),
-        );
-    }
-    json!({"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": template["spec"]})
 }
 
 pub struct DryRun {

@@ -15,6 +15,7 @@ mod preview_taint;
 mod serve;
 mod snapshot;
 mod test;
+mod workload;
 
 use std::io::Write;
 use std::process::ExitCode;

@@ -53,7 +53,9 @@ impl PreviewTaint {
         let lost = preview
             .evicted
             .iter()
-            .filter(|each| matches!(each.fate, Fate::Lost | Fate::Denied))
+            .filter(|each| {
+                matches!(each.fate, Fate::Lost | Fate::Denied | Fate::Stranded | Fate::Withdrawn)
+            })
             .count();
         if lost > 0 {
             page.line(page::BAD, format_args!("{} would not come back.", count(lost, "pod")));
@@ -68,7 +70,10 @@ fn row(eviction: &Eviction) -> Vec<String> {
         Fate::Finished => "gone: it had finished",
         Fate::Tolerated => "comes back tolerated",
         Fate::Elsewhere => "comes back on other nodes only",
-        Fate::Denied => "podberth would deny its replacement",
+        Fate::Timed => "comes back, and may be evicted again",
+        Fate::Stranded => "its replacement stays Pending: it can reach no other node",
+        Fate::Withdrawn => "gone: its DaemonSet leaves the node",
+        Fate::Denied => "podberth would deny a replacement like it",
         Fate::Static => "keeps running: only its mirror is deleted",
     };
     vec![

@@ -168,6 +168,17 @@ impl Toleration {
             && self.seconds.is_none_or(|ours| other.seconds.is_some_and(|theirs| theirs <= ours))
     }
 
+    /// What the DaemonSet controller adds.
+    pub fn of_daemon_pod(on_host_network: bool) -> impl Iterator<Item = Self> {
+        let count = NODE_CONDITIONS.len() - usize::from(!on_host_network);
+        NODE_CONDITIONS.into_iter().take(count).map(|(key, effect)| Self {
+            key: key.into(),
+            operator: Operator::Exists,
+            effect,
+            ..Self::default()
+        })
+    }
+
     /// Whether this is one that the DaemonSet controller adds.
     pub fn is_for_node_condition(&self) -> bool {
         self.operator == Operator::Exists

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::cluster::View;
+use crate::cluster::{View, reach::Reach};
 use crate::decide::{self, DAEMON_SET_CONTROLLER, Request};
 use crate::k8s::toleration::{Effect, Taint, Toleration, deciding};
 use crate::k8s::{Str, meta::Key, node::Node, pod::Pod, selector::LabelSelector};
@@ -19,9 +19,15 @@ pub enum Fate {
     Finished,
     /// Its replacement tolerates the taint.
     Tolerated,
+    /// Its replacement tolerates the taint for a time, so it may land here and be evicted again.
+    Timed,
     /// Its replacement must go to other nodes.
     Elsewhere,
-    /// podberth would deny its replacement.
+    /// Its replacement can reach no other node.
+    Stranded,
+    /// Its DaemonSet no longer runs on the node.
+    Withdrawn,
+    /// podberth would deny a replacement with the same placement.
     Denied,
     /// The kubelet keeps a static pod running, and makes its mirror again.
     Static,
@@ -78,7 +84,7 @@ pub fn preview(
             node: node.name.clone(),
             after_seconds,
             controller: pod.meta.controller().map(|owner| format!("{}/{}", owner.kind, owner.name)),
-            fate: fate(view, key, pod, taint),
+            fate: fate(view, key, pod, taint, is_selected),
         });
     }
     preview
@@ -93,7 +99,13 @@ fn time_left(tolerations: &[Toleration], taint: &Taint) -> Option<i64> {
     }
 }
 
-fn fate(view: &View, key: &Key, pod: &Pod, taint: &Taint) -> Fate {
+fn fate(
+    view: &View,
+    key: &Key,
+    pod: &Pod,
+    taint: &Taint,
+    gets_taint: impl Fn(&Node) -> bool,
+) -> Fate {
     match pod.meta.controller() {
         _ if pod.meta.claims_to_be_mirror() => return Fate::Static,
         _ if pod.finished => return Fate::Finished,
@@ -108,9 +120,16 @@ fn fate(view: &View, key: &Key, pod: &Pod, taint: &Taint) -> Fate {
         Request { pod: &replacement, namespace: &view.rules.namespace(&key.namespace), user },
     );
     let result = decision.result.as_ref().unwrap_or(&replacement.spec);
-    match time_left(&result.placement.tolerations, taint) {
+    let has_other_node = || {
+        let reach = Reach::new(&view.fleet, &result.placement);
+        reach.unbounded_pool().is_some() || reach.berths().any(|berth| !gets_taint(&berth.node))
+    };
+    match deciding(&result.placement.tolerations, taint) {
         _ if decision.denial.is_some() => Fate::Denied,
-        None => Fate::Tolerated,
-        Some(_) => Fate::Elsewhere,
+        Some(Toleration { seconds: None, .. }) => Fate::Tolerated,
+        Some(_) => Fate::Timed,
+        None if pod.meta.daemon_set().is_some() => Fate::Withdrawn,
+        None if has_other_node() => Fate::Elsewhere,
+        None => Fate::Stranded,
     }
 }

@@ -220,7 +220,7 @@ fn preview_taint_lists_exactly_what_the_controller_evicts() {
             "web 0 tolerated",
             "wro 0 lost",
             "wro 0 lost",
-            "web 0 elsewhere"
+            "web 0 stranded"
         ]
     );
 

@@ -328,3 +328,52 @@ fn legacy_annotations_count_only_when_asked_for() {
         &["defaultTolerations"],
     );
 }
+
+#[test]
+fn a_conflict_is_laid_to_the_policy_that_causes_it() {
+    let pools =
+        policy("pools", &required(&[term("pool", "In", "a"), term("pool", "In", "b")].join(",")));
+    let disk = policy("disk", "nodeSelector: {disk: ssd}");
+    let own = plain_pod().spec("nodeSelector: {pool: b, disk: hdd}");
+    assert_denied(
+        &check(&[pools.clone(), disk.clone()], &own),
+        &["disk=hdd", "ClusterPodPolicy/disk"],
+    );
+    let entry = check(&[pools, disk.spec("onConflict: Replace")], &own);
+    assert_eq!(entry["pod"]["spec"]["nodeSelector"], json!({"pool": "b", "disk": "ssd"}));
+}
+
+#[test]
+fn a_weaker_source_that_agrees_with_a_warm_policy_still_binds() {
+    let entry = "dedicated: [{key: customer, value: c1}]";
+    let warm = |key| {
+        policy("warm", &format!("{entry}, podSelector: {{}}, warmSlot: {{key: {key}, value: a}}"))
+    };
+    let result = &check(&[policy("customers", entry), warm("warm")], &plain_pod())["pod"];
+    assert_eq!(result["spec"]["nodeSelector"], json!({"customer": "c1"}));
+    assert_eq!(tolerations_of(result), json!([yaml(GIVEN)]));
+    assert_warns(
+        &check(&[warm("kubernetes.io/hostname"), node("a", "8Gi")], &plain_pod()),
+        &["every node has it"],
+    );
+}
+
+#[test]
+fn a_workloads_pod_has_the_labels_that_its_controller_adds() {
+    let job = workload("Job", "w", &plain_pod());
+    let cron = object("batch/v1", "CronJob", "w")
+        .within("t")
+        .spec(&format!("jobTemplate: {{spec: {}}}", job["spec"]));
+    for (object, key) in [
+        (job, "job-name"),
+        (cron, "batch.kubernetes.io/job-name"),
+        (workload("StatefulSet", "w", &plain_pod()), "statefulset.kubernetes.io/pod-name"),
+    ] {
+        let selecting =
+            format!("podSelector: {}, nodeSelector: {{pool: a}}", term(key, "Exists", ""));
+        assert_eq!(
+            check(&[policy("p", &selecting)], &object)["pod"]["spec"]["nodeSelector"],
+            json!({"pool": "a"})
+        );
+    }
+}

@@ -48,14 +48,18 @@ fn estimate_gives_real_nodes_allocatable() {
         reserved("gke --memory 1000Mi --cpu 2 --shared-core"),
         yaml("{memory: 255Mi, cpu: 1060m}")
     );
-    assert_says(
-        &scratch.run("estimate --provider eks --memory 16Gi --cpu 2").exited(2).stderr,
-        &["ENI pod limit"],
-    );
-    assert_says(
-        &scratch.run("estimate --provider gke --memory 16 --cpu 2").exited(2).stderr,
-        &["16Gi"],
-    );
+    for (machine, cause) in [
+        ("eks --memory 16Gi --cpu 2", "ENI pod limit"),
+        ("gke --memory 16 --cpu 2", "16Gi"),
+        ("gke --memory 16Gi --cpu 2Gi", "number of vCPUs"),
+        ("aks --memory 16Gi --cpu 2 --max-pods 0", "at least 1"),
+        ("aks --memory 16Gi --cpu 2 --shared-core", "only gke"),
+    ] {
+        assert_says(
+            &scratch.run(&format!("estimate --provider {machine}")).exited(2).stderr,
+            &[cause],
+        );
+    }
 }
 
 #[test]
@@ -150,6 +154,83 @@ fn explain_names_the_winning_source_and_each_pools_reason() {
         &scratch.run("explain absent --state state.json").exited(2).stderr,
         &["no pod default/absent"],
     );
+}
+
+fn explained(cluster: &[Value], subject: Value) -> Value {
+    let scratch = with_state(cluster);
+    scratch.list("pod.json", &[subject]);
+    scratch.run("explain pod.json --state state.json -o json").exited(0).json()[0].take()
+}
+
+fn owned_by(kind: &str, name: &str, pod: Value) -> Value {
+    pod.meta(&format!(
+        "ownerReferences: [{{apiVersion: apps/v1, kind: {kind}, name: {name}, controller: true}}]"
+    ))
+}
+
+#[test]
+fn explain_knows_what_a_pool_could_add() {
+    let in_zone = |name| format!("topology.kubernetes.io/zone: {name}");
+    let wanting = |memory, label: &str| asking(memory).spec(&format!("nodeSelector: {{{label}}}"));
+    let small = "node.kubernetes.io/instance-type: small";
+    let grown =
+        [node("a", "8Gi")
+            .labelled(&format!("karpenter.sh/nodepool: k, {small}, {}", in_zone("a")))];
+    assert_eq!(explained(&grown, wanting("1Gi", &in_zone("b")))["verdict"], "unknown");
+    for label in [small, "kubernetes.io/hostname: a", "disk: ssd"] {
+        assert_eq!(explained(&grown, wanting("20Gi", label))["verdict"], "never", "{label}");
+    }
+    let declared = [
+        node("a", "8Gi").labelled(&format!("agentpool: p, {}", in_zone("a"))),
+        shape("p", "labels: {agentpool: p}, allocatable: {memory: 8Gi, cpu: 8}"),
+    ];
+    assert_eq!(explained(&declared, wanting("1Gi", &in_zone("b")))["verdict"], "after-scale-up");
+}
+
+#[test]
+fn explain_does_not_put_a_daemon_set_in_its_own_way() {
+    let logs = |memory| workload("DaemonSet", "logs", &asking(memory));
+    let its_pod = owned_by("DaemonSet", "logs", asking("5Gi"));
+    let cordoned = node("a", "8Gi").spec("unschedulable: true");
+    let running = [cordoned, logs("5Gi"), its_pod.clone().spec("nodeName: a")];
+    assert_eq!(explained(&running, logs("6Gi"))["verdict"], "fits");
+    let too_large = explained(&running, logs("9Gi"));
+    assert_eq!(too_large["mend"][0], "lower the memory request to 8Gi, or add a larger pool");
+
+    let other = asking("4Gi").named("other").spec("nodeName: a");
+    let crowded = [node("a", "8Gi"), logs("5Gi"), its_pod, other];
+    let pending = with_state(&crowded).run("explain p -n t --state state.json -o json").json();
+    assert_eq!(pending[0]["verdict"], "not-now");
+    let squeezed = explained(&crowded, asking("3584Mi"));
+    assert_eq!(squeezed["verdict"], "fits");
+    assert_says(
+        &squeezed["pools"].to_string(),
+        &["only while node a lacks some of its daemon pods"],
+    );
+}
+
+#[test]
+fn preview_taint_says_which_replacements_have_nowhere_to_go() {
+    let on_a = |name: &str, kind, spec: &str| {
+        owned_by(kind, name, plain_pod().named(name).spec("nodeName: a").spec(spec))
+    };
+    let scratch = with_state(&[
+        node("a", "8Gi").labelled("pool: x"),
+        node("b", "8Gi"),
+        on_a("elsewhere", "ReplicaSet", ""),
+        on_a("stranded", "ReplicaSet", "nodeSelector: {pool: x}"),
+        on_a(
+            "timed",
+            "ReplicaSet",
+            "tolerations: [{operator: Exists, effect: NoExecute, tolerationSeconds: 9}]",
+        ),
+        on_a("withdrawn", "DaemonSet", ""),
+    ]);
+    let command = "preview-taint k=v:NoExecute -l pool=x --state state.json";
+    let preview = scratch.run(&format!("{command} -o json")).json();
+    let fates: Vec<_> = items(&preview["evicted"]).iter().map(|each| &each["fate"]).collect();
+    assert_eq!(fates, ["elsewhere", "stranded", "timed", "withdrawn"]);
+    assert_says(&scratch.run(command).stdout, &["2 pods would not come back"]);
 }
 
 #[test]
