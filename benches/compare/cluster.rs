@@ -154,19 +154,20 @@ impl Bench {
     /// The API server and etcd share the cores, so the floor is measured under the same churn.
     fn churn(&self, podberth: &Server, floor: &Peer) {
         const SECONDS: usize = 5;
+        const NODES: usize = LARGE * NODES_EACH;
         let (api, urls) = (&self.plane.api, [url_of(podberth), floor.url.clone()]);
         let (mut changes, mut spent) = (0, 0.0);
         let rebuilds = podberth.metric("room_rebuilds_total");
-        let [quiet, busy, floor_quiet, floor_busy] = alternate(5, |index| {
+        let [quiet, busy, floor_quiet, floor_busy] = alternate(9, |index| {
             let (first, started) = (changes, Instant::now());
             let count = if index % 2 == 1 { 100 * SECONDS } else { 0 };
             let change = |step: usize| {
                 thread::sleep(
                     Duration::from_millis(10 * step as u64).saturating_sub(started.elapsed()),
                 );
-                // Each is a real change of room, and too small to alter a record.
-                let status = json!({"status": {"allocatable": {"memory": format!("{}Ki", 12_881_200 + first + step)}}});
-                let name = node_name((first + step) % (LARGE * NODES_EACH));
+                // Each is a real change of room, and too small to alter a record or the clamp.
+                let (lap, name) = ((first + step) / NODES, node_name((first + step) % NODES));
+                let status = json!({"status": {"allocatable": {"memory": format!("{}Ki", 12_881_200 + lap)}}});
                 assert!(
                     api.call("PATCH", &format!("/api/v1/nodes/{name}/status"), status.to_string())
                         .is_ok()
