@@ -19,8 +19,8 @@ use crate::metrics::Metrics;
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const SLOWEST_RETRY: Duration = Duration::from_secs(8);
-/// After working out the room, rest this many times as long. Under churn that work then takes less
-/// than 1% of the time, which keeps it out of the reviews' 99th percentile.
+/// After working out the room, rest this many times as long, up to `LONGEST_REST`. The aim is less
+/// than 1% of the time under churn, so that too few reviews meet it to move their 99th percentile.
 const REST_FACTOR: u32 = 150;
 const LONGEST_REST: Duration = Duration::from_secs(3);
 
