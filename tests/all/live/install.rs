@@ -1,6 +1,7 @@
 //! The chart, certificates, and policies' status.
 
 use std::collections::HashSet;
+use std::time::{Duration, SystemTime};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
@@ -8,6 +9,8 @@ use serde_json::{Value, json};
 use crate::support::cluster::Cluster;
 use crate::support::objects::*;
 use crate::support::{ROOT, assert_says, eventually, items, text};
+
+const DAY: Duration = Duration::from_secs(86_400);
 
 fn secret() -> Value {
     object("v1", "Secret", "podberth-tls").within("podberth")
@@ -76,6 +79,47 @@ fn install_upgrade_and_uninstall() {
     );
     api.read(&kept);
     cluster.run(&format!("kubectl apply -k {ROOT}/deploy/manifests")).exited(0);
+}
+
+/// A CA and its key, made as the first release made them, that started `age` days ago.
+fn authority(name: &str, age: u32) -> (rcgen::CertificateParams, rcgen::KeyPair) {
+    let mut params = rcgen::CertificateParams::default();
+    params.distinguished_name.push(rcgen::DnType::CommonName, name);
+    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Constrained(0));
+    params.not_before = (SystemTime::now() - DAY * age - Duration::from_secs(300)).into();
+    params.not_after = params.not_before + DAY * 1825;
+    (params, rcgen::KeyPair::generate().unwrap())
+}
+
+#[test]
+fn a_secret_in_the_released_format_is_served_as_it_is() {
+    let [previous, current, next] =
+        [("a", 1800), ("b", 1300), ("c", 0)].map(|(name, age)| authority(name, age));
+    let pem = |(params, key): &(rcgen::CertificateParams, rcgen::KeyPair)| {
+        params.self_signed(key).unwrap().pem()
+    };
+    let names = ["podberth.podberth.svc.cluster.local", "podberth.podberth.svc"].map(String::from);
+    let mut leaf = rcgen::CertificateParams::new(names).unwrap();
+    leaf.not_before = (SystemTime::now() - DAY).into();
+    leaf.not_after = leaf.not_before + DAY * 90;
+    let key = rcgen::KeyPair::generate().unwrap();
+    let issuer = rcgen::Issuer::from_params(&current.0, &current.1);
+    let entries = json!({
+        "tls.crt": leaf.signed_by(&key, &issuer).unwrap().pem(), "tls.key": key.serialize_pem(),
+        "ca.crt": pem(&current), "ca.key": current.1.serialize_pem(),
+        "next-ca.crt": pem(&next), "next-ca.key": next.1.serialize_pem(),
+        "previous-ca.crt": pem(&previous),
+    });
+
+    let cluster = Cluster::new("");
+    let stored = cluster.api.patch(&secret(), &format!("stringData: {entries}"));
+    let _podberth = cluster.podberth();
+    assert_eq!(cluster.api.read(&secret())["data"], stored["data"]);
+    let bundle = ["ca.crt", "next-ca.crt", "previous-ca.crt"].map(|key| text(&entries[key]));
+    assert_eq!(
+        cluster.api.read(&configuration())["webhooks"][0]["clientConfig"]["caBundle"],
+        BASE64_STANDARD.encode(bundle.concat())
+    );
 }
 
 #[test]

@@ -1,5 +1,7 @@
 mod files;
 mod fit;
+mod interface;
+mod outputs;
 mod placement;
 mod project;
 mod properties;

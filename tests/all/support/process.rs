@@ -58,6 +58,12 @@ pub fn podberth() -> Command {
     command
 }
 
+/// Runs podberth beside the files in `tests/fixtures`, with arguments that are split at spaces.
+pub fn in_fixtures(arguments: &str) -> Output {
+    let folder = format!("{ROOT}/tests/fixtures");
+    Output::of(podberth().current_dir(folder).args(arguments.split_whitespace()))
+}
+
 /// A process that ends with its owner.
 pub struct Running(pub Child);
 
