@@ -1,4 +1,4 @@
-//! podberth gives each pod a berth: it sends the pod to its project's nodes and makes sure that
+//! podberth sends each pod to its project's nodes and makes sure that
 //! it fits there. The interface is the command line and the webhook; see the README.
 
 mod cli;
@@ -6,6 +6,7 @@ mod cluster;
 mod controller;
 mod decide;
 mod k8s;
+mod machine;
 mod metrics;
 mod policy;
 mod report;

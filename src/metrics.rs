@@ -7,7 +7,7 @@ use prometheus_client::registry::{Metric, Registry};
 
 use crate::cluster::object::Kind;
 use crate::decide::Reason;
-use crate::k8s::amounts::Both;
+use crate::k8s::amounts::PerResource;
 
 type Labelled<M, const N: usize = 1> = Family<[(&'static str, &'static str); N], M>;
 
@@ -63,7 +63,7 @@ pub struct Metrics {
     registry: Registry,
     pub mutate: RouteMetrics,
     pub validate: RouteMetrics,
-    pub clamps: Both<Counter>,
+    pub clamps: PerResource<Counter>,
     denials: [Counter; REASONS.len()],
     refusals: [Counter; CAUSES.len()],
     watches: [WatchMetrics; Kind::ALL.len()],
@@ -112,7 +112,7 @@ impl Default for Metrics {
         Self {
             mutate: route("mutate"),
             validate: route("validate"),
-            clamps: Both::each(|resource| {
+            clamps: PerResource::from_fn(|resource| {
                 clamps.get_or_create_owned(&[("resource", resource.name())])
             }),
             denials: REASONS.map(|reason| denials.get_or_create_owned(&[("reason", reason)])),

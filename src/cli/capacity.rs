@@ -6,9 +6,9 @@ use anstyle::AnsiColor;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::options::Place;
+use super::options::ClusterOptions;
 use super::page::{self, Format, Page, count};
-use crate::k8s::amounts::{Both, Resource};
+use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::{node::Basis, quantity::Quantity};
 use crate::report::capacity::{self, PoolCapacity, Range};
 use crate::source::state::Pods;
@@ -27,7 +27,7 @@ pub struct Capacity {
     #[arg(short, long, default_value = "text")]
     output: Format,
     #[command(flatten)]
-    place: Place,
+    cluster: ClusterOptions,
 }
 
 #[derive(Serialize)]
@@ -54,9 +54,10 @@ impl Capacity {
     }
 
     fn clusters(&self) -> Result<Vec<Cluster>> {
-        let Place { state, context, .. } = &self.place;
+        let ClusterOptions { state, context, .. } = &self.cluster;
         let read = |name: String, state: Vec<PathBuf>, context: Vec<String>| {
-            let state = Place { state, context, ..self.place.clone() }.load(Pods::Residents)?;
+            let state =
+                ClusterOptions { state, context, ..self.cluster.clone() }.load(Pods::Overhead)?;
             anyhow::Ok((state.snapshots, Cluster { name, pools: capacity::of(&state.view.fleet) }))
         };
         let mut clusters = context
@@ -106,8 +107,10 @@ fn spread(range: Option<Range>, resource: Resource) -> String {
     if lowest == highest { lowest } else { format!("{lowest} to {highest}") }
 }
 
-fn daemons_total(pool: &PoolCapacity) -> Both<Quantity> {
-    Both::each(|resource| pool.daemon_sets.iter().map(|each| each.requests[resource]).sum())
+fn daemons_total(pool: &PoolCapacity) -> PerResource<Quantity> {
+    PerResource::from_fn(|resource| {
+        pool.daemon_sets.iter().map(|each| each.requests[resource]).sum()
+    })
 }
 
 fn describe(pool: &PoolCapacity, page: &mut Page) {
@@ -128,14 +131,15 @@ fn describe(pool: &PoolCapacity, page: &mut Page) {
             fixed(&format!("- DaemonSet {}/{}", daemon.namespace, daemon.name), daemon.requests);
         let is_partial = pool.basis == Basis::Live && daemon.nodes < pool.nodes;
         let remarks = [
-            (daemon.requests == Both::default()).then(|| "requests nothing".to_owned()),
+            (daemon.requests == PerResource::default()).then(|| "requests nothing".to_owned()),
             is_partial.then(|| format!("on {} of the nodes", daemon.nodes)),
         ];
         row.push(remarks.into_iter().flatten().collect::<Vec<_>>().join(", "));
         rows.push(row);
     }
     rows.extend(
-        (pool.static_pods != Both::default()).then(|| fixed("- static pods", pool.static_pods)),
+        (pool.static_pods != PerResource::default())
+            .then(|| fixed("- static pods", pool.static_pods)),
     );
     rows.push(ranged("room", Some(pool.room)));
     page.table(&["", "MEMORY", "CPU", ""], rows);

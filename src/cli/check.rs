@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 
-use super::dry_run::{Account, DryRun, Subject};
+use super::dry_run::{DryRun, PodReport, Submission};
 use super::page::{self, Page, remark};
-use super::{Ending, options::Place};
+use super::{ExitStatus, options::ClusterOptions};
 use crate::source::state::{Pods, State};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -35,12 +35,12 @@ pub struct Check {
     #[arg(short, long, default_value = "diff")]
     output: Output,
     #[command(flatten)]
-    place: Place,
+    cluster: ClusterOptions,
 }
 
 /// A mistyped namespace would otherwise pass as one with no policy.
-pub fn remark_on_unknown_namespaces(subjects: &[Subject], state: &State) {
-    let names: BTreeSet<_> = subjects.iter().map(|subject| &subject.namespace).collect();
+pub fn remark_on_unknown_namespaces(submissions: &[Submission], state: &State) {
+    let names: BTreeSet<_> = submissions.iter().map(|submission| &submission.namespace).collect();
     for name in names.into_iter().filter(|name| !state.view.rules.namespaces.contains_key(*name)) {
         remark(format_args!(
             "namespace {name} is not in the cluster's state, so it is taken to have no labels"
@@ -49,28 +49,28 @@ pub fn remark_on_unknown_namespaces(subjects: &[Subject], state: &State) {
 }
 
 impl Check {
-    pub fn run(self) -> Result<Ending> {
-        let subjects = Subject::in_paths(&self.files)?;
-        let state = self.place.load(Pods::Residents)?;
-        let subjects: Vec<_> = subjects
+    pub fn run(self) -> Result<ExitStatus> {
+        let submissions = Submission::in_paths(&self.files)?;
+        let state = self.cluster.load(Pods::Overhead)?;
+        let submissions: Vec<_> = submissions
             .into_iter()
             .map(|each| each.placed_in(self.namespace.as_deref(), &state))
             .collect();
-        remark_on_unknown_namespaces(&subjects, &state);
-        let runs = subjects
+        remark_on_unknown_namespaces(&submissions, &state);
+        let runs = submissions
             .iter()
-            .map(|subject| DryRun::of(subject, &state.view))
+            .map(|submission| DryRun::of(submission, &state.view))
             .collect::<Result<Vec<_>>>()?;
 
         if matches!(self.output, Output::Patch | Output::Yaml) {
-            for (subject, run) in subjects.iter().zip(&runs) {
+            for (submission, run) in submissions.iter().zip(&runs) {
                 let said =
                     run.decision.remarks.warnings.iter().map(String::as_str).chain(run.message());
-                said.for_each(|text| remark(format_args!("{}: {text}", subject.title())));
+                said.for_each(|text| remark(format_args!("{}: {text}", submission.title())));
             }
         }
         match self.output {
-            Output::Diff => diff(&subjects, &runs)?.emit(),
+            Output::Diff => diff(&submissions, &runs)?.emit(),
             Output::Patch => {
                 page::emit(&runs.iter().map(|run| format!("{}\n", run.patch)).collect::<String>())
             }
@@ -79,7 +79,7 @@ impl Check {
             }
             Output::Json => page::emit_json(&runs.iter().map(entry).collect::<Vec<_>>()),
         }?;
-        Ok(Ending::fine_if(runs.iter().all(DryRun::is_allowed)))
+        Ok(ExitStatus::fine_if(runs.iter().all(DryRun::is_allowed)))
     }
 }
 
@@ -93,16 +93,16 @@ fn entry(run: &DryRun) -> serde_json::Value {
     })
 }
 
-fn diff(subjects: &[Subject], runs: &[DryRun]) -> Result<Page> {
+fn diff(submissions: &[Submission], runs: &[DryRun]) -> Result<Page> {
     let mut page = Page::default();
-    for (subject, run) in subjects.iter().zip(runs) {
+    for (submission, run) in submissions.iter().zip(runs) {
         let usual = if run.decision.policies.is_empty() {
             "no policy selects it"
         } else {
             "its policies change nothing"
         };
-        let account = Account {
-            title: subject.title(),
+        let account = PodReport {
+            title: submission.title(),
             denial: run.message(),
             why_unchanged: run.exemption.unwrap_or(usual),
             warnings: &run.decision.remarks.warnings,

@@ -4,12 +4,12 @@ use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
 
 use super::capacity::amount;
-use super::options::Place;
+use super::options::ClusterOptions;
 use super::page::{self, Page};
-use crate::k8s::amounts::{Both, Resource};
+use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::{quantity::Quantity, selector::LabelSelector};
 use crate::policy::values::Headroom;
-use crate::report::choices::{self, Choice, PoolChoices, Terms};
+use crate::report::choices::{self, Choice, ChoiceOptions, PoolChoices};
 use crate::source::state::Pods;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -51,7 +51,7 @@ pub struct Choices {
     #[arg(short, long, default_value = "text")]
     output: Output,
     #[command(flatten)]
-    place: Place,
+    cluster: ClusterOptions,
 }
 
 fn for_both(text: &str) -> Result<Headroom, String> {
@@ -70,23 +70,21 @@ impl Choices {
             self.sidecar_memory.min(self.sidecar_cpu) >= Quantity::ZERO,
             "a sidecar's request cannot be negative"
         );
-        let fleet = self.place.load(Pods::Residents)?.view.fleet;
-        let terms = Terms {
-            headroom: Both {
+        let fleet = self.cluster.load(Pods::Overhead)?.view.fleet;
+        let options = ChoiceOptions {
+            headroom: PerResource {
                 memory: self.headroom_memory.or(self.headroom),
                 cpu: self.headroom_cpu.or(self.headroom),
             },
-            sidecars: Both { memory: self.sidecar_memory, cpu: self.sidecar_cpu },
+            sidecars: PerResource { memory: self.sidecar_memory, cpu: self.sidecar_cpu },
             count: self.count,
         };
         let selector = self.selector.unwrap_or_default();
         let wanted = fleet.pools.iter().filter(|pool| {
             self.pool.as_ref().is_none_or(|name| *name == pool.name)
-                && fleet
-                    .members(pool)
-                    .any(|berth| selector.matches_with(|key| berth.node.label(key)))
+                && fleet.members(pool).any(|info| selector.matches_with(|key| info.node.label(key)))
         });
-        let pools: Vec<_> = wanted.filter_map(|pool| choices::of(pool, &fleet, &terms)).collect();
+        let pools: Vec<_> = wanted.filter_map(|pool| choices::of(pool, &fleet, &options)).collect();
         ensure!(!pools.is_empty(), "no pool matches; `podberth capacity` lists them");
         match self.output {
             Output::Text => table(&pools).emit(),
@@ -101,11 +99,11 @@ fn table(pools: &[PoolChoices]) -> Page {
     for pool in pools {
         page.gap();
         page.line(page::BOLD, &pool.title);
-        Resource::BOTH.iter().for_each(|each| {
+        Resource::ALL.iter().for_each(|each| {
             page.line(page::DIM, format_args!("  {each}: {}", pool.arithmetic[*each]))
         });
         let row = |choice: &Choice| {
-            let sizes = Resource::BOTH.map(|each| amount(each, choice.requests[each]));
+            let sizes = Resource::ALL.map(|each| amount(each, choice.requests[each]));
             [choice.share.clone()]
                 .into_iter()
                 .chain(sizes)

@@ -15,7 +15,7 @@ use crate::source::state::State;
 use crate::webhook::review::{Operation, Review};
 
 /// A pod as someone would send it.
-pub struct Subject {
+pub struct Submission {
     pub kind: Str,
     pub name: Str,
     pub namespace: Str,
@@ -27,7 +27,7 @@ pub struct Subject {
     before: Option<Box<Pod>>,
 }
 
-impl Subject {
+impl Submission {
     /// The pod that an object is, holds or makes. `None` for a kind that has none.
     pub fn of(object: Value) -> Result<Option<Self>, String> {
         let text = |value: &Value| Str::from(value.as_str().unwrap_or_default());
@@ -96,18 +96,18 @@ impl Subject {
     }
 
     pub fn in_documents(documents: &[Document]) -> Result<Vec<Self>> {
-        let subject = |document: &Document| {
+        let submission = |document: &Document| {
             Self::of(document.value()?).map_err(|cause| document.error(cause))
         };
-        documents.iter().filter_map(|document| subject(document).transpose()).collect()
+        documents.iter().filter_map(|document| submission(document).transpose()).collect()
     }
 
     pub fn in_path(path: &Path) -> Result<Vec<Self>> {
-        let mut subjects = Vec::new();
+        let mut submissions = Vec::new();
         for file in documents::files_in(path)? {
-            subjects.extend(Self::in_documents(&documents::read(&file)?.documents)?);
+            submissions.extend(Self::in_documents(&documents::read(&file)?.documents)?);
         }
-        Ok(subjects)
+        Ok(submissions)
     }
 
     /// Like `in_path` for several paths, of which at least one must have a pod.
@@ -152,23 +152,25 @@ pub struct DryRun {
 }
 
 impl DryRun {
-    pub fn of(subject: &Subject, view: &View) -> Result<Self> {
-        let namespace = &view.rules.namespace(&subject.namespace);
-        let request = Request { pod: &subject.pod, namespace, user: &subject.user };
-        let decision = match subject.operation {
+    pub fn of(submission: &Submission, view: &View) -> Result<Self> {
+        let namespace = &view.rules.namespace(&submission.namespace);
+        let request = Request { pod: &submission.pod, namespace, user: &submission.user };
+        let decision = match submission.operation {
             Some(Operation::Create) => decide::decide(view, request),
-            Some(Operation::Update) => decide::validate(view, request, subject.before.as_deref()),
+            Some(Operation::Update) => {
+                decide::validate(view, request, submission.before.as_deref())
+            }
             None => Decision::default(),
         };
         let patch: json_patch::Patch = serde_json::from_slice(decision.patch.json())?;
-        let (mut before, mut after) = (subject.json.clone(), subject.json.clone());
+        let (mut before, mut after) = (submission.json.clone(), submission.json.clone());
         json_patch::patch(&mut after, &patch)?;
-        if subject.operation == Some(Operation::Create) {
-            add_defaults(&mut before, &subject.namespace, view)?;
-            add_defaults(&mut after, &subject.namespace, view)?;
+        if submission.operation == Some(Operation::Create) {
+            add_defaults(&mut before, &submission.namespace, view)?;
+            add_defaults(&mut after, &submission.namespace, view)?;
             // A patch makes the API server default once more, now with a LimitRange's values in.
             if !patch.is_empty() {
-                add_defaults(&mut after, &subject.namespace, view)?;
+                add_defaults(&mut after, &submission.namespace, view)?;
             }
         }
         Ok(Self { exemption: request.exemption(view), decision, patch, before, after })
@@ -190,7 +192,7 @@ fn add_defaults(json: &mut Value, namespace: &Str, view: &View) -> Result<()> {
 }
 
 /// What became of one pod, for a person to read.
-pub struct Account<'a> {
+pub struct PodReport<'a> {
     pub title: String,
     pub denial: Option<&'a str>,
     pub why_unchanged: &'a str,
@@ -200,7 +202,7 @@ pub struct Account<'a> {
     pub after: &'a Value,
 }
 
-impl Account<'_> {
+impl PodReport<'_> {
     pub fn write(&self, page: &mut Page) -> Result<()> {
         let (style, outcome) = match self.denial {
             Some(_) => (page::BAD, "denied".to_owned()),

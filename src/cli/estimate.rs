@@ -3,9 +3,9 @@
 use anyhow::Result;
 
 use super::page::{self, Format, Page};
-use crate::k8s::amounts::Both;
+use crate::k8s::amounts::PerResource;
 use crate::k8s::quantity::Quantity;
-use crate::policy::machine::Machine;
+use crate::machine::reservation::Machine;
 
 #[derive(clap::Args)]
 pub struct Estimate {
@@ -22,7 +22,7 @@ impl Estimate {
         if self.output == Format::Json {
             return page::emit_json(&estimate);
         }
-        let row = |name: &str, amounts: Both<Quantity>| {
+        let row = |name: &str, amounts: PerResource<Quantity>| {
             let memory = amounts.memory;
             let (ki, mi) = (memory.count(Quantity::KI), memory.count(Quantity::MI));
             vec![

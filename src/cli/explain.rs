@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::check::remark_on_unknown_namespaces;
-use super::dry_run::Subject;
+use super::dry_run::Submission;
 use super::page::{self, Format, Page};
-use super::{Ending, options::Place};
+use super::{ExitStatus, options::ClusterOptions};
 use crate::decide::{self, DAEMON_SET_CONTROLLER, Request};
 use crate::k8s::map::ResourceList;
 use crate::k8s::pod::{Pod, Spec};
@@ -29,7 +29,7 @@ pub struct Explain {
     #[arg(short, long, default_value = "text")]
     output: Format,
     #[command(flatten)]
-    place: Place,
+    cluster: ClusterOptions,
 }
 
 #[derive(Serialize)]
@@ -44,26 +44,27 @@ struct Explanation {
     warnings: Vec<String>,
     requests: ResourceList,
     pools: Vec<PoolVerdict>,
-    mend: Vec<String>,
+    #[serde(rename = "mend")]
+    remedy: Vec<String>,
 }
 
 impl Explain {
-    pub fn run(self) -> Result<Ending> {
+    pub fn run(self) -> Result<ExitStatus> {
         let path = Path::new(&self.target);
         let has_extension =
             path.extension().is_some_and(|each| each == "yaml" || each == "yml" || each == "json");
         let is_file = self.target == "-" || has_extension || path.exists() && !path.is_dir();
-        let subjects = is_file.then(|| Subject::in_paths(&[path])).transpose()?;
-        let state = self.place.load(Pods::All)?;
-        let explanations = match subjects {
-            Some(subjects) => {
-                let subjects: Vec<_> = subjects
+        let submissions = is_file.then(|| Submission::in_paths(&[path])).transpose()?;
+        let state = self.cluster.load(Pods::All)?;
+        let explanations = match submissions {
+            Some(submissions) => {
+                let submissions: Vec<_> = submissions
                     .into_iter()
                     .map(|each| each.placed_in(self.namespace.as_deref(), &state))
                     .collect();
-                remark_on_unknown_namespaces(&subjects, &state);
+                remark_on_unknown_namespaces(&submissions, &state);
                 let usage = Usage::new(&state.view, &state.pods, |_, _| false);
-                subjects.iter().map(|each| Explanation::of_new(each, &state, &usage)).collect()
+                submissions.iter().map(|each| Explanation::of_new(each, &state, &usage)).collect()
             }
             None => {
                 let namespace = self.namespace.map_or(state.default_namespace.clone(), Str::from);
@@ -83,37 +84,37 @@ impl Explain {
                 explanations.iter().fold(Page::default(), |page, each| each.write(page)).emit()?
             }
         }
-        Ok(Ending::fine_if(explanations.iter().all(|each| each.verdict != Verdict::Denied)))
+        Ok(ExitStatus::fine_if(explanations.iter().all(|each| each.verdict != Verdict::Denied)))
     }
 }
 
 impl Explanation {
     /// A pod that is yet to be created, as podberth would admit it.
-    fn of_new(subject: &Subject, state: &State, usage: &Usage) -> Self {
+    fn of_new(submission: &Submission, state: &State, usage: &Usage) -> Self {
         let view = &state.view;
         let request = Request {
-            pod: &subject.pod,
-            namespace: &view.rules.namespace(&subject.namespace),
-            user: &subject.user,
+            pod: &submission.pod,
+            namespace: &view.rules.namespace(&submission.namespace),
+            user: &submission.user,
         };
         let mut decision = decide::decide(view, request);
         let spec = decision.result.take().unwrap_or_else(|| {
-            view.rules.defaulted(&subject.namespace, &subject.pod.spec).into_owned()
+            view.rules.defaulted(&submission.namespace, &submission.pod.spec).into_owned()
         });
-        let without_own_pods = subject.pod.meta.daemon_set().map(|name| {
+        let without_own_pods = submission.pod.meta.daemon_set().map(|name| {
             Usage::new(view, &state.pods, |key, pod| {
-                key.namespace == subject.namespace && pod.meta.daemon_set() == Some(name)
+                key.namespace == submission.namespace && pod.meta.daemon_set() == Some(name)
             })
         });
         let usage = without_own_pods.as_ref().unwrap_or(usage);
-        let mut all = Self::new(subject.title(), request, &decision, &spec, state, usage);
+        let mut all = Self::new(submission.title(), request, &decision, &spec, state, usage);
         all.warnings = [decision.remarks.warnings, decision.remarks.notes].concat();
         if let Some(denial) = decision.denial {
             all.verdict = Verdict::Denied;
             all.summary = format!("podberth denies it: {}", denial.message);
             if denial.reason != decide::Reason::Fit {
                 all.pools.clear();
-                all.mend = vec![
+                all.remedy = vec![
                     "change the pod, or have an administrator change what the message names"
                         .to_owned(),
                 ];
@@ -136,14 +137,14 @@ impl Explanation {
         let mut all =
             Self::new(format!("Pod {key}"), request, &decision, &unbound.spec, state, &usage);
         if !node.is_empty() {
-            (all.verdict, all.summary, all.mend) =
+            (all.verdict, all.summary, all.remedy) =
                 (Verdict::Fits, format!("It is on node {node}."), Vec::new());
         } else if let Some(result) = decision.result.filter(|_| all.verdict > Verdict::NotNow)
             && explain::pools(view, request, &result, &usage)
                 .first()
                 .is_some_and(|best| best.verdict <= Verdict::NotNow)
         {
-            all.mend.insert(0, "create the pod again: its policies now make it fit".to_owned());
+            all.remedy.insert(0, "create the pod again: its policies now make it fit".to_owned());
         }
         all
     }
@@ -185,9 +186,9 @@ impl Explanation {
                 " Its pod anti-affinity, which is not judged here, may still keep it off.",
             );
         }
-        let mut mend: Vec<_> = best.and_then(|best| best.mend.clone()).into_iter().collect();
+        let mut remedy: Vec<_> = best.and_then(|best| best.remedy.clone()).into_iter().collect();
         if verdict == Verdict::Never {
-            mend.push("declare a NodeShape for any pool at zero: one that podberth has never seen is unknown".to_owned());
+            remedy.push("declare a NodeShape for any pool at zero: one that podberth has never seen is unknown".to_owned());
         }
         let source = |policy: &Policy| {
             format!("{policy}{}", if policy.is_enforced() { "" } else { " (mode: Warn)" })
@@ -201,7 +202,7 @@ impl Explanation {
             warnings: Vec::new(),
             requests: spec.sizes.effective().to_list().filtered(|name| name != PODS),
             pools,
-            mend,
+            remedy,
         }
     }
 
@@ -243,10 +244,10 @@ impl Explanation {
             _ => page::BAD,
         };
         page.line(style, &self.summary);
-        for (index, mend) in self.mend.iter().enumerate() {
+        for (index, remedy) in self.remedy.iter().enumerate() {
             page.line(
                 page::PLAIN,
-                format_args!("{} {mend}.", if index == 0 { "To mend it:" } else { "Or:" }),
+                format_args!("{} {remedy}.", if index == 0 { "To mend it:" } else { "Or:" }),
             );
         }
         page

@@ -70,19 +70,19 @@ enum Command {
 
 /// How a command that understood its input ended.
 #[derive(Clone, Copy, PartialEq)]
-enum Ending {
+enum ExitStatus {
     Fine,
     /// A pod was denied or a test failed.
     Negative,
 }
 
-impl Ending {
+impl ExitStatus {
     fn fine_if(is_fine: bool) -> Self {
         if is_fine { Self::Fine } else { Self::Negative }
     }
 }
 
-fn dispatch(command: Command) -> Result<Ending> {
+fn dispatch(command: Command) -> Result<ExitStatus> {
     match command {
         Command::Check(command) => return command.run(),
         Command::Test(command) => return command.run(),
@@ -99,14 +99,14 @@ fn dispatch(command: Command) -> Result<Ending> {
         Command::Schema(command) => command.run(),
         Command::Completions(command) => command.run(),
     }
-    .map(|()| Ending::Fine)
+    .map(|()| ExitStatus::Fine)
 }
 
 /// Runs the command line that the process was started with.
 pub fn run() -> ExitCode {
     match dispatch(Cli::parse().command) {
-        Ok(Ending::Fine) => ExitCode::SUCCESS,
-        Ok(Ending::Negative) => ExitCode::from(1),
+        Ok(ExitStatus::Fine) => ExitCode::SUCCESS,
+        Ok(ExitStatus::Negative) => ExitCode::from(1),
         Err(error) => {
             let message =
                 page::paint(page::BAD, "error:") + " " + &page::plain(format!("{error:#}"));

@@ -11,7 +11,7 @@ use crate::source::state::{Loader, Pods, State};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Cluster")]
-pub struct Place {
+pub struct ClusterOptions {
     /// Read the cluster from this file or folder of Kubernetes YAML or JSON (repeatable)
     #[arg(long, value_name = "PATH")]
     pub state: Vec<PathBuf>,
@@ -29,7 +29,7 @@ pub fn runtime() -> Result<tokio::runtime::Runtime> {
     Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
 }
 
-impl Place {
+impl ClusterOptions {
     pub fn is_live(&self) -> Result<bool> {
         let is_one = self.context.len() + usize::from(!self.state.is_empty()) <= 1;
         anyhow::ensure!(

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::options::Place;
+use super::options::ClusterOptions;
 use super::page::{self, Format, Page, count};
 use crate::k8s::selector::LabelSelector;
 use crate::k8s::toleration::{Effect, Taint};
@@ -20,12 +20,12 @@ pub struct PreviewTaint {
     #[arg(short, long, default_value = "text")]
     output: Format,
     #[command(flatten)]
-    place: Place,
+    cluster: ClusterOptions,
 }
 
 impl PreviewTaint {
     pub fn run(self) -> Result<()> {
-        let state = self.place.load(Pods::All)?;
+        let state = self.cluster.load(Pods::All)?;
         let preview = eviction::preview(&state.view, &state.pods, &self.taint, &self.selector);
         ensure!(!preview.nodes.is_empty(), "no node matches the selector");
         if self.output == Format::Json {

@@ -11,11 +11,11 @@ use tokio::task::JoinSet;
 use tracing::{Level, info, warn};
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use super::options::{Place, runtime};
+use super::options::{ClusterOptions, runtime};
 use super::page::Format;
-use crate::controller::{certificate::Keeper, events, records, status};
+use crate::controller::{certificate::CertificateReconciler, events, records, status};
 use crate::source::{state::Pods, watch::Watches};
-use crate::tls::authority::{self, Terms};
+use crate::tls::authority::{self, CertificateSpec};
 use crate::tls::{Pair, files::Files};
 use crate::webhook::Webhook;
 use crate::webhook::listener::{Listener, Phase};
@@ -49,7 +49,7 @@ pub struct Serve {
     #[command(flatten)]
     certificate: Certificate,
     #[command(flatten)]
-    place: Place,
+    cluster: ClusterOptions,
 }
 
 #[derive(clap::Args)]
@@ -159,12 +159,13 @@ impl Serve {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let mut tasks = Tasks::default();
-        let client = if self.place.is_live()? { Some(self.place.connect().await?) } else { None };
+        let client =
+            if self.cluster.is_live()? { Some(self.cluster.connect().await?) } else { None };
         let webhook = match &client {
             Some(client) => self.watching(client, &mut tasks),
             None => {
                 let webhook = Webhook::new(None);
-                webhook.latest.set(self.place.load(Pods::Residents)?.view);
+                webhook.latest.set(self.cluster.load(Pods::Overhead)?.view);
                 webhook
             }
         };
@@ -197,7 +198,7 @@ impl Serve {
         let webhook = Webhook::new(Some((client.clone(), sender)));
         let Webhook { latest, metrics, .. } = &*webhook;
         metrics.view_stale.set(1);
-        let settings = Arc::new(self.place.settings.clone());
+        let settings = Arc::new(self.cluster.settings.clone());
         tasks.start(
             "watch",
             Watches::new(client.clone(), settings, latest.clone(), metrics.clone()).run(),
@@ -227,10 +228,10 @@ impl Serve {
                 tasks.start("certificate", files.keep_loaded(identity, pair));
             }
             (None, Some(client)) => {
-                let namespace = self.place.settings.own_namespace.clone();
+                let namespace = self.cluster.settings.own_namespace.clone();
                 let name = format!("{}.{namespace}.svc", options.service);
                 let names = vec![format!("{name}.cluster.local"), name];
-                let terms = Terms {
+                let spec = CertificateSpec {
                     names,
                     ca_lifetime: options.ca_lifetime,
                     leaf_lifetime: options.cert_lifetime,
@@ -239,7 +240,15 @@ impl Serve {
                     (options.tls_secret.clone(), options.webhook_configuration.clone());
                 tasks.start(
                     "certificate",
-                    Keeper { client, namespace, secret, configuration, terms, identity }.run(),
+                    CertificateReconciler {
+                        client,
+                        namespace,
+                        secret,
+                        configuration,
+                        spec,
+                        identity,
+                    }
+                    .run(),
                 );
             }
             (None, None) => {

@@ -5,7 +5,7 @@ use std::io::{IsTerminal, Write};
 use anyhow::{Result, anyhow};
 use serde_json::{Value, value::RawValue};
 
-use super::options::{Place, runtime};
+use super::options::{ClusterOptions, runtime};
 use super::page::{self, remark};
 use crate::cluster::object::{Kind, Object};
 use crate::k8s::meta::Key;
@@ -25,14 +25,14 @@ pub struct Snapshot {
     #[arg(short, long, default_value = "yaml")]
     output: Output,
     #[command(flatten)]
-    place: Place,
+    cluster: ClusterOptions,
 }
 
 impl Snapshot {
     /// Nothing is printed until all is read: half a snapshot would pass for a smaller cluster.
     pub fn run(self) -> Result<()> {
         let items =
-            if self.place.is_live()? { runtime()?.block_on(self.list())? } else { self.read()? };
+            if self.cluster.is_live()? { runtime()?.block_on(self.list())? } else { self.read()? };
         match self.output {
             Output::Json => {
                 let heading = snapshot::heading().to_string();
@@ -54,7 +54,7 @@ impl Snapshot {
 
     fn trim(&self, kind: Kind, key: &Key, json: &str) -> Result<Box<RawValue>> {
         let decoded =
-            Object::decode(kind, key, json, &self.place.settings).map_err(anyhow::Error::msg)?;
+            Object::decode(kind, key, json, &self.cluster.settings).map_err(anyhow::Error::msg)?;
         Ok(serde_json::value::to_raw_value(&snapshot::trim(
             kind,
             serde_json::from_str(json)?,
@@ -63,9 +63,9 @@ impl Snapshot {
     }
 
     fn read(&self) -> Result<Vec<Box<RawValue>>> {
-        self.place.load(Pods::Residents)?;
+        self.cluster.load(Pods::Overhead)?;
         let mut items = Vec::new();
-        for path in &self.place.state {
+        for path in &self.cluster.state {
             for file in documents::files_in(path)? {
                 for document in documents::read(&file)?.documents {
                     if let Some((kind, key)) = identify(&document)? {
@@ -78,7 +78,7 @@ impl Snapshot {
     }
 
     async fn list(&self) -> Result<Vec<Box<RawValue>>> {
-        let client = self.place.connect().await?;
+        let client = self.cluster.connect().await?;
         let shows_progress = std::io::stderr().is_terminal();
         let progress =
             |text: &str| drop(shows_progress.then(|| write!(std::io::stderr(), "\r\x1b[2K{text}")));

@@ -4,11 +4,11 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use foldhash::{HashMap, HashMapExt, HashSet};
 
-use super::ledger::{Bill, Daemon, Resident, Standing};
+use super::overhead::{ChargedOn, Daemon, NodeOverhead, OverheadPod};
 use super::pools::{Pool, Pools};
 use super::{object::DaemonSet, rules::Rules};
-use crate::k8s::amounts::{Amounts, Both, Resource};
-use crate::k8s::node::{Basis, HOSTNAME, Node, Profile};
+use crate::k8s::amounts::{Amounts, PerResource, Resource};
+use crate::k8s::node::{Basis, HOSTNAME, Node, NodeProfile};
 use crate::k8s::{Str, meta::Key, quantity::Quantity};
 use crate::policy::shape::Shape;
 
@@ -18,35 +18,40 @@ pub struct Inventory {
     pub nodes: BTreeMap<Str, Arc<Node>>,
     pub shapes: BTreeMap<Str, Arc<Shape>>,
     pub daemon_sets: BTreeMap<Key, DaemonSet>,
-    pub residents: BTreeMap<Key, Resident>,
+    pub overhead_pods: BTreeMap<Key, OverheadPod>,
 }
 
 /// A node and what it can offer a pod, headroom aside.
-pub struct Berth {
+pub struct NodeInfo {
     pub node: Arc<Node>,
     pub pool: usize,
     pub room: Amounts,
-    pub bill: Arc<Bill>,
+    pub overhead: Arc<NodeOverhead>,
 }
 
-impl Berth {
-    /// The berth as one of this daemon's own pods finds it, if the daemon is charged here.
+impl NodeInfo {
+    /// The node as one of this daemon's own pods finds it, if the daemon is charged here.
     pub fn apart_from(&self, daemon: usize, fleet: &Fleet) -> Option<Self> {
-        let mut bill = Bill::clone(&self.bill);
-        let place = bill.charges.iter().position(|charge| charge.daemon == daemon)?;
-        let (charge, mut room) = (bill.charges.remove(place), self.room.clone());
+        let mut overhead = NodeOverhead::clone(&self.overhead);
+        let place = overhead.charges.iter().position(|charge| charge.daemon == daemon)?;
+        let (charge, mut room) = (overhead.charges.remove(place), self.room.clone());
         room.give(&Amounts { main: charge.cost, ..fleet.daemons[daemon].cost.clone() });
-        Some(Self { node: Arc::clone(&self.node), pool: self.pool, room, bill: Arc::new(bill) })
+        Some(Self {
+            node: Arc::clone(&self.node),
+            pool: self.pool,
+            room,
+            overhead: Arc::new(overhead),
+        })
     }
 }
 
-/// The berths of one pool that have the same labels and taints, and differ only in room.
+/// The nodes of one pool that have the same labels and taints, and differ only in room.
 pub struct Class {
     pub members: Vec<usize>,
     /// Of each resource, the least and the most room that a member has.
     pub least: Amounts,
     pub most: Amounts,
-    pub tightest: Both<usize>,
+    pub tightest: PerResource<usize>,
 }
 
 /// Classes by a key and its value.
@@ -72,7 +77,7 @@ pub struct Fleet {
     /// Live nodes by name, those that report no size yet included.
     pub nodes: Vec<Arc<Node>>,
     /// Live nodes by name, then shapes.
-    pub berths: Vec<Berth>,
+    pub node_infos: Vec<NodeInfo>,
     pub classes: Vec<Class>,
     pub pools: Vec<Pool>,
     /// System namespaces first: they have first call on a node.
@@ -84,7 +89,7 @@ pub struct Fleet {
     /// Classes with no taint that keeps pods out.
     pub untainted: Vec<usize>,
     pub has_open_ended_pool: bool,
-    /// Sorted, each with the index of its berth.
+    /// Sorted, each with the index of its node.
     hostnames: Vec<(Str, usize)>,
 }
 
@@ -102,19 +107,19 @@ impl Fleet {
             shapes: inventory.shapes.clone(),
             ..Self::default()
         };
-        fleet.berths = Biller::new(&fleet, inventory).berths(nodes);
+        fleet.node_infos = OverheadFinder::new(&fleet, inventory).node_infos(nodes);
         fleet.classify();
         fleet
     }
 
     fn classify(&mut self) {
-        let mut known = HashMap::<(*const Profile, usize), usize>::new();
-        for (index, Berth { node, pool, room, .. }) in self.berths.iter().enumerate() {
+        let mut known = HashMap::<(*const NodeProfile, usize), usize>::new();
+        for (index, NodeInfo { node, pool, room, .. }) in self.node_infos.iter().enumerate() {
             self.hostnames.extend(node.label(HOSTNAME).map(|name| (name.clone(), index)));
             let class =
                 *known.entry((Arc::as_ptr(&node.profile), *pool)).or_insert(self.classes.len());
             if let Some(class) = self.classes.get_mut(class) {
-                for resource in Resource::BOTH
+                for resource in Resource::ALL
                     .into_iter()
                     .filter(|each| room.main[*each] < class.least.main[*each])
                 {
@@ -130,9 +135,9 @@ impl Fleet {
                 members: vec![index],
                 least,
                 most,
-                tightest: Both::each(|_| index),
+                tightest: PerResource::from_fn(|_| index),
             });
-            let Profile { labels, taints } = &*node.profile;
+            let NodeProfile { labels, taints } = &*node.profile;
             labels.iter().for_each(|(key, value)| self.by_label.add(key, value, class));
             taints.iter().for_each(|taint| self.by_taint.add(&taint.key, &taint.value, class));
             if !taints.iter().any(|taint| taint.keeps_pods_out()) {
@@ -147,31 +152,31 @@ impl Fleet {
         Some(&self.nodes[index])
     }
 
-    pub fn berth_named(&self, name: &str) -> Option<usize> {
+    pub fn index_of(&self, name: &str) -> Option<usize> {
         let wanted = (Basis::Live, name);
-        self.berths
-            .binary_search_by(|berth| (berth.node.basis, berth.node.name.as_str()).cmp(&wanted))
+        self.node_infos
+            .binary_search_by(|info| (info.node.basis, info.node.name.as_str()).cmp(&wanted))
             .ok()
     }
 
-    pub fn berths_with_hostname<'a>(&'a self, hostname: &'a Str) -> impl Iterator<Item = usize> {
+    pub fn indexes_with_hostname<'a>(&'a self, hostname: &'a Str) -> impl Iterator<Item = usize> {
         let from = &self.hostnames[self.hostnames.partition_point(|(name, _)| name < hostname)..];
-        from.iter().take_while(move |(name, _)| name == hostname).map(|(_, berth)| *berth)
+        from.iter().take_while(move |(name, _)| name == hostname).map(|(_, info)| *info)
     }
 
-    /// A berth that stands for its whole class in all but room and identity.
-    pub fn sample(&self, class: usize) -> &Berth {
-        &self.berths[self.classes[class].members[0]]
+    /// A node that stands for its whole class in all but room and identity.
+    pub fn sample(&self, class: usize) -> &NodeInfo {
+        &self.node_infos[self.classes[class].members[0]]
     }
 
-    pub fn members<'a>(&'a self, pool: &'a Pool) -> impl Iterator<Item = &'a Berth> + Clone {
-        pool.members.iter().map(|index| &self.berths[*index])
+    pub fn members<'a>(&'a self, pool: &'a Pool) -> impl Iterator<Item = &'a NodeInfo> + Clone {
+        pool.members.iter().map(|index| &self.node_infos[*index])
     }
 }
 
 fn daemons(inventory: &Inventory, rules: &Rules) -> Vec<Daemon> {
     let on_nodes =
-        inventory.residents.iter().filter(|(_, pod)| inventory.nodes.contains_key(&pod.node));
+        inventory.overhead_pods.iter().filter(|(_, pod)| inventory.nodes.contains_key(&pod.node));
     let bound: HashSet<_> = on_nodes
         .filter_map(|(key, pod)| Some((&key.namespace, pod.daemon_set.as_ref()?)))
         .collect();
@@ -184,21 +189,21 @@ fn daemons(inventory: &Inventory, rules: &Rules) -> Vec<Daemon> {
 }
 
 /// Finds what is charged to each node.
-struct Biller<'a> {
+struct OverheadFinder<'a> {
     fleet: &'a Fleet,
     daemon_index: HashMap<(&'a str, &'a str), usize>,
     pods_on: HashMap<&'a str, Vec<(Option<usize>, &'a Amounts)>>,
     /// Which daemons can tell two nodes of one profile apart.
-    picky: Vec<bool>,
+    per_node: Vec<bool>,
 }
 
-impl<'a> Biller<'a> {
+impl<'a> OverheadFinder<'a> {
     fn new(fleet: &'a Fleet, inventory: &'a Inventory) -> Self {
         let daemons = fleet.daemons.iter().enumerate();
         let daemon_index: HashMap<_, _> =
             daemons.map(|(index, each)| ((&*each.key.namespace, &*each.key.name), index)).collect();
         let mut pods_on = HashMap::<_, Vec<_>>::new();
-        for (key, pod) in &inventory.residents {
+        for (key, pod) in &inventory.overhead_pods {
             let owner = pod
                 .daemon_set
                 .as_ref()
@@ -208,46 +213,47 @@ impl<'a> Biller<'a> {
                 pods_on.entry(&*pod.node).or_default().push((owner.flatten(), &pod.cost));
             }
         }
-        let picky = fleet
+        let per_node = fleet
             .daemons
             .iter()
             .map(|daemon| daemon.template.placement.singles_out_nodes())
             .collect();
-        Self { fleet, daemon_index, pods_on, picky }
+        Self { fleet, daemon_index, pods_on, per_node }
     }
 
-    fn berths(&self, nodes: Vec<(Arc<Node>, usize)>) -> Vec<Berth> {
+    fn node_infos(&self, nodes: Vec<(Arc<Node>, usize)>) -> Vec<NodeInfo> {
         let daemons = &self.fleet.daemons;
-        // For each profile in a pool: the daemons that may be charged, and the last bill to share.
-        let mut seen = HashMap::<(*const Profile, usize), (Vec<usize>, Arc<Bill>)>::new();
-        let berth = |(node, pool): (Arc<Node>, usize)| {
-            let (landing, last_bill) = seen
+        // For each profile in a pool: the daemons that may be charged, and the last overhead to share.
+        let mut seen =
+            HashMap::<(*const NodeProfile, usize), (Vec<usize>, Arc<NodeOverhead>)>::new();
+        let info = |(node, pool): (Arc<Node>, usize)| {
+            let (landing, last_overhead) = seen
                 .entry((Arc::as_ptr(&node.profile), pool))
                 .or_insert_with(|| (self.landing(&node, &self.fleet.pools[pool]), Arc::default()));
             let templates = landing
                 .iter()
-                .filter(|index| !self.picky[**index] || daemons[**index].lands_on(&node));
+                .filter(|index| !self.per_node[**index] || daemons[**index].lands_on(&node));
             let templates = templates.map(|index| (*index, &daemons[*index].cost));
-            let (bill, room) = if node.basis == Basis::Live {
-                Bill::settle(
+            let (overhead, room) = if node.basis == Basis::Live {
+                NodeOverhead::settle(
                     &node,
                     self.pods_on.get(&*node.name).into_iter().flatten().copied(),
                     templates,
                 )
             } else {
                 let recalled = self.recalled(&node, &self.fleet.pools[pool]);
-                Bill::settle(
+                NodeOverhead::settle(
                     &node,
                     recalled.iter().map(|(daemon, cost)| (*daemon, cost)),
                     templates,
                 )
             };
-            if bill != **last_bill {
-                *last_bill = Arc::new(bill);
+            if overhead != **last_overhead {
+                *last_overhead = Arc::new(overhead);
             }
-            Berth { node, pool, room, bill: Arc::clone(last_bill) }
+            NodeInfo { node, pool, room, overhead: Arc::clone(last_overhead) }
         };
-        nodes.into_iter().map(berth).collect()
+        nodes.into_iter().map(info).collect()
     }
 
     fn landing(&self, node: &Node, pool: &Pool) -> Vec<usize> {
@@ -257,8 +263,8 @@ impl<'a> Biller<'a> {
                 .any(|each| each.key() == daemon.key)
         };
         let counts = |(index, daemon): &(usize, &Daemon)| {
-            (self.picky[*index] || daemon.lands_on(node))
-                && (daemon.standing == Standing::Everywhere || ran(daemon))
+            (self.per_node[*index] || daemon.lands_on(node))
+                && (daemon.charged_on == ChargedOn::Everywhere || ran(daemon))
         };
         self.fleet.daemons.iter().enumerate().filter(counts).map(|(index, _)| index).collect()
     }
@@ -274,8 +280,10 @@ impl<'a> Biller<'a> {
         });
         let most_static =
             |resource| pool.records().map(|record| record.static_pods[resource]).max();
-        let static_pods =
-            pod(Both::each(|resource| most_static(resource).unwrap_or_default()), Quantity::ZERO);
+        let static_pods = pod(
+            PerResource::from_fn(|resource| most_static(resource).unwrap_or_default()),
+            Quantity::ZERO,
+        );
         daemons.chain([(None, static_pods)]).collect()
     }
 }

@@ -6,19 +6,19 @@ use std::{fmt, sync::Arc};
 use super::{grants::Grants, rules::Rules};
 use crate::k8s::meta::annotation;
 use crate::k8s::toleration::{Effect, Operator, Taint, Toleration};
-use crate::k8s::{Str, node::Node, sizes::Sizes};
+use crate::k8s::{Str, node::Node, resources::PodResources};
 use crate::policy::{Origin, Policy, namespace::Namespace};
 
 /// Whether policies with `mode: Warn` count.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Stance {
+pub enum Enforcement {
     Enforced,
-    Trial,
+    IncludingWarn,
 }
 
-impl Stance {
+impl Enforcement {
     pub fn counts(self, policy: &Policy) -> bool {
-        self == Self::Trial || policy.is_enforced()
+        self == Self::IncludingWarn || policy.is_enforced()
     }
 
     pub fn pick(self, policies: &[Arc<Policy>]) -> Vec<Arc<Policy>> {
@@ -27,15 +27,15 @@ impl Stance {
 }
 
 /// What a pod asks for.
-pub struct Claim<'a> {
+pub struct NodeAccess<'a> {
     pub tolerations: &'a [Toleration],
     /// The node that the pod names, if that is known.
     pub node: Option<&'a Node>,
-    pub sizes: &'a Sizes,
+    pub sizes: &'a PodResources,
     pub is_daemon: bool,
 }
 
-pub struct Breach<'a> {
+pub struct Violation<'a> {
     pub policy: &'a Policy,
     namespace: &'a Str,
     through: Route<'a>,
@@ -47,7 +47,7 @@ enum Route<'a> {
     NodeName(&'a Node, &'a Taint),
 }
 
-impl fmt::Display for Breach<'_> {
+impl fmt::Display for Violation<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.through {
             Route::Toleration(toleration, key) => {
@@ -67,7 +67,7 @@ pub struct Guard<'a> {
     pub rules: &'a Rules,
     pub namespace: &'a Namespace,
     pub grants: &'a Grants<'a>,
-    pub stance: Stance,
+    pub enforcement: Enforcement,
 }
 
 impl<'a> Guard<'a> {
@@ -91,10 +91,10 @@ impl<'a> Guard<'a> {
         )
     }
 
-    pub fn breaches(&'a self, claim: &'a Claim) -> impl Iterator<Item = Breach<'a>> {
+    pub fn violations(&'a self, access: &'a NodeAccess) -> impl Iterator<Item = Violation<'a>> {
         let reservations = &self.rules.cluster_policies.reservations;
         let chosen =
-            claim.tolerations.iter().filter(|toleration| !is_from_kubernetes(toleration, claim));
+            access.tolerations.iter().filter(|toleration| !is_from_kubernetes(toleration, access));
         let by_toleration = chosen.flat_map(move |toleration| {
             let key = Included(&toleration.key);
             let touched = reservations.range::<Str, _>(if toleration.key.is_empty() {
@@ -105,7 +105,7 @@ impl<'a> Guard<'a> {
             let refused = touched.filter(move |(key, _)| !self.permits(toleration, key));
             refused.map(move |(key, holders)| (Route::Toleration(toleration, key), holders))
         });
-        let by_name = claim.node.into_iter().flat_map(move |node| {
+        let by_name = access.node.into_iter().flat_map(move |node| {
             let taints = node.profile.taints.iter();
             let refused = taints
                 .filter(|taint| !self.permitted().any(|permitted| permitted.tolerates(taint)));
@@ -114,18 +114,22 @@ impl<'a> Guard<'a> {
             })
         });
         by_toleration.chain(by_name).flat_map(move |(through, holders)| {
-            let holders = holders.iter().filter(|policy| self.stance.counts(policy));
-            holders.map(move |policy| Breach { policy, namespace: &self.namespace.name, through })
+            let holders = holders.iter().filter(|policy| self.enforcement.counts(policy));
+            holders.map(move |policy| Violation {
+                policy,
+                namespace: &self.namespace.name,
+                through,
+            })
         })
     }
 
     /// Why the namespace's legacy allow-list refuses the pod.
-    pub fn off_allow_list(&self, claim: &Claim) -> Option<String> {
-        let legacy = self.namespace.legacy.as_ref().filter(|_| !claim.tolerations.is_empty())?;
+    pub fn off_allow_list(&self, access: &NodeAccess) -> Option<String> {
+        let legacy = self.namespace.legacy.as_ref().filter(|_| !access.tolerations.is_empty())?;
         if legacy.allow_list.is_empty() {
             return legacy.allow_list_problem.clone();
         }
-        let requested = claim.sizes.effective().other;
+        let requested = access.sizes.effective().other;
         let is_fine = |toleration: &Toleration| {
             // The ExtendedResourceToleration plugin adds one of these for each device.
             let is_for_device = (toleration.operator, toleration.effect)
@@ -134,7 +138,7 @@ impl<'a> Guard<'a> {
                 && requested.has(&toleration.key);
             let mut given = self.grants.given.iter();
             is_for_device
-                || is_from_kubernetes(toleration, claim)
+                || is_from_kubernetes(toleration, access)
                 || legacy.allow_list.iter().any(|entry| entry.covers(toleration))
                 || given.any(|grant| {
                     matches!(
@@ -143,7 +147,7 @@ impl<'a> Guard<'a> {
                     ) && grant.toleration.covers(toleration)
                 })
         };
-        let stray = claim.tolerations.iter().find(|toleration| !is_fine(toleration))?;
+        let stray = access.tolerations.iter().find(|toleration| !is_fine(toleration))?;
         Some(format!(
             "toleration {stray} is not in the {} of namespace {}",
             annotation::ALLOW_LIST,
@@ -152,6 +156,6 @@ impl<'a> Guard<'a> {
     }
 }
 
-fn is_from_kubernetes(toleration: &Toleration, claim: &Claim) -> bool {
-    toleration.is_api_server_default() || claim.is_daemon && toleration.is_for_node_condition()
+fn is_from_kubernetes(toleration: &Toleration, access: &NodeAccess) -> bool {
+    toleration.is_api_server_default() || access.is_daemon && toleration.is_for_node_condition()
 }

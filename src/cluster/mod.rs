@@ -4,8 +4,8 @@
 pub mod fleet;
 pub mod grants;
 pub mod guard;
-pub mod ledger;
 pub mod object;
+pub mod overhead;
 pub mod pools;
 pub mod reach;
 pub mod rules;

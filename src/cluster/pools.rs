@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::{fmt, sync::Arc};
 
 use crate::k8s::amounts::Resource;
-use crate::k8s::node::{Basis, Node, PoolId, Profile, is_zone_label};
+use crate::k8s::node::{Basis, Node, NodeProfile, PoolId, is_zone_label};
 use crate::k8s::{Str, map::Labels, pod::Placement, toleration::Taint};
 use crate::policy::shape::{Record, Shape};
 
@@ -15,7 +15,7 @@ pub struct Pool {
     pub basis: Basis,
     /// Karpenter may add a node of any size to it.
     pub open_ended: bool,
-    /// Indexes into the fleet's berths.
+    /// Indexes into the fleet's nodes.
     pub members: Vec<usize>,
     /// The pool's records, and the declared shapes that its live nodes outrank.
     shapes: Vec<Arc<Shape>>,
@@ -121,7 +121,7 @@ impl Pools {
     }
 
     fn add_live<'a>(&mut self, live: impl Iterator<Item = &'a Arc<Node>>) {
-        let mut homes = HashMap::<*const Profile, Home>::new();
+        let mut homes = HashMap::<*const NodeProfile, Home>::new();
         let mut labelled = HashMap::<PoolId, usize>::new();
         let mut families = HashMap::<(Labels, &[Taint]), usize>::new();
         let mut sizes_in_family: Vec<Vec<(&Node, usize)>> = Vec::new();
@@ -151,7 +151,7 @@ impl Pools {
     fn of_like_size<'a>(&mut self, node: &'a Node, known: &mut Vec<(&'a Node, usize)>) -> usize {
         let size = node.allocatable.main;
         let is_alike = |first: &Node| {
-            Resource::BOTH.iter().all(|each| first.allocatable.main[*each].is_near(size[*each]))
+            Resource::ALL.iter().all(|each| first.allocatable.main[*each].is_near(size[*each]))
         };
         if let Some((_, pool)) = known.iter().find(|(first, _)| is_alike(first)) {
             return *pool;

@@ -2,9 +2,9 @@
 
 use foldhash::HashSet;
 
-use super::fleet::{Berth, Fleet};
+use super::fleet::{Fleet, NodeInfo};
 use super::pools::Pool;
-use crate::k8s::amounts::{Amounts, Both, Resource};
+use crate::k8s::amounts::{Amounts, PerResource, Resource};
 use crate::k8s::node::{
     HOSTNAME, INSTANCE_TYPE, is_identity_label, is_machine_label, is_zone_label,
 };
@@ -16,9 +16,9 @@ use crate::policy::values::Headroom;
 #[derive(Clone, Copy)]
 pub struct Demand<'a> {
     pub need: &'a Amounts,
-    pub headroom: Both<Headroom>,
+    pub headroom: PerResource<Headroom>,
     /// The resources of which any amount will do, because the pod can be resized.
-    pub flexible: Both<bool>,
+    pub flexible: PerResource<bool>,
 }
 
 impl Demand<'_> {
@@ -27,7 +27,7 @@ impl Demand<'_> {
             self.flexible[each]
                 || self.need.main[each] <= self.headroom[each].leaves(room.main[each], each)
         };
-        Resource::BOTH.into_iter().all(enough) && room.holds_the_rest(self.need)
+        Resource::ALL.into_iter().all(enough) && room.holds_the_rest(self.need)
     }
 }
 
@@ -35,13 +35,13 @@ impl Demand<'_> {
 #[derive(Clone, Copy)]
 pub struct Offer<'a> {
     pub pool: &'a Pool,
-    pub tightest: Both<&'a Berth>,
-    pub headroom: Both<Headroom>,
+    pub tightest: PerResource<&'a NodeInfo>,
+    pub headroom: PerResource<Headroom>,
 }
 
 impl<'a> Offer<'a> {
-    pub fn of(berth: &'a Berth, fleet: &'a Fleet, headroom: Both<Headroom>) -> Self {
-        Self { pool: &fleet.pools[berth.pool], tightest: Both::each(|_| berth), headroom }
+    pub fn of(info: &'a NodeInfo, fleet: &'a Fleet, headroom: PerResource<Headroom>) -> Self {
+        Self { pool: &fleet.pools[info.pool], tightest: PerResource::from_fn(|_| info), headroom }
     }
 
     pub fn room(&self, resource: Resource) -> Quantity {
@@ -49,7 +49,7 @@ impl<'a> Offer<'a> {
     }
 
     pub fn merge(mut self, other: Self) -> Self {
-        for each in Resource::BOTH {
+        for each in Resource::ALL {
             if other.tightest[each].room.main[each] < self.tightest[each].room.main[each] {
                 self.tightest[each] = other.tightest[each];
             }
@@ -60,13 +60,13 @@ impl<'a> Offer<'a> {
     /// How the room comes about.
     pub fn arithmetic(&self, resource: Resource) -> String {
         use std::fmt::Write;
-        let Berth { node, room, bill, .. } = self.tightest[resource];
+        let NodeInfo { node, room, overhead, .. } = self.tightest[resource];
         let allocatable = node.allocatable.main[resource];
         let mut text = String::with_capacity(128);
         let _ = write!(text, "{allocatable} allocatable");
         for (amount, what) in [
-            (bill.daemons(resource), "DaemonSets"),
-            (bill.static_pods[resource], "static pods"),
+            (overhead.daemons(resource), "DaemonSets"),
+            (overhead.static_pods[resource], "static pods"),
             (self.headroom[resource].of(room.main[resource], resource), "headroom"),
         ] {
             if amount > Quantity::ZERO {
@@ -83,31 +83,31 @@ impl<'a> Offer<'a> {
 #[derive(Clone, Copy)]
 enum Group {
     Class(usize),
-    Berth(usize),
+    NodeInfo(usize),
 }
 
-pub struct Reach<'a> {
+pub struct FeasibleNodes<'a> {
     fleet: &'a Fleet,
     groups: Vec<Group>,
     /// The pools to which Karpenter may add a node of any size for the pod.
     unbounded: Vec<usize>,
 }
 
-impl<'a> Reach<'a> {
+impl<'a> FeasibleNodes<'a> {
     pub fn new(fleet: &'a Fleet, placement: &Placement) -> Self {
-        let admits = |Berth { node, pool, .. }: &Berth| {
+        let admits = |NodeInfo { node, pool, .. }: &NodeInfo| {
             node.obstacle(placement).is_none() || fleet.pools[*pool].has_a_zone_for(node, placement)
         };
-        let named = named_berths(fleet, placement);
+        let named = named_nodes(fleet, placement);
         let may_grow = fleet.has_open_ended_pool && named.is_none();
         let shortlisted = || shortlist(fleet, placement, is_zone_label).into_iter();
         let groups = if placement.singles_out_nodes() {
             let members = |class: usize| fleet.classes[class].members.iter().copied();
-            let berths = named.unwrap_or_else(|| shortlisted().flat_map(members).collect());
-            berths
+            let node_infos = named.unwrap_or_else(|| shortlisted().flat_map(members).collect());
+            node_infos
                 .into_iter()
-                .filter(|index| admits(&fleet.berths[*index]))
-                .map(Group::Berth)
+                .filter(|index| admits(&fleet.node_infos[*index]))
+                .map(Group::NodeInfo)
                 .collect()
         } else {
             shortlisted().filter(|class| admits(fleet.sample(*class))).map(Group::Class).collect()
@@ -129,32 +129,32 @@ impl<'a> Reach<'a> {
     }
 
     fn pool_of(&self, group: Group) -> &'a Pool {
-        let berth = match group {
+        let info = match group {
             Group::Class(class) => self.fleet.sample(class),
-            Group::Berth(berth) => &self.fleet.berths[berth],
+            Group::NodeInfo(info) => &self.fleet.node_infos[info],
         };
-        &self.fleet.pools[berth.pool]
+        &self.fleet.pools[info.pool]
     }
 
     pub fn pools(&self) -> impl Iterator<Item = &'a Pool> {
         self.groups.iter().map(|group| self.pool_of(*group))
     }
 
-    pub fn berths(&self) -> impl Iterator<Item = &'a Berth> {
+    pub fn node_infos(&self) -> impl Iterator<Item = &'a NodeInfo> {
         let members = self.groups.iter().flat_map(|group| match group {
             Group::Class(class) => &self.fleet.classes[*class].members,
-            Group::Berth(berth) => std::slice::from_ref(berth),
+            Group::NodeInfo(info) => std::slice::from_ref(info),
         });
-        members.map(|index| &self.fleet.berths[*index])
+        members.map(|index| &self.fleet.node_infos[*index])
     }
 
     pub fn unbounded_pool(&self) -> Option<&'a Pool> {
         self.unbounded.first().map(|pool| &self.fleet.pools[*pool])
     }
 
-    /// Whether this berth is no bound on what its pool may give the pod.
-    pub fn is_unbounded(&self, berth: &Berth) -> bool {
-        self.unbounded.binary_search(&berth.pool).is_ok()
+    /// Whether this node is no bound on what its pool may give the pod.
+    pub fn is_unbounded(&self, info: &NodeInfo) -> bool {
+        self.unbounded.binary_search(&info.pool).is_ok()
     }
 
     /// The most of each resource that any one reachable node has.
@@ -163,7 +163,7 @@ impl<'a> Reach<'a> {
         self.groups.iter().for_each(|group| {
             most.raise_to(match *group {
                 Group::Class(class) => &self.fleet.classes[class].most,
-                Group::Berth(berth) => &self.fleet.berths[berth].room,
+                Group::NodeInfo(info) => &self.fleet.node_infos[info].room,
             })
         });
         most
@@ -172,20 +172,22 @@ impl<'a> Reach<'a> {
     /// An offer from each group that has nodes which meet the demand.
     pub fn candidates(&self, demand: Demand) -> impl Iterator<Item = Offer<'a>> {
         let fleet = self.fleet;
-        let from_berth = move |index: usize| {
-            let berth = &fleet.berths[index];
-            demand.is_met_by(&berth.room).then(|| Offer::of(berth, fleet, demand.headroom))
+        let from_node = move |index: usize| {
+            let info = &fleet.node_infos[index];
+            demand.is_met_by(&info.room).then(|| Offer::of(info, fleet, demand.headroom))
         };
         self.groups.iter().filter_map(move |&group| match group {
-            Group::Berth(berth) => from_berth(berth),
+            Group::NodeInfo(info) => from_node(info),
             Group::Class(class) => match &fleet.classes[class] {
                 class if demand.is_met_by(&class.least) => {
-                    let tightest = Both::each(|resource| &fleet.berths[class.tightest[resource]]);
+                    let tightest = PerResource::from_fn(|resource| {
+                        &fleet.node_infos[class.tightest[resource]]
+                    });
                     Some(Offer { pool: self.pool_of(group), tightest, headroom: demand.headroom })
                 }
                 // Only a pod that fits some of a class and not the rest needs a look at each node.
                 class if demand.is_met_by(&class.most) => {
-                    class.members.iter().copied().filter_map(from_berth).reduce(Offer::merge)
+                    class.members.iter().copied().filter_map(from_node).reduce(Offer::merge)
                 }
                 _ => None,
             },
@@ -217,20 +219,20 @@ fn listing(requirements: &[Requirement]) -> impl Iterator<Item = &Requirement> {
     requirements.iter().filter(|each| each.operator == Relation::In)
 }
 
-/// The berths that the pod lists by name or hostname, if it can go to no others.
-fn named_berths(fleet: &Fleet, placement: &Placement) -> Option<Vec<usize>> {
+/// The nodes that the pod lists by name or hostname, if it can go to no others.
+fn named_nodes(fleet: &Fleet, placement: &Placement) -> Option<Vec<usize>> {
     if !placement.node_name.is_empty() {
-        return Some(fleet.berth_named(&placement.node_name).into_iter().collect());
+        return Some(fleet.index_of(&placement.node_name).into_iter().collect());
     }
     if let Some(hostname) = placement.selector.get(HOSTNAME) {
-        return Some(fleet.berths_with_hostname(hostname).collect());
+        return Some(fleet.indexes_with_hostname(hostname).collect());
     }
     let of_term = |term: &Term| -> Option<Vec<usize>> {
         if let Some(names) = listing(&term.fields).next() {
-            return Some(names.values.iter().filter_map(|name| fleet.berth_named(name)).collect());
+            return Some(names.values.iter().filter_map(|name| fleet.index_of(name)).collect());
         }
         let hostnames = listing(&term.labels).find(|each| each.key == HOSTNAME)?;
-        Some(hostnames.values.iter().flat_map(|name| fleet.berths_with_hostname(name)).collect())
+        Some(hostnames.values.iter().flat_map(|name| fleet.indexes_with_hostname(name)).collect())
     };
     let lists = placement.terms.iter().map(of_term).collect::<Option<Vec<_>>>()?;
     (!lists.is_empty()).then(|| distinct(lists.concat()))
@@ -251,13 +253,13 @@ fn named_types(placement: &Placement) -> Option<Vec<&Str>> {
 
 /// The open-ended pools that could have a node for the pod, whatever machines they have now.
 fn growing_pools(fleet: &Fleet, placement: &Placement) -> Vec<usize> {
-    let could_grow = |Berth { node, pool, .. }: &&Berth| {
+    let could_grow = |NodeInfo { node, pool, .. }: &&NodeInfo| {
         fleet.pools[*pool].open_ended
             && node.obstacle_apart_from(placement, is_machine_label).is_none()
     };
     let classes = shortlist(fleet, placement, is_machine_label).into_iter();
     let samples = classes.map(|class| fleet.sample(class));
-    distinct(samples.filter(could_grow).map(|berth| berth.pool).collect())
+    distinct(samples.filter(could_grow).map(|info| info.pool).collect())
 }
 
 /// The fewest classes that the indexes show to include all that the pod can reach, if the open

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::fleet::{Fleet, Inventory};
-use super::ledger::Resident;
 use super::object::{Kind, Object};
+use super::overhead::OverheadPod;
 use super::rules::{PolicyIndex, Rules};
 use super::{Settings, View};
-use crate::k8s::{Str, meta::Key, node::Node, node::Profile};
+use crate::k8s::{Str, meta::Key, node::Node, node::NodeProfile};
 use crate::policy::Policy;
 
 #[derive(Default)]
@@ -16,7 +16,7 @@ pub struct Store {
     view: View,
     inventory: Inventory,
     cluster_policies: BTreeMap<Str, Arc<Policy>>,
-    profiles: HashSet<Arc<Profile>>,
+    profiles: HashSet<Arc<NodeProfile>>,
     stale_index: bool,
     stale_fleet: bool,
 }
@@ -72,9 +72,9 @@ impl Store {
                 put(&mut self.inventory.shapes, &key.name, expect!(Shape).map(Arc::new))
             }
             Kind::Pod => {
-                let resident =
-                    expect!(Pod).and_then(|pod| Resident::of(pod, &key.namespace, &rules.settings));
-                put(&mut self.inventory.residents, key, resident)
+                let pod = expect!(Pod)
+                    .and_then(|pod| OverheadPod::of(pod, &key.namespace, &rules.settings));
+                put(&mut self.inventory.overhead_pods, key, pod)
             }
             Kind::Node => {
                 let node = expect!(Node).map(|node| Arc::new(self.share_profile(node)));
@@ -137,14 +137,14 @@ impl Store {
             Kind::ClusterPodPolicy => named(&self.cluster_policies),
             Kind::NodeShape => named(&inventory.shapes),
             Kind::DaemonSet => inventory.daemon_sets.keys().cloned().collect(),
-            Kind::Pod => inventory.residents.keys().cloned().collect(),
+            Kind::Pod => inventory.overhead_pods.keys().cloned().collect(),
             Kind::LimitRange => rules.limits.keys().cloned().collect(),
             Kind::PodPolicy => rules.pod_policies.keys().cloned().collect(),
         }
     }
 
     pub fn is_static_pod(&self, key: &Key) -> bool {
-        self.inventory.residents.get(key).is_some_and(|resident| resident.daemon_set.is_none())
+        self.inventory.overhead_pods.get(key).is_some_and(|pod| pod.daemon_set.is_none())
     }
 
     pub fn fleet_is_stale(&self) -> bool {

@@ -15,24 +15,24 @@ use tracing::{debug, info, warn};
 use super::{FIELD_MANAGER, lost_a_race, patch_params, post_params};
 use crate::source::{api, watch::follow};
 use crate::tls::Identity;
-use crate::tls::authority::{Keyring, Terms};
+use crate::tls::authority::{CertificateSpec, Keyring};
 
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 const CONFIGURATION_KINDS: [&str; 2] =
     ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
 const RETRY: Duration = Duration::from_secs(1);
 
-pub struct Keeper {
+pub struct CertificateReconciler {
     pub client: Client,
     pub namespace: String,
     pub secret: String,
     /// The name of the mutating and of the validating configuration.
     pub configuration: String,
-    pub terms: Terms,
+    pub spec: CertificateSpec,
     pub identity: Arc<Identity>,
 }
 
-impl Keeper {
+impl CertificateReconciler {
     pub async fn run(self) -> Result<()> {
         let named = |api, name: &str| {
             follow(api, watcher::Config::default().fields(&format!("metadata.name={name}")))
@@ -51,7 +51,7 @@ impl Keeper {
         let mut changes =
             stream::select_all(configurations.into_iter().chain([named(secret, &self.secret)]));
 
-        let shortest_life = self.terms.leaf_lifetime.min(self.terms.ca_lifetime);
+        let shortest_life = self.spec.leaf_lifetime.min(self.spec.ca_lifetime);
         let period = (shortest_life / 20).min(Duration::from_secs(60));
         let mut in_use = Keyring::default();
         loop {
@@ -99,8 +99,7 @@ impl Keeper {
         // A Secret that a sync has emptied gets back what is being served, and so breaks nothing.
         let base = if stored == Keyring::default() { &*in_use } else { &stored };
         let is_published = configurations.iter().all(|(_, object)| has_bundle(object, base));
-        let keyring =
-            base.renewed(&self.terms, jiff::Timestamp::now().as_second(), is_published)?;
+        let keyring = base.renewed(&self.spec, jiff::Timestamp::now().as_second(), is_published)?;
         if keyring != stored {
             for (name, text) in keyring.to_entries() {
                 match text.is_empty() {

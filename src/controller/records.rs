@@ -12,8 +12,8 @@ use serde_json::json;
 use tracing::{info, warn};
 
 use super::{lost_a_race, next_round, post_params};
-use crate::cluster::fleet::{Berth, Fleet};
-use crate::k8s::amounts::{Both, Resource};
+use crate::cluster::fleet::{Fleet, NodeInfo};
+use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::node::{Basis, PoolId, is_zone_label};
 use crate::k8s::{Str, quantity::Quantity};
 use crate::metrics::Metrics;
@@ -91,7 +91,7 @@ fn writes(fleet: &Fleet, now: Timestamp, lifetime: Duration) -> Vec<Write> {
         let old = stored.remove(&name);
         // A node that is starting or draining lacks some of its daemon pods.
         let settled: Vec<_> =
-            fleet.members(pool).filter(|berth| berth.node.transient_taints.is_empty()).collect();
+            fleet.members(pool).filter(|info| info.node.transient_taints.is_empty()).collect();
         let spec = match old {
             Some(old) if settled.is_empty() => with_empty_since(&old.spec, None),
             None if settled.is_empty() => observe(&fleet.members(pool).collect::<Vec<_>>(), fleet),
@@ -143,22 +143,24 @@ fn with_empty_since(spec: &ShapeSpec, empty_since: Option<Timestamp>) -> ShapeSp
 }
 
 /// What all these nodes have in common: the least allocatable, and the most that is taken of it.
-fn observe(berths: &[&Berth], fleet: &Fleet) -> ShapeSpec {
-    let Some((first, rest)) = berths.split_first() else { return ShapeSpec::default() };
+fn observe(node_infos: &[&NodeInfo], fleet: &Fleet) -> ShapeSpec {
+    let Some((first, rest)) = node_infos.split_first() else { return ShapeSpec::default() };
     // Zones are left out: the pool's next node may be in any.
     let mut labels = first.node.profile.labels.filtered(|key| !is_zone_label(key));
     let (mut taints, mut allocatable) =
         (first.node.profile.taints.clone(), first.node.allocatable.clone());
-    for Berth { node, .. } in rest {
+    for NodeInfo { node, .. } in rest {
         allocatable.lower_to(&node.allocatable);
         if !Arc::ptr_eq(&node.profile, &first.node.profile) {
             labels.retain(|key, value| node.label(key) == Some(value));
             taints.retain(|taint| node.profile.taints.contains(taint));
         }
     }
-    let larger = |a: Both<Quantity>, b: Both<Quantity>| Both::each(|each| a[each].max(b[each]));
-    let mut running = BTreeMap::<usize, Both<Quantity>>::new();
-    for charge in berths.iter().flat_map(|berth| &berth.bill.charges) {
+    let larger = |a: PerResource<Quantity>, b: PerResource<Quantity>| {
+        PerResource::from_fn(|each| a[each].max(b[each]))
+    };
+    let mut running = BTreeMap::<usize, PerResource<Quantity>>::new();
+    for charge in node_infos.iter().flat_map(|info| &info.overhead.charges) {
         if let Some(requests) = charge.running {
             running
                 .entry(charge.daemon)
@@ -170,8 +172,10 @@ fn observe(berths: &[&Berth], fleet: &Fleet) -> ShapeSpec {
         let key = fleet.daemons[daemon].key.clone();
         RecordedDaemon { namespace: key.namespace, name: key.name, requests }
     });
-    let static_pods =
-        berths.iter().map(|berth| berth.bill.static_pods).fold(Both::default(), larger);
+    let static_pods = node_infos
+        .iter()
+        .map(|info| info.overhead.static_pods)
+        .fold(PerResource::default(), larger);
     let record = Record { daemon_sets: daemon_sets.collect(), static_pods, empty_since: None };
     ShapeSpec {
         labels,
@@ -185,8 +189,8 @@ fn observe(berths: &[&Berth], fleet: &Fleet) -> ShapeSpec {
 /// Nodes differ by a few KiB. A record that errs on the safe side by under 1% is left as it is.
 fn still_holds(stored: &ShapeSpec, seen: &ShapeSpec) -> bool {
     let just_below = |low: Quantity, high: Quantity| low <= high && low.is_near(high);
-    let covers = |stored: Both<Quantity>, seen: Both<Quantity>| {
-        Resource::BOTH.iter().all(|each| just_below(seen[*each], stored[*each]))
+    let covers = |stored: PerResource<Quantity>, seen: PerResource<Quantity>| {
+        Resource::ALL.iter().all(|each| just_below(seen[*each], stored[*each]))
     };
     let (Some(old), Some(new), Some(old_size), Some(new_size)) =
         (&stored.record, &seen.record, &stored.allocatable, &seen.allocatable)

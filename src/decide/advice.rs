@@ -1,7 +1,7 @@
 //! Notices nodes that are set up so that a placement cannot work, and says what mends them.
 
 use super::plan::{Plan, Sourced};
-use super::{Case, Denial, Reason, Remarks};
+use super::{Admission, Denial, Reason, Remarks};
 use crate::cluster::{fleet::Fleet, grants::Grant};
 use crate::k8s::node::{Basis, Node, is_identity_label};
 use crate::k8s::pod::Placement;
@@ -10,11 +10,11 @@ use crate::policy::Origin;
 
 pub fn on_placement(
     plan: &Plan,
-    case: &Case,
+    admission: &Admission,
     placement: &Placement,
     remarks: &mut Remarks,
 ) -> Result<(), Denial> {
-    let fleet = &case.view.fleet;
+    let fleet = &admission.view.fleet;
     for grant in
         plan.grants.given.iter().filter(|grant| grant.toleration.operator() == Operator::Equal)
     {
@@ -31,7 +31,7 @@ pub fn on_placement(
         .iter()
         .filter(|each| !each.value.terms().iter().any(|term| node.matches(term)));
     let is_strict =
-        case.request.namespace.legacy.as_ref().is_some_and(|legacy| legacy.binds_node_name);
+        admission.request.namespace.legacy.as_ref().is_some_and(|legacy| legacy.binds_node_name);
     for Sourced { value, source } in unmet.filter(|_| node.obstacle(placement).is_some()) {
         let wanted = crate::k8s::selector::describe(&value.terms());
         let message = format!("the pod names node {}, but {source} requires {wanted}", node.name);

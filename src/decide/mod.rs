@@ -1,24 +1,20 @@
 //! The decision. It does no I/O and reads no clock, and the webhook and every command call it.
 
 mod advice;
-mod fit;
 pub mod patch;
 mod place;
 pub mod plan;
 mod pointer;
-mod resize;
-mod share;
-mod shrink;
-mod size;
+mod resources;
 mod tolerate;
-mod trial;
+mod warn_mode;
 
 use std::{collections::HashSet, sync::Arc};
 
-use crate::cluster::guard::{Claim, Guard, Stance};
+use crate::cluster::guard::{Enforcement, Guard, NodeAccess};
 use crate::cluster::{View, grants::Grants, rules::Sources};
 use crate::k8s::pod::{Pod, Spec};
-use crate::k8s::{amounts::Both, toleration::Toleration};
+use crate::k8s::{amounts::PerResource, toleration::Toleration};
 use crate::policy::{Policy, namespace::Namespace};
 use patch::Patch;
 use plan::Plan;
@@ -83,7 +79,7 @@ pub struct Remarks {
     pub warnings: Vec<String>,
     /// Arithmetic that is worth showing in a dry run, and no cause for a warning.
     pub notes: Vec<String>,
-    pub clamped: Both<bool>,
+    pub clamped: PerResource<bool>,
 }
 
 #[derive(Default)]
@@ -107,12 +103,12 @@ pub fn decide(view: &View, request: Request) -> Decision {
     let mut remarks =
         Remarks { warnings: std::mem::take(&mut sources.warnings), ..Remarks::default() };
     let arrived = view.rules.defaulted(&namespace.name, &pod.spec);
-    let case = Case { view, request, arrived: &arrived, sources: &sources };
+    let admission = Admission { view, request, arrived: &arrived, sources: &sources };
 
-    let enforced = Stance::Enforced.pick(&sources.policies);
-    let decision = match case.run(&enforced, Stance::Enforced, &mut remarks) {
+    let enforced = Enforcement::Enforced.pick(&sources.policies);
+    let decision = match admission.run(&enforced, Enforcement::Enforced, &mut remarks) {
         Ok(result) => {
-            trial::foretell(&case, &result, &mut remarks);
+            warn_mode::predict(&admission, &result, &mut remarks);
             let patch = patch::annotated(pod, &arrived, &result, &enforced, &mut remarks);
             Decision { patch, result: Some(result), remarks, ..Decision::default() }
         }
@@ -130,35 +126,35 @@ pub fn validate(view: &View, request: Request, before: Option<&Pod>) -> Decision
     }
     let own = &pod.spec.placement.tolerations;
     let added = before.map(|before| tolerate::added(&before.spec.placement.tolerations, own));
-    let mut claim = claim(view, request, &pod.spec, added.as_ref().unwrap_or(own));
+    let mut access = access(view, request, &pod.spec, added.as_ref().unwrap_or(own));
     // A running pod has its nodeName from the scheduler.
-    claim.node = claim.node.filter(|_| before.is_none());
+    access.node = access.node.filter(|_| before.is_none());
 
     let sources = view.rules.sources(namespace).selecting(&pod.meta.labels);
-    let judge = |stance: Stance| {
-        let policies = stance.pick(&sources.policies);
+    let judge = |enforcement: Enforcement| {
+        let policies = enforcement.pick(&sources.policies);
         guard(
             Guard {
                 rules: &view.rules,
                 namespace,
                 grants: &Grants::new(&policies, namespace),
-                stance,
+                enforcement,
             },
-            &claim,
+            &access,
         )
     };
-    decision.denial = judge(Stance::Enforced).err();
+    decision.denial = judge(Enforcement::Enforced).err();
     if decision.denial.is_none() && view.rules.cluster_policies.has_warning_reservations {
         decision
             .remarks
             .warnings
-            .extend(judge(Stance::Trial).err().as_ref().map(trial::would_deny));
+            .extend(judge(Enforcement::IncludingWarn).err().as_ref().map(warn_mode::would_deny));
     }
     decision.made_printable()
 }
 
 /// One pod before its policies.
-struct Case<'a> {
+struct Admission<'a> {
     view: &'a View,
     request: Request<'a>,
     /// The pod's spec with Kubernetes' own defaults.
@@ -166,12 +162,12 @@ struct Case<'a> {
     sources: &'a Sources,
 }
 
-impl Case<'_> {
+impl Admission<'_> {
     /// The pod as these policies make it: placed, sized, fitted, and checked.
     fn run(
         &self,
         policies: &[Arc<Policy>],
-        stance: Stance,
+        enforcement: Enforcement,
         remarks: &mut Remarks,
     ) -> Result<Spec, Denial> {
         let Self { view, request, .. } = *self;
@@ -186,31 +182,31 @@ impl Case<'_> {
                 let plan = Plan::new(policies, &grants, remarks)?;
                 place::apply(&plan, self, &mut spec)?;
                 advice::on_placement(&plan, self, &spec.placement, remarks)?;
-                resize::apply(&plan, self, &mut spec, remarks)?;
+                resources::apply(&plan, self, &mut spec, remarks)?;
             }
         }
-        let claim = claim(view, request, &spec, &spec.placement.tolerations);
-        guard(Guard { rules: &view.rules, namespace, grants: &grants, stance }, &claim)?;
+        let access = access(view, request, &spec, &spec.placement.tolerations);
+        guard(Guard { rules: &view.rules, namespace, grants: &grants, enforcement }, &access)?;
         Ok(spec)
     }
 }
 
-fn claim<'a>(
+fn access<'a>(
     view: &'a View,
     request: Request,
     spec: &'a Spec,
     tolerations: &'a [Toleration],
-) -> Claim<'a> {
+) -> NodeAccess<'a> {
     let name = &spec.placement.node_name;
     let node = if name.is_empty() { None } else { view.fleet.node(name) };
-    Claim { tolerations, node, sizes: &spec.sizes, is_daemon: request.is_daemon_pod() }
+    NodeAccess { tolerations, node, sizes: &spec.sizes, is_daemon: request.is_daemon_pod() }
 }
 
-fn guard(guard: Guard, claim: &Claim) -> Result<(), Denial> {
-    if let Some(breach) = guard.breaches(claim).next() {
-        return Err(Reason::ReservedTaint.because(breach.to_string()));
+fn guard(guard: Guard, access: &NodeAccess) -> Result<(), Denial> {
+    if let Some(violation) = guard.violations(access).next() {
+        return Err(Reason::ReservedTaint.because(violation.to_string()));
     }
-    guard.off_allow_list(claim).map_or(Ok(()), |message| Err(Reason::AllowList.because(message)))
+    guard.off_allow_list(access).map_or(Ok(()), |message| Err(Reason::AllowList.because(message)))
 }
 
 /// Cuts text that may hold a user's to one bounded line. The API server drops a warning with a

@@ -15,7 +15,7 @@ use super::pointer::Pointer::{self, Root};
 use crate::k8s::map::Map;
 use crate::k8s::meta::{Annotations, annotation};
 use crate::k8s::pod::{Pod, Spec};
-use crate::k8s::sizes::{Requirements, Role, Sizes};
+use crate::k8s::resources::{PodResources, Requirements, Role};
 use crate::k8s::toleration::Toleration;
 use crate::policy::Policy;
 
@@ -156,7 +156,7 @@ impl Patch {
         }
     }
 
-    fn sizes(&mut self, own: &Sizes, arrived: &Sizes, result: &Sizes) {
+    fn sizes(&mut self, own: &PodResources, arrived: &PodResources, result: &PodResources) {
         let init_count = own.containers.partition_point(|each| each.role != Role::Regular);
         let all =
             own.containers.iter().zip(&arrived.containers).zip(&result.containers).enumerate();
@@ -234,7 +234,11 @@ pub fn annotated(
 }
 
 /// What the resized containers had. An earlier pass saw the true originals, so its entries stay.
-fn originals(recorded: Option<&str>, arrived: &Sizes, result: &Sizes) -> Option<String> {
+fn originals(
+    recorded: Option<&str>,
+    arrived: &PodResources,
+    result: &PodResources,
+) -> Option<String> {
     #[derive(Serialize)]
     #[serde(untagged)]
     enum Entry<'a> {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::plan::{Constraint, Plan, Sourced};
-use super::{Case, Denial, Reason, tolerate};
+use super::{Admission, Denial, Reason, tolerate};
 use crate::k8s::Str;
 use crate::k8s::pod::{Placement, Spec};
 use crate::k8s::selector::{Preference, Requirement, Term, Unknown, satisfiable};
@@ -14,9 +14,9 @@ const MAX_TOLERATIONS: usize = 1000;
 const MAX_TERMS: usize = 256;
 const MAX_SELECTOR_ENTRIES: usize = 10_000;
 
-pub fn apply(plan: &Plan, case: &Case, spec: &mut Spec) -> Result<(), Denial> {
+pub fn apply(plan: &Plan, admission: &Admission, spec: &mut Spec) -> Result<(), Denial> {
     within_limits(&spec.placement)?;
-    settle_conflicts(plan, case, spec)?;
+    settle_conflicts(plan, admission, spec)?;
     let placement = &mut spec.placement;
     plan.grants
         .given
@@ -169,11 +169,11 @@ fn culprit<'a>(
     )
 }
 
-fn settle_conflicts(plan: &Plan, case: &Case, spec: &mut Spec) -> Result<(), Denial> {
+fn settle_conflicts(plan: &Plan, admission: &Admission, spec: &mut Spec) -> Result<(), Denial> {
     let placement = &mut spec.placement;
     // Each round removes one of the pod's keys or denies it.
     while let Some((Conflict { key, own }, Sourced { value, source })) = culprit(plan, placement) {
-        let class = case.view.rules.runtime_classes.get(&spec.runtime_class);
+        let class = admission.view.rules.runtime_classes.get(&spec.runtime_class);
         // The API server refuses a pod whose RuntimeClass's selector has been overwritten.
         let is_fixed = class.is_some_and(|class| class.scheduling.node_selector.has(&key));
         if is_fixed || source.spec.on_conflict == OnConflict::Deny {

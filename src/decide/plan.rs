@@ -2,12 +2,12 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use super::size::SizeRules;
+use super::resources::rules::ResourceRules;
 use super::{Denial, Reason, Remarks};
 use crate::cluster::grants::Grants;
-use crate::k8s::amounts::Both;
+use crate::k8s::amounts::PerResource;
 use crate::k8s::selector::{self, Requirement, Term, satisfiable};
-use crate::k8s::{Str, sizes::Sizes};
+use crate::k8s::{Str, resources::PodResources};
 use crate::policy::spec::{Fit, FitMode, WarmSlot};
 use crate::policy::{Policy, values::Headroom};
 
@@ -37,8 +37,8 @@ impl Constraint<'_> {
 
 #[derive(Default)]
 pub struct FitPlan<'a> {
-    pub modes: Both<Option<Sourced<'a, FitMode>>>,
-    pub headroom: Both<Option<Sourced<'a, Headroom>>>,
+    pub modes: PerResource<Option<Sourced<'a, FitMode>>>,
+    pub headroom: PerResource<Option<Sourced<'a, Headroom>>>,
     pub max_shrink_percent: Option<Sourced<'a, u8>>,
 }
 
@@ -56,14 +56,20 @@ impl<'a> FitPlan<'a> {
             fits.find_map(|(_, (source, fit))| Some(Sourced { value: field(fit)?, source }))
         }
         Self {
-            modes: Both::each(|resource| strongest(fits.clone(), |fit| fit.mode(resource))),
-            headroom: Both::each(|resource| strongest(fits.clone(), |fit| fit.headroom[resource])),
+            modes: PerResource::from_fn(|resource| {
+                strongest(fits.clone(), |fit| fit.mode(resource))
+            }),
+            headroom: PerResource::from_fn(|resource| {
+                strongest(fits.clone(), |fit| fit.headroom[resource])
+            }),
             max_shrink_percent: strongest(fits, |fit| fit.max_shrink_percent),
         }
     }
 
-    pub fn headroom(&self) -> Both<Headroom> {
-        Both::each(|resource| self.headroom[resource].map(|each| each.value).unwrap_or_default())
+    pub fn headroom(&self) -> PerResource<Headroom> {
+        PerResource::from_fn(|resource| {
+            self.headroom[resource].map(|each| each.value).unwrap_or_default()
+        })
     }
 }
 
@@ -75,7 +81,7 @@ pub struct Plan<'a> {
     /// All the constraints multiplied out: a node must meet one of these terms.
     pub together: Vec<Term>,
     pub warm_slot: Option<Sourced<'a, &'a WarmSlot>>,
-    pub size_rules: SizeRules<'a>,
+    pub resource_rules: ResourceRules<'a>,
     pub fit: FitPlan<'a>,
 }
 
@@ -103,7 +109,7 @@ impl<'a> Plan<'a> {
             warm_slot: policies.iter().find_map(|source| {
                 Some(Sourced { value: source.spec.warm_slot.as_ref()?, source })
             }),
-            size_rules: SizeRules::new(policies),
+            resource_rules: ResourceRules::new(policies),
             fit: FitPlan::new(policies),
         };
         for source in policies.iter().map(Arc::as_ref) {
@@ -166,7 +172,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Everything that the plan sets for a pod of these containers: name, value and source.
-    pub fn settings(&self, sizes: &Sizes) -> Vec<(String, String, &'a Policy)> {
+    pub fn settings(&self, sizes: &PodResources) -> Vec<(String, String, &'a Policy)> {
         let mut all = Vec::new();
         let mut add =
             |name: &str, value: String, source| all.push((name.to_owned(), value, source));
@@ -206,7 +212,7 @@ impl<'a> Plan<'a> {
                 .for_each(|secret| add("imagePullSecret", secret.name.to_string(), source));
         }
         for container in &sizes.containers {
-            for (resource, wanted) in self.size_rules.wanted(container) {
+            for (resource, wanted) in self.resource_rules.wanted(container) {
                 for (field, setting) in wanted.fields() {
                     add(
                         &format!("{} {field}.{resource}", container.name),
@@ -216,7 +222,7 @@ impl<'a> Plan<'a> {
                 }
             }
         }
-        for resource in crate::k8s::amounts::Resource::BOTH {
+        for resource in crate::k8s::amounts::Resource::ALL {
             if let Some(Sourced { value, source }) = self.fit.modes[resource] {
                 add(&format!("fit.{resource}"), format!("{value:?}"), source);
             }

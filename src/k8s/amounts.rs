@@ -19,7 +19,7 @@ pub enum Resource {
 
 impl Resource {
     /// In order of importance.
-    pub const BOTH: [Self; 2] = [Self::Memory, Self::Cpu];
+    pub const ALL: [Self; 2] = [Self::Memory, Self::Cpu];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -29,10 +29,10 @@ impl Resource {
     }
 
     pub fn named(name: &str) -> Option<Self> {
-        Self::BOTH.into_iter().find(|resource| resource.name() == name)
+        Self::ALL.into_iter().find(|resource| resource.name() == name)
     }
 
-    /// Sizes that podberth works out are whole multiples of this.
+    /// PodResources that podberth works out are whole multiples of this.
     pub fn step(self) -> Quantity {
         match self {
             Self::Memory => Quantity::MI,
@@ -50,20 +50,20 @@ impl fmt::Display for Resource {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, bound(deserialize = "T: Deserialize<'de> + Default"))]
 #[schemars(bound = "T: JsonSchema + Default")]
-pub struct Both<T> {
+pub struct PerResource<T> {
     /// For memory.
     pub memory: T,
     /// For CPU.
     pub cpu: T,
 }
 
-impl<T> Both<T> {
-    pub fn each(mut value: impl FnMut(Resource) -> T) -> Self {
+impl<T> PerResource<T> {
+    pub fn from_fn(mut value: impl FnMut(Resource) -> T) -> Self {
         Self { memory: value(Resource::Memory), cpu: value(Resource::Cpu) }
     }
 }
 
-impl<T> ops::Index<Resource> for Both<T> {
+impl<T> ops::Index<Resource> for PerResource<T> {
     type Output = T;
     fn index(&self, resource: Resource) -> &T {
         match resource {
@@ -73,7 +73,7 @@ impl<T> ops::Index<Resource> for Both<T> {
     }
 }
 
-impl<T> ops::IndexMut<Resource> for Both<T> {
+impl<T> ops::IndexMut<Resource> for PerResource<T> {
     fn index_mut(&mut self, resource: Resource) -> &mut T {
         match resource {
             Resource::Memory => &mut self.memory,
@@ -85,7 +85,7 @@ impl<T> ops::IndexMut<Resource> for Both<T> {
 /// What a pod needs or a node has, of every resource. One that is not listed is zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Amounts {
-    pub main: Both<Quantity>,
+    pub main: PerResource<Quantity>,
     pub pods: Quantity,
     pub other: ResourceList,
 }
@@ -125,7 +125,8 @@ impl Amounts {
     }
 
     fn combine(&mut self, other: &Self, with: impl Fn(Quantity, Quantity) -> Quantity) {
-        self.main = Both::each(|resource| with(self.main[resource], other.main[resource]));
+        self.main =
+            PerResource::from_fn(|resource| with(self.main[resource], other.main[resource]));
         self.pods = with(self.pods, other.pods);
         for (name, amount) in self.other.iter_mut() {
             *amount = with(*amount, other.other.amount(name).unwrap_or_default());
@@ -159,7 +160,7 @@ impl From<&ResourceList> for Amounts {
     fn from(list: &ResourceList) -> Self {
         let amount = |name: &str| list.amount(name).unwrap_or_default();
         Self {
-            main: Both::each(|resource| amount(resource.name())),
+            main: PerResource::from_fn(|resource| amount(resource.name())),
             pods: amount(PODS),
             other: list.filtered(|name| {
                 Resource::named(name).is_none() && name != PODS && amount(name) > Quantity::ZERO

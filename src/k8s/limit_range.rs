@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::sizes::{Sizes, Span};
+use super::resources::{PodResources, RequestAndLimit};
 use super::{Str, map::ResourceList, meta::Meta, quantity::Quantity};
 
 /// One entry of a LimitRange's `spec.limits`.
@@ -68,7 +68,11 @@ pub fn exceeds_ratio(limit: Quantity, request: Quantity, ratio: Quantity) -> boo
 }
 
 impl Limit {
-    fn objection(&self, resource: &str, Span { request, limit }: Span) -> Option<String> {
+    fn objection(
+        &self,
+        resource: &str,
+        RequestAndLimit { request, limit }: RequestAndLimit,
+    ) -> Option<String> {
         let range = &self.range;
         if let Some(min) = self.min.amount(resource)
             && (request < Some(min) || limit.is_some_and(|limit| limit < min))
@@ -96,7 +100,7 @@ impl Limits<'_> {
         self.0.iter().copied().filter(move |limit| limit.scope == scope)
     }
 
-    pub fn apply_defaults(&self, sizes: &mut Sizes) {
+    pub fn apply_defaults(&self, sizes: &mut PodResources) {
         for limit in self.of(Scope::Container) {
             for container in &mut sizes.containers {
                 container.resources.limits.fill_from(&limit.default_limit);
@@ -113,17 +117,19 @@ impl Limits<'_> {
         self.of(Scope::Container).filter_map(|limit| limit.min.amount(resource)).max()
     }
 
-    pub fn container_objection(&self, resource: &str, span: Span) -> Option<String> {
+    pub fn container_objection(&self, resource: &str, span: RequestAndLimit) -> Option<String> {
         self.of(Scope::Container).find_map(|limit| limit.objection(resource, span))
     }
 
     /// Why the pod as a whole would be refused for this resource.
-    pub fn pod_objection(&self, resource: &str, sizes: &Sizes) -> Option<String> {
+    pub fn pod_objection(&self, resource: &str, sizes: &PodResources) -> Option<String> {
         sizes.pod_level_objection(resource).or_else(|| {
             self.of(Scope::Pod).next()?;
             let (own, total) = (sizes.pod_span(resource), sizes.containers_total(resource));
-            let span =
-                Span { request: own.request.or(total.request), limit: own.limit.or(total.limit) };
+            let span = RequestAndLimit {
+                request: own.request.or(total.request),
+                limit: own.limit.or(total.limit),
+            };
             self.of(Scope::Pod).find_map(|limit| limit.objection(resource, span))
         })
     }

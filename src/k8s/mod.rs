@@ -9,8 +9,8 @@ pub mod names;
 pub mod node;
 pub mod pod;
 pub mod quantity;
+pub mod resources;
 pub mod selector;
-pub mod sizes;
 pub mod toleration;
 
 /// Most names and label values are short enough to be stored inline.

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::amounts::{Amounts, Both, EPHEMERAL_STORAGE, PODS};
+use super::amounts::{Amounts, EPHEMERAL_STORAGE, PODS, PerResource};
 use super::map::{Labels, ResourceList};
 use super::selector::{self, Requirement, Term};
 use super::toleration::{Effect, Taint, deciding};
@@ -100,13 +100,13 @@ pub struct PoolId {
 
 /// What many nodes have in common, stored once.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
-pub struct Profile {
+pub struct NodeProfile {
     pub labels: Labels,
     /// Transient taints are left out.
     pub taints: Vec<Taint>,
 }
 
-impl Profile {
+impl NodeProfile {
     pub fn pool_label(&self) -> Option<(&'static str, &Str)> {
         POOL_LABELS
             .into_iter()
@@ -125,11 +125,11 @@ impl Profile {
 pub struct Node {
     pub name: Str,
     pub basis: Basis,
-    pub profile: Arc<Profile>,
+    pub profile: Arc<NodeProfile>,
     pub identity: Labels,
     pub transient_taints: Vec<Taint>,
     pub allocatable: Amounts,
-    pub capacity: Both<Quantity>,
+    pub capacity: PerResource<Quantity>,
 }
 
 #[derive(Default, Deserialize)]
@@ -222,14 +222,14 @@ impl Node {
         Self {
             name,
             basis,
-            profile: Arc::new(Profile {
+            profile: Arc::new(NodeProfile {
                 labels: labels.filtered(|key| !is_identity_label(key)),
                 taints,
             }),
             identity: labels.filtered(|key| is_identity_label(key)),
             transient_taints,
             allocatable: amounts,
-            capacity: Both::default(),
+            capacity: PerResource::default(),
         }
     }
 

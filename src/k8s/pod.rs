@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::json::{Object, nullable};
 use super::map::{Labels, ResourceList};
+use super::resources::{Container, PodResources, Requirements, Role};
 use super::selector::{Preference, Term};
-use super::sizes::{Container, Requirements, Role, Sizes};
 use super::{Str, meta::Meta, names, toleration::Toleration};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -27,7 +27,7 @@ pub struct Spec {
     pub preferred: Vec<Preference>,
     pub anti_affinity: Vec<Value>,
     pub pull_secrets: Vec<SecretName>,
-    pub sizes: Sizes,
+    pub sizes: PodResources,
     pub runtime_class: Str,
     pub gated: bool,
 }
@@ -202,7 +202,7 @@ impl From<Object<WirePod>> for Pod {
             preferred: node_affinity.preferred.unwrap_or_default(),
             anti_affinity: anti_affinity.required.unwrap_or_default(),
             pull_secrets: spec.image_pull_secrets.unwrap_or_default(),
-            sizes: Sizes {
+            sizes: PodResources {
                 containers: init.chain(regular).collect(),
                 pod_level: spec.resources.map(|level| level.0),
                 overhead: spec.overhead,

@@ -2,7 +2,6 @@
 
 pub mod crd;
 pub mod legacy;
-pub mod machine;
 pub mod namespace;
 pub mod shape;
 pub mod spec;

@@ -5,13 +5,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Manifest;
 use super::validate::{self, at, ensure};
-use super::{Manifest, machine::Machine};
-use crate::k8s::amounts::{Both, EPHEMERAL_STORAGE, PODS};
+use crate::k8s::amounts::{EPHEMERAL_STORAGE, PODS, PerResource};
 use crate::k8s::json::{self, is_default};
 use crate::k8s::map::{Labels, ResourceList};
 use crate::k8s::node::{Basis, Node};
 use crate::k8s::{Str, meta::Key, names::ObjectName, quantity::Quantity, toleration::Taint};
+use crate::machine::reservation::Machine;
 
 /// What a node of the pool looks like.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -44,7 +45,7 @@ pub struct Record {
     /// The DaemonSets that ran on the pool when it last had nodes.
     pub daemon_sets: Vec<RecordedDaemon>,
     /// What static pods requested on each node.
-    pub static_pods: Both<Quantity>,
+    pub static_pods: PerResource<Quantity>,
     /// When the pool was first seen with no node. The record expires some time after.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
@@ -61,7 +62,7 @@ pub struct RecordedDaemon {
     #[schemars(with = "ObjectName")]
     pub name: Str,
     /// What its largest pod there requested.
-    pub requests: Both<Quantity>,
+    pub requests: PerResource<Quantity>,
 }
 
 impl RecordedDaemon {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values::{Headroom, Share};
-use crate::k8s::amounts::{Both, Resource};
+use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::map::{Labels, ResourceList};
 use crate::k8s::names::{LabelKey, LabelKeyOrEmpty, LabelValue, ObjectName};
 use crate::k8s::selector::{LabelSelector, Preference, Term};
@@ -249,7 +249,7 @@ pub struct ResourceRule {
     pub requests: ResourceList,
     /// Limits to set always. A higher request is lowered with them.
     pub limits: ResourceList,
-    /// Sizes these containers so that the whole pod takes this part of a node's room, such as 1/4.
+    /// PodResources these containers so that the whole pod takes this part of a node's room, such as 1/4.
     pub node_share: Option<Share>,
 }
 
@@ -261,7 +261,7 @@ pub struct Fit {
     /// For too much CPU: Clamp, Warn, Deny or Ignore (the default).
     pub cpu: Option<FitMode>,
     /// Kept free on each node: a quantity, or a percentage of the room such as 2%.
-    pub headroom: Both<Option<Headroom>>,
+    pub headroom: PerResource<Option<Headroom>>,
     /// Denies a pod that a clamp would shrink by more than this.
     #[schemars(range(max = 100))]
     pub max_shrink_percent: Option<u8>,
@@ -269,7 +269,7 @@ pub struct Fit {
 
 impl Fit {
     pub fn mode(&self, resource: Resource) -> Option<FitMode> {
-        Both { memory: self.memory, cpu: self.cpu }[resource]
+        PerResource { memory: self.memory, cpu: self.cpu }[resource]
     }
 }
 

@@ -4,22 +4,22 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::cluster::fleet::{Berth, Fleet};
+use crate::cluster::fleet::{Fleet, NodeInfo};
 use crate::cluster::pools::Pool;
-use crate::k8s::amounts::Both;
+use crate::k8s::amounts::PerResource;
 use crate::k8s::{Str, node::Basis, node::INSTANCE_TYPE, quantity::Quantity};
 
 #[derive(Clone, Copy, Serialize)]
 pub struct Range {
-    pub lowest: Both<Quantity>,
-    pub highest: Both<Quantity>,
+    pub lowest: PerResource<Quantity>,
+    pub highest: PerResource<Quantity>,
 }
 
 impl Range {
-    fn over(amounts: impl Iterator<Item = Both<Quantity>>) -> Option<Self> {
+    fn over(amounts: impl Iterator<Item = PerResource<Quantity>>) -> Option<Self> {
         amounts.map(|each| Self { lowest: each, highest: each }).reduce(|a, b| Self {
-            lowest: Both::each(|each| a.lowest[each].min(b.lowest[each])),
-            highest: Both::each(|each| a.highest[each].max(b.highest[each])),
+            lowest: PerResource::from_fn(|each| a.lowest[each].min(b.lowest[each])),
+            highest: PerResource::from_fn(|each| a.highest[each].max(b.highest[each])),
         })
     }
 }
@@ -30,7 +30,7 @@ pub struct DaemonUse {
     pub namespace: Str,
     pub name: Str,
     /// The most that it takes on one node.
-    pub requests: Both<Quantity>,
+    pub requests: PerResource<Quantity>,
     /// How many of the pool's nodes it lands on.
     pub nodes: usize,
 }
@@ -50,7 +50,7 @@ pub struct PoolCapacity {
     pub reserved: Option<Range>,
     pub allocatable: Range,
     pub daemon_sets: Vec<DaemonUse>,
-    pub static_pods: Both<Quantity>,
+    pub static_pods: PerResource<Quantity>,
     pub room: Range,
 }
 
@@ -61,13 +61,13 @@ pub fn of(fleet: &Fleet) -> Vec<PoolCapacity> {
 }
 
 fn of_pool(pool: &Pool, fleet: &Fleet) -> Option<PoolCapacity> {
-    let berths = fleet.members(pool);
-    let measured = berths
+    let node_infos = fleet.members(pool);
+    let measured = node_infos
         .clone()
-        .map(|berth| &berth.node)
+        .map(|info| &info.node)
         .filter(|node| node.capacity.memory > Quantity::ZERO);
-    let mut charges = BTreeMap::<usize, Vec<Both<Quantity>>>::new();
-    for charge in berths.clone().flat_map(|berth| &berth.bill.charges) {
+    let mut charges = BTreeMap::<usize, Vec<PerResource<Quantity>>>::new();
+    for charge in node_infos.clone().flat_map(|info| &info.overhead.charges) {
         charges.entry(charge.daemon).or_default().push(charge.cost);
     }
     let daemon_use = |(daemon, costs): (usize, Vec<_>)| {
@@ -75,23 +75,23 @@ fn of_pool(pool: &Pool, fleet: &Fleet) -> Option<PoolCapacity> {
         let (nodes, requests) = (costs.len(), Range::over(costs.into_iter())?.highest);
         Some(DaemonUse { namespace: key.namespace, name: key.name, requests, nodes })
     };
-    let over = |amount: fn(&Berth) -> Both<Quantity>| Range::over(berths.clone().map(amount));
+    let over = |amount: fn(&NodeInfo) -> PerResource<Quantity>| {
+        Range::over(node_infos.clone().map(amount))
+    };
     Some(PoolCapacity {
         name: pool.name.clone(),
         title: pool.to_string(),
-        instance_type: berths.clone().next()?.node.label(INSTANCE_TYPE).cloned(),
+        instance_type: node_infos.clone().next()?.node.label(INSTANCE_TYPE).cloned(),
         basis: pool.basis,
         open_ended: pool.open_ended,
         nodes: if pool.basis == Basis::Live { pool.members.len() } else { 0 },
         capacity: Range::over(measured.clone().map(|node| node.capacity)),
-        reserved: Range::over(
-            measured.map(|node| {
-                Both::each(|each| node.capacity[each].less(node.allocatable.main[each]))
-            }),
-        ),
-        allocatable: over(|berth| berth.node.allocatable.main)?,
+        reserved: Range::over(measured.map(|node| {
+            PerResource::from_fn(|each| node.capacity[each].less(node.allocatable.main[each]))
+        })),
+        allocatable: over(|info| info.node.allocatable.main)?,
         daemon_sets: charges.into_iter().filter_map(daemon_use).collect(),
-        static_pods: over(|berth| berth.bill.static_pods)?.highest,
-        room: over(|berth| berth.room.main)?,
+        static_pods: over(|info| info.overhead.static_pods)?.highest,
+        room: over(|info| info.room.main)?,
     })
 }

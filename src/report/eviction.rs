@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::cluster::{View, reach::Reach};
+use crate::cluster::{View, reach::FeasibleNodes};
 use crate::decide::{self, DAEMON_SET_CONTROLLER, Request};
 use crate::k8s::toleration::{Effect, Taint, Toleration, deciding};
 use crate::k8s::{Str, meta::Key, node::Node, pod::Pod, selector::LabelSelector};
@@ -121,8 +121,8 @@ fn fate(
     );
     let result = decision.result.as_ref().unwrap_or(&replacement.spec);
     let has_other_node = || {
-        let reach = Reach::new(&view.fleet, &result.placement);
-        reach.unbounded_pool().is_some() || reach.berths().any(|berth| !gets_taint(&berth.node))
+        let reach = FeasibleNodes::new(&view.fleet, &result.placement);
+        reach.unbounded_pool().is_some() || reach.node_infos().any(|info| !gets_taint(&info.node))
     };
     match deciding(&result.placement.tolerations, taint) {
         _ if decision.denial.is_some() => Fate::Denied,

@@ -5,15 +5,15 @@ use std::{fmt::Display, sync::Arc};
 
 use serde::Serialize;
 
-use crate::cluster::fleet::Berth;
-use crate::cluster::guard::Stance;
-use crate::cluster::reach::{Offer, Reach};
+use crate::cluster::fleet::NodeInfo;
+use crate::cluster::guard::Enforcement;
+use crate::cluster::reach::{FeasibleNodes, Offer};
 use crate::cluster::{View, grants::Grants};
 use crate::decide::{Remarks, Request, plan::Plan};
-use crate::k8s::amounts::{Amounts, Both, Resource};
+use crate::k8s::amounts::{Amounts, PerResource, Resource};
 use crate::k8s::node::{Basis, Obstacle};
 use crate::k8s::pod::{Pod, Spec};
-use crate::k8s::{Str, meta::Key, quantity::Quantity, sizes::Sizes};
+use crate::k8s::{Str, meta::Key, quantity::Quantity, resources::PodResources};
 use crate::policy::{Policy, namespace::Namespace};
 
 /// Best first.
@@ -49,14 +49,19 @@ pub struct PoolVerdict {
     pub verdict: Verdict,
     pub reason: String,
     /// What would let the pod go there.
-    pub mend: Option<String>,
+    #[serde(rename = "mend")]
+    pub remedy: Option<String>,
     /// How far the pod is from fitting, in millionths of what it asks for.
     #[serde(skip)]
     distance: i128,
 }
 
 /// Each value that the enforced policies set, with the source that won.
-pub fn settings(policies: &[Arc<Policy>], namespace: &Namespace, sizes: &Sizes) -> Vec<Setting> {
+pub fn settings(
+    policies: &[Arc<Policy>],
+    namespace: &Namespace,
+    sizes: &PodResources,
+) -> Vec<Setting> {
     let of = |policies: &[Arc<Policy>]| {
         let grants = Grants::new(policies, namespace);
         let plan = Plan::new(policies, &grants, &mut Remarks::default());
@@ -69,7 +74,7 @@ pub fn settings(policies: &[Arc<Policy>], namespace: &Namespace, sizes: &Sizes) 
         })
         .collect::<Vec<_>>()
     };
-    let enforced = Stance::Enforced.pick(policies);
+    let enforced = Enforcement::Enforced.pick(policies);
     let mut won = of(&enforced);
     for alone in enforced.chunks(1).flat_map(of) {
         let is_in_force =
@@ -115,43 +120,45 @@ impl<'a> Usage<'a> {
 
 /// One verdict for each pool, from the node of it that comes closest. The best pool is first.
 pub fn pools(view: &View, request: Request, spec: &Spec, usage: &Usage) -> Vec<PoolVerdict> {
-    let (need, reach) = (&spec.sizes.effective(), &Reach::new(&view.fleet, &spec.placement));
+    let (need, reach) =
+        (&spec.sizes.effective(), &FeasibleNodes::new(&view.fleet, &spec.placement));
     let may_clamp = request.exemption(view).is_none();
     let own_daemon = request.pod.meta.daemon_set().and_then(|name| {
         let own = Key { namespace: request.namespace.name.clone(), name: name.clone() };
         view.fleet.daemons.iter().position(|daemon| daemon.key == own)
     });
-    let hear = |berth: &Berth| {
-        let refunded = own_daemon.and_then(|daemon| berth.apart_from(daemon, &view.fleet));
-        let berth = refunded.as_ref().unwrap_or(berth);
-        Hearing { view, spec, need, reach, may_clamp, berth }.verdict(usage)
+    let review = |info: &NodeInfo| {
+        let refunded = own_daemon.and_then(|daemon| info.apart_from(daemon, &view.fleet));
+        let info = refunded.as_ref().unwrap_or(info);
+        NodeReview { view, spec, need, reach, may_clamp, info }.verdict(usage)
     };
-    let best =
-        |pool| view.fleet.members(pool).map(hear).min_by_key(|each| (each.verdict, each.distance));
+    let best = |pool| {
+        view.fleet.members(pool).map(review).min_by_key(|each| (each.verdict, each.distance))
+    };
     let mut verdicts: Vec<_> = view.fleet.pools.iter().filter_map(best).collect();
     verdicts.sort_by_key(|each| (each.verdict, each.distance));
     verdicts
 }
 
-struct Hearing<'a> {
+struct NodeReview<'a> {
     view: &'a View,
     spec: &'a Spec,
     need: &'a Amounts,
-    reach: &'a Reach<'a>,
+    reach: &'a FeasibleNodes<'a>,
     may_clamp: bool,
-    berth: &'a Berth,
+    info: &'a NodeInfo,
 }
 
-impl Hearing<'_> {
+impl NodeReview<'_> {
     fn offer(&self) -> Offer<'_> {
-        Offer::of(self.berth, &self.view.fleet, Both::default())
+        Offer::of(self.info, &self.view.fleet, PerResource::default())
     }
 
     fn finding(
         &self,
         verdict: Verdict,
         reason: String,
-        mend: Option<String>,
+        remedy: Option<String>,
         distance: i128,
     ) -> PoolVerdict {
         let pool = self.offer().pool;
@@ -161,7 +168,7 @@ impl Hearing<'_> {
             basis: pool.basis,
             verdict,
             reason,
-            mend,
+            remedy,
             distance,
         }
     }
@@ -172,7 +179,7 @@ impl Hearing<'_> {
     }
 
     fn verdict(&self, usage: &Usage) -> PoolVerdict {
-        let Berth { node, room, .. } = self.berth;
+        let NodeInfo { node, room, .. } = self.info;
         let placement = &self.spec.placement;
         let obstacle = node.obstacle(placement);
         let is_up = node.basis == Basis::Live && obstacle.is_none();
@@ -188,11 +195,11 @@ impl Hearing<'_> {
             return self.too_large(resource);
         }
         if let Some(taint) = placement.stopped_by(&node.transient_taints).filter(|_| is_up) {
-            let mend = format!("wait for node {} to be ready, or uncordon it", node.name);
+            let remedy = format!("wait for node {} to be ready, or uncordon it", node.name);
             return self.finding(
                 Verdict::NotNow,
                 format!("node {} has the passing taint {taint}", node.name),
-                Some(mend),
+                Some(remedy),
                 i128::MAX,
             );
         }
@@ -202,7 +209,7 @@ impl Hearing<'_> {
                 (&node.name, node.allocatable.get(resource), asked - have);
             let reason = format!(
                 "it is {short} {} short: it asks for {asked}, and node {name} has {allocatable} allocatable - {} in use = {have} free",
-                spoken(resource),
+                display_name(resource),
                 allocatable - have
             );
             let lower = if have > Quantity::ZERO {
@@ -210,22 +217,24 @@ impl Hearing<'_> {
             } else {
                 String::new()
             };
-            let mend =
-                format!("{lower}free {short} {} on node {name}, or add a node", spoken(resource));
+            let remedy = format!(
+                "{lower}free {short} {} on node {name}, or add a node",
+                display_name(resource)
+            );
             return self.finding(
                 Verdict::NotNow,
                 reason,
-                Some(mend),
+                Some(remedy),
                 self.distance(resource, have),
             );
         }
         let sum = |each: Resource| {
             format!("{each} {} of {}", self.need.main[each], self.offer().arithmetic(each))
         };
-        let reason = Resource::BOTH.map(sum).join("; ");
+        let reason = Resource::ALL.map(sum).join("; ");
         if !is_up {
-            let mend = format!("let the autoscaler add a node to {}", self.offer().pool);
-            return self.finding(Verdict::AfterScaleUp, reason, Some(mend), 0);
+            let remedy = format!("let the autoscaler add a node to {}", self.offer().pool);
+            return self.finding(Verdict::AfterScaleUp, reason, Some(remedy), 0);
         }
         let Some(resource) = room.lacks(self.need) else {
             return self.finding(Verdict::Fits, reason, None, 0);
@@ -236,7 +245,7 @@ impl Hearing<'_> {
     }
 
     fn excess(&self, resource: &str) -> String {
-        let (asked, have) = (self.need.get(resource), self.berth.room.get(resource));
+        let (asked, have) = (self.need.get(resource), self.info.room.get(resource));
         let sum = Resource::named(resource).map_or_else(
             || format!("the {have} that a node has"),
             |each| self.offer().arithmetic(each),
@@ -246,16 +255,17 @@ impl Hearing<'_> {
 
     /// `flaw` rules this node out, but not the next one if Karpenter may pick that to suit the pod.
     fn unbounded(&self, flaw: &dyn Display) -> Option<PoolVerdict> {
-        self.reach.is_unbounded(self.berth).then(|| {
+        self.reach.is_unbounded(self.info).then(|| {
             let pool = self.offer().pool;
-            let mend = format!("declare a NodeShape for {pool}, so that its largest node is known");
+            let remedy =
+                format!("declare a NodeShape for {pool}, so that its largest node is known");
             let reason = format!("{flaw}, but Karpenter may grow another node");
-            self.finding(Verdict::Unknown, reason, Some(mend), 0)
+            self.finding(Verdict::Unknown, reason, Some(remedy), 0)
         })
     }
 
     fn too_large(&self, resource: &str) -> PoolVerdict {
-        let (asked, have) = (self.need.get(resource), self.berth.room.get(resource));
+        let (asked, have) = (self.need.get(resource), self.info.room.get(resource));
         let reason = self.excess(resource);
         if let Some(verdict) = self.unbounded(&reason) {
             return verdict;
@@ -265,20 +275,20 @@ impl Hearing<'_> {
         } else {
             String::new()
         };
-        let mend = match Resource::named(resource) {
+        let remedy = match Resource::named(resource) {
             Some(_) => format!(
                 "lower the {resource} request to {},{clamp} or add a larger pool",
                 rounded(resource, have)
             ),
             None => format!("add a pool that has {asked} {resource}"),
         };
-        self.finding(Verdict::Never, reason, Some(mend), self.distance(resource, have))
+        self.finding(Verdict::Never, reason, Some(remedy), self.distance(resource, have))
     }
 
     fn unreachable(&self, obstacle: &Obstacle) -> PoolVerdict {
         let pool = self.offer().pool;
         // A pool that would hold the pod, and lacks only a toleration, is the nearest miss.
-        let (mend, distance) = match obstacle {
+        let (remedy, distance) = match obstacle {
             Obstacle::Taint(taint) => {
                 (format!("have a policy give the pod a toleration of {taint}"), 0)
             }
@@ -290,17 +300,17 @@ impl Hearing<'_> {
             }
             Obstacle::OtherNode(_) => ("remove the pod's nodeName".to_owned(), 3),
         };
-        let too_small = i128::from(!self.berth.room.holds(self.need));
+        let too_small = i128::from(!self.info.room.holds(self.need));
         self.finding(
             Verdict::Unreachable,
             obstacle.to_string(),
-            Some(mend),
+            Some(remedy),
             too_small * 4 + distance,
         )
     }
 }
 
-fn spoken(resource: &str) -> &str {
+fn display_name(resource: &str) -> &str {
     if resource == Resource::Cpu.name() { "CPU" } else { resource }
 }
 

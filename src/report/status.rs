@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::cluster::guard::Stance;
+use crate::cluster::guard::Enforcement;
 use crate::cluster::rules::MAX_POD_POLICIES;
 use crate::cluster::{View, grants::Grants};
 use crate::decide::plan::{Plan, warm_slot_problem};
@@ -40,12 +40,12 @@ pub fn statuses(view: &View) -> Vec<(Key, PolicyStatus)> {
         }
     }
     for daemon in &view.fleet.daemons {
-        for stance in [Stance::Enforced, Stance::Trial] {
-            let refusers: BTreeSet<_> = daemon.judge(rules, stance, |guard, claim| {
-                let at_fault = guard
-                    .breaches(claim)
-                    .filter(|each| each.policy.is_enforced() == (stance == Stance::Enforced));
-                at_fault.map(|breach| breach.policy.name.clone()).collect()
+        for enforcement in [Enforcement::Enforced, Enforcement::IncludingWarn] {
+            let refusers: BTreeSet<_> = daemon.judge(rules, enforcement, |guard, access| {
+                let at_fault = guard.violations(access).filter(|each| {
+                    each.policy.is_enforced() == (enforcement == Enforcement::Enforced)
+                });
+                at_fault.map(|violation| violation.policy.name.clone()).collect()
             });
             for name in refusers {
                 found

@@ -143,7 +143,7 @@ impl Feed {
     /// All but the static pods, whose namespaces are not known in advance.
     pub fn all(pods: Pods) -> Vec<Self> {
         let feed = |kind| {
-            let (labels, fields) = if kind == Kind::Pod && pods == Pods::Residents {
+            let (labels, fields) = if kind == Kind::Pod && pods == Pods::Overhead {
                 (DAEMON_POD_LABEL, ON_A_NODE)
             } else {
                 ("", "")

@@ -19,7 +19,7 @@ pub const SUITE_KIND: &str = "TestSuite";
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pods {
     /// Daemon pods and static pods, for the room.
-    Residents,
+    Overhead,
     All,
 }
 
@@ -123,7 +123,7 @@ impl Loader {
             api::list(client, &feed, |raw| {
                 let (kind, key) = (feed.kind, raw.key());
                 if kind == Kind::Namespace
-                    && self.wanted == Pods::Residents
+                    && self.wanted == Pods::Overhead
                     && settings.is_system(&key.name)
                 {
                     feeds.push(Feed::static_pods(key.name.clone()));

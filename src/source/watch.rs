@@ -78,7 +78,7 @@ impl Watches {
             watched: Vec::new(),
             updates: SelectAll::new(),
         };
-        Feed::all(Pods::Residents).into_iter().for_each(|feed| watches.start(feed));
+        Feed::all(Pods::Overhead).into_iter().for_each(|feed| watches.start(feed));
         watches
     }
 

@@ -60,7 +60,7 @@ impl Facts {
     }
 }
 
-pub struct Terms {
+pub struct CertificateSpec {
     /// DNS names and IP addresses.
     pub names: Vec<String>,
     pub ca_lifetime: Duration,
@@ -113,25 +113,25 @@ impl Keyring {
     }
 
     /// The keyring as it should be now. `is_published` says that the API server has its bundle.
-    pub fn renewed(&self, terms: &Terms, now: i64, is_published: bool) -> Result<Self> {
+    pub fn renewed(&self, spec: &CertificateSpec, now: i64, is_published: bool) -> Result<Self> {
         let mut new = self.clone();
         if Facts::of(&new.previous_ca).is_none_or(|facts| facts.expires <= now) {
             new.previous_ca.clear();
         }
-        let overlap = (terms.ca_lifetime.as_secs() as i64 / 8).min(LONGEST_OVERLAP);
+        let overlap = (spec.ca_lifetime.as_secs() as i64 / 8).min(LONGEST_OVERLAP);
         match (Facts::usable(&new.ca, now), Facts::usable(&new.next_ca, now)) {
-            (None, None) => (new.ca, new.next_ca) = (new_ca(terms, now)?, Pair::default()),
+            (None, None) => (new.ca, new.next_ca) = (new_ca(spec, now)?, Pair::default()),
             (None, Some(_)) => new.ca = std::mem::take(&mut new.next_ca),
             (Some(_), Some(next)) if is_published && now >= next.issued + overlap => {
                 new.previous_ca =
                     std::mem::replace(&mut new.ca, std::mem::take(&mut new.next_ca)).certificate;
             }
-            (Some(ca), None) if ca.is_due(now) => new.next_ca = new_ca(terms, now)?,
+            (Some(ca), None) if ca.is_due(now) => new.next_ca = new_ca(spec, now)?,
             _ => {}
         }
         let ca = Facts::of(&new.ca.certificate)
             .ok_or_else(|| anyhow::anyhow!("the CA cannot be read"))?;
-        let dns_names = terms.names.iter().filter(|name| name.parse::<std::net::IpAddr>().is_err());
+        let dns_names = spec.names.iter().filter(|name| name.parse::<std::net::IpAddr>().is_err());
         let serves = |leaf: Facts| {
             // A leaf that ends with its CA gains nothing from being renewed.
             let is_due = leaf.is_due(now) && leaf.expires < ca.expires;
@@ -140,7 +140,7 @@ impl Keyring {
                 && dns_names.clone().all(|name| leaf.names.contains(name))
         };
         if !Facts::usable(&new.leaf, now).is_some_and(serves) {
-            new.leaf = new_leaf(terms, &new.ca, now, ca.expires)?;
+            new.leaf = new_leaf(spec, &new.ca, now, ca.expires)?;
         }
         Ok(new)
     }
@@ -162,23 +162,23 @@ fn params(
     Ok(params)
 }
 
-fn new_ca(terms: &Terms, now: i64) -> Result<Pair> {
+fn new_ca(spec: &CertificateSpec, now: i64) -> Result<Pair> {
     let key = KeyPair::generate()?;
     // The name tells one CA from the next, even within a second.
     let tag: String =
         key.public_key_raw().iter().skip(1).take(4).map(|byte| format!("{byte:02x}")).collect();
     let mut params =
-        params(format!("podberth-ca-{tag}"), &[], now, now + terms.ca_lifetime.as_secs() as i64)?;
+        params(format!("podberth-ca-{tag}"), &[], now, now + spec.ca_lifetime.as_secs() as i64)?;
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
     Ok(Pair { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
 }
 
-fn new_leaf(terms: &Terms, ca: &Pair, now: i64, ca_expires: i64) -> Result<Pair> {
+fn new_leaf(spec: &CertificateSpec, ca: &Pair, now: i64, ca_expires: i64) -> Result<Pair> {
     let issuer = Issuer::from_ca_cert_pem(&ca.certificate, KeyPair::from_pem(&ca.key)?)?;
-    let expires = ca_expires.min(now + terms.leaf_lifetime.as_secs() as i64);
+    let expires = ca_expires.min(now + spec.leaf_lifetime.as_secs() as i64);
     let (mut params, key) =
-        (params("podberth".to_owned(), &terms.names, now, expires)?, KeyPair::generate()?);
+        (params("podberth".to_owned(), &spec.names, now, expires)?, KeyPair::generate()?);
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     params.use_authority_key_identifier_extension = true;
@@ -188,12 +188,12 @@ fn new_leaf(terms: &Terms, ca: &Pair, now: i64, ca_expires: i64) -> Result<Pair>
 /// A certificate for loopback that lives as long as the process needs it.
 pub fn throwaway(now: i64) -> Result<Keyring> {
     let year = Duration::from_secs(365 * 86_400);
-    let terms = Terms {
+    let spec = CertificateSpec {
         names: vec!["localhost".to_owned(), "127.0.0.1".to_owned()],
         ca_lifetime: year,
         leaf_lifetime: year,
     };
-    Keyring::default().renewed(&terms, now, true)
+    Keyring::default().renewed(&spec, now, true)
 }
 
 #[cfg(test)]
@@ -203,9 +203,13 @@ mod tests {
     const DAY: i64 = 86_400;
     const START: i64 = 1_800_000_000;
 
-    fn terms(name: &str) -> Terms {
+    fn spec_for(name: &str) -> CertificateSpec {
         let days = |count| Duration::from_secs(count * DAY as u64);
-        Terms { names: vec![name.to_owned()], ca_lifetime: days(90), leaf_lifetime: days(20) }
+        CertificateSpec {
+            names: vec![name.to_owned()],
+            ca_lifetime: days(90),
+            leaf_lifetime: days(20),
+        }
     }
 
     fn trusts(bundle: &str, leaf: &Pair, now: i64) -> bool {
@@ -216,11 +220,11 @@ mod tests {
 
     #[test]
     fn a_replica_or_bundle_that_is_one_step_behind_still_works() {
-        let terms = terms("podberth.podberth.svc");
-        let mut old = Keyring::default().renewed(&terms, START, false).unwrap();
+        let spec = spec_for("podberth.podberth.svc");
+        let mut old = Keyring::default().renewed(&spec, START, false).unwrap();
         let mut cas = std::collections::HashSet::new();
         for now in (1..200).map(|day| START + day * DAY) {
-            let new = old.renewed(&terms, now, true).unwrap();
+            let new = old.renewed(&spec, now, true).unwrap();
             assert!(trusts(&old.bundle(), &new.leaf, now) && trusts(&new.bundle(), &old.leaf, now));
             cas.insert(new.ca.certificate.clone());
             old = new;
@@ -230,11 +234,11 @@ mod tests {
 
     #[test]
     fn the_next_ca_waits_until_it_is_published() {
-        let terms = terms("a");
-        let first = Keyring::default().renewed(&terms, START, false).unwrap();
-        let staged = first.renewed(&terms, START + 61 * DAY, true).unwrap();
-        assert!(staged.renewed(&terms, START + 70 * DAY, false).unwrap().ca == first.ca);
-        assert!(staged.renewed(&terms, START + 70 * DAY, true).unwrap().ca == staged.next_ca);
+        let spec = spec_for("a");
+        let first = Keyring::default().renewed(&spec, START, false).unwrap();
+        let staged = first.renewed(&spec, START + 61 * DAY, true).unwrap();
+        assert!(staged.renewed(&spec, START + 70 * DAY, false).unwrap().ca == first.ca);
+        assert!(staged.renewed(&spec, START + 70 * DAY, true).unwrap().ca == staged.next_ca);
     }
 
     #[test]
@@ -250,13 +254,13 @@ mod tests {
 
     #[test]
     fn damage_and_a_new_name_cost_only_the_leaf() {
-        let first = Keyring::default().renewed(&terms("a"), START, false).unwrap();
+        let first = Keyring::default().renewed(&spec_for("a"), START, false).unwrap();
         let stored = first.to_entries();
         assert!(Keyring::from_entries(|name| stored.get(name).cloned()) == first);
         let torn =
             Keyring::from_entries(|name| stored.get(name).filter(|_| name != "tls.key").cloned());
         for (keyring, name) in [(&torn, "a"), (&first, "b")] {
-            let new = keyring.renewed(&terms(name), START + 1, true).unwrap();
+            let new = keyring.renewed(&spec_for(name), START + 1, true).unwrap();
             assert!(new.ca == first.ca && new.leaf != first.leaf && new.leaf.load().is_ok());
         }
     }

@@ -32,7 +32,9 @@ pub enum Route {
 pub async fn handle(webhook: Arc<Webhook>, route: Route, request: Request) -> Response {
     let started = Instant::now();
     let answered = match body::read(request, &webhook.budget).await {
-        Ok(body) if body.is_large() => aside(Arc::clone(&webhook), route, body, started).await,
+        Ok(body) if body.is_large() => {
+            answer_on_blocking_thread(Arc::clone(&webhook), route, body, started).await
+        }
         Ok(body) => webhook.answer(route, &body, started).await,
         Err(refusal) => Err(refusal),
     };
@@ -54,7 +56,7 @@ pub async fn handle(webhook: Arc<Webhook>, route: Route, request: Request) -> Re
 }
 
 /// Answers on another thread, so that a large review holds up no ordinary one.
-async fn aside(
+async fn answer_on_blocking_thread(
     webhook: Arc<Webhook>,
     route: Route,
     body: Received,
@@ -93,7 +95,7 @@ impl Webhook {
         let (review, problem) = Review::with_pod(text).map_err(not_a_review)?;
         let view = view()?;
         let (outcome, decision) = self.judge(route, &review, problem, &view).await?;
-        self.tell(route, &review, &decision);
+        self.observe(route, &review, &decision);
         let answer = review.answer(&decision);
         let metrics =
             if route == Route::Mutate { &self.metrics.mutate } else { &self.metrics.validate };
@@ -137,7 +139,7 @@ impl Webhook {
             }
         };
         let request = decide::Request { pod, namespace, user: review.user() };
-        Ok(shielded(guards || namespace.is_required(), || match route {
+        Ok(catching_panics(guards || namespace.is_required(), || match route {
             Route::Mutate => decide::decide(view, request),
             _ => decide::validate(
                 view,
@@ -176,7 +178,7 @@ fn undecided(why: String, must_deny: bool) -> Decision {
 }
 
 /// Turns a panic into an answer, as the failure policy would have it.
-fn shielded(must_deny: bool, decide: impl FnOnce() -> Decision) -> (Outcome, Decision) {
+fn catching_panics(must_deny: bool, decide: impl FnOnce() -> Decision) -> (Outcome, Decision) {
     match catch_unwind(AssertUnwindSafe(decide)) {
         Ok(decision) if decision.denial.is_some() => (Outcome::Denied, decision),
         Ok(decision) if decision.patch.is_empty() => (Outcome::Unchanged, decision),
@@ -202,7 +204,7 @@ mod tests {
         let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "u-1"}}).to_string();
         let (review, _) = Review::with_pod(&body).unwrap();
         for must_deny in [false, true] {
-            let (_, decision) = shielded(must_deny, || panic!("a fault"));
+            let (_, decision) = catching_panics(must_deny, || panic!("a fault"));
             let answer: Value = serde_json::from_slice(&review.answer(&decision)).unwrap();
             assert_eq!(answer["response"]["uid"], "u-1");
             assert_eq!(answer["response"]["allowed"], !must_deny);

@@ -3,9 +3,9 @@
 mod answer;
 mod body;
 pub mod listener;
+mod observe;
 mod policies;
 pub mod review;
-mod telling;
 
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ pub struct Webhook {
     /// Absent when serving from files.
     cluster: Option<(kube::Client, mpsc::Sender<Notice>)>,
     budget: body::Budget,
-    log_limit: telling::LogLimit,
+    log_limit: observe::LogLimit,
 }
 
 impl Webhook {
@@ -44,7 +44,7 @@ impl Webhook {
             phase: watch::Sender::default(),
             cluster,
             budget: body::Budget::default(),
-            log_limit: telling::LogLimit::default(),
+            log_limit: observe::LogLimit::default(),
         })
     }
 

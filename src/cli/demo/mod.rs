@@ -5,7 +5,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::{Value, json};
 
-use super::dry_run::{Account, Subject};
+use super::dry_run::{PodReport, Submission};
 use super::options::runtime;
 use super::page::{self, Page};
 use crate::cluster::Settings;
@@ -21,10 +21,10 @@ DaemonSet, and a policy that reserves the taint key. Namespace acme has two labe
   podberth.io/fit: clamp";
 
 pub fn run() -> Result<()> {
-    let mut loader = Loader::new(&Settings::default(), Pods::Residents);
+    let mut loader = Loader::new(&Settings::default(), Pods::Overhead);
     let cluster = documents::parse("cluster.yaml", include_str!("cluster.yaml"))?;
     cluster.documents.iter().try_for_each(|document| loader.add(document))?;
-    let subjects = Subject::in_documents(
+    let submissions = Submission::in_documents(
         &documents::parse("pods.yaml", include_str!("pods.yaml"))?.documents,
     )?;
 
@@ -47,23 +47,23 @@ pub fn run() -> Result<()> {
         config.root_cert =
             Some(vec![CertificateDer::from_pem_slice(keyring.bundle().as_bytes())?.to_vec()]);
         let client = kube::Client::try_from(config)?;
-        for subject in &subjects {
-            show(subject, &send(&client, subject).await?, &mut page)?;
+        for submission in &submissions {
+            show(submission, &send(&client, submission).await?, &mut page)?;
         }
         page.emit()
     })
 }
 
-async fn send(client: &kube::Client, subject: &Subject) -> Result<Value> {
+async fn send(client: &kube::Client, submission: &Submission) -> Result<Value> {
     let review = json!({
         "apiVersion": "admission.k8s.io/v1",
         "kind": "AdmissionReview",
         "request": {
-            "uid": subject.name,
+            "uid": submission.name,
             "kind": {"version": "v1", "kind": "Pod"},
             "operation": "CREATE",
-            "namespace": subject.namespace,
-            "object": subject.json(),
+            "namespace": submission.namespace,
+            "object": submission.json(),
         },
     });
     let request = axum::http::Request::post("/mutate").body(review.to_string().into_bytes())?;
@@ -72,8 +72,8 @@ async fn send(client: &kube::Client, subject: &Subject) -> Result<Value> {
     Ok(answer["response"].take())
 }
 
-fn show(subject: &Subject, response: &Value, page: &mut Page) -> Result<()> {
-    let mut after = subject.json().clone();
+fn show(submission: &Submission, response: &Value, page: &mut Page) -> Result<()> {
+    let mut after = submission.json().clone();
     if let Some(patch) = response["patch"].as_str() {
         json_patch::patch(
             &mut after,
@@ -81,13 +81,13 @@ fn show(subject: &Subject, response: &Value, page: &mut Page) -> Result<()> {
         )?;
     }
     let warnings: Option<Vec<String>> = serde_json::from_value(response["warnings"].clone())?;
-    let account = Account {
-        title: subject.title(),
+    let account = PodReport {
+        title: submission.title(),
         denial: response["status"]["message"].as_str(),
         why_unchanged: "the webhook sent no patch",
         warnings: &warnings.unwrap_or_default(),
         notes: &[],
-        before: subject.json(),
+        before: submission.json(),
         after: &after,
     };
     account.write(page)

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
-use super::Ending;
-use super::dry_run::{DryRun, Subject};
+use super::ExitStatus;
+use super::dry_run::{DryRun, Submission};
 use super::page::{self, Page, remark};
 use crate::cluster::Settings;
 use crate::k8s::json::decode;
@@ -50,7 +50,7 @@ pub fn json_schema() -> Value {
 }
 
 impl Test {
-    pub fn run(self) -> Result<Ending> {
+    pub fn run(self) -> Result<ExitStatus> {
         let mut results = Results::default();
         for path in &self.paths {
             let suites = suites_in(path)?;
@@ -72,7 +72,7 @@ impl Test {
             Output::Json => page::emit_json(&results.json()),
             Output::Junit => page::emit(&results.junit()?),
         }?;
-        Ok(Ending::fine_if(results.failed() == 0))
+        Ok(ExitStatus::fine_if(results.failed() == 0))
     }
 
     fn run_suite(&self, file: &Path, document: &Document, results: &mut Results) -> Result<()> {
@@ -95,7 +95,7 @@ impl Test {
         let folder = file.parent().unwrap_or(Path::new(""));
         let settings =
             suite.settings(self.settings.clone()).map_err(|cause| document.error(cause))?;
-        let mut loader = Loader::new(&settings, Pods::Residents);
+        let mut loader = Loader::new(&settings, Pods::Overhead);
         let paths: Vec<_> = suite.state.iter().map(|path| folder.join(path)).collect();
         loader.add_paths(&paths).with_context(|| format!("{document}: state"))?;
         let state = loader.finish("default");
@@ -147,27 +147,28 @@ fn run_case(
     state: &State,
     results: &mut Results,
 ) -> Result<CaseResult> {
-    let subjects = match (&case.file, case.object.clone()) {
-        (Some(file), _) => Subject::in_paths(&[folder.join(file)])?,
+    let submissions = match (&case.file, case.object.clone()) {
+        (Some(file), _) => Submission::in_paths(&[folder.join(file)])?,
         (None, object) => {
             let mut object = object.unwrap_or_default();
             object.entry("kind").or_insert("Pod".into());
-            let subject = Subject::of(object.into()).map_err(|cause| anyhow!("object: {cause}"))?;
-            vec![subject.context("object is no Pod, workload or AdmissionReview")?]
+            let submission =
+                Submission::of(object.into()).map_err(|cause| anyhow!("object: {cause}"))?;
+            vec![submission.context("object is no Pod, workload or AdmissionReview")?]
         }
     };
     let (mut passed, mut failure) = (true, Page::default());
-    for subject in subjects {
-        let mut subject = subject.placed_in(case.namespace.as_deref(), state);
-        subject.user = case.user.clone().unwrap_or(subject.user);
+    for submission in submissions {
+        let mut submission = submission.placed_in(case.namespace.as_deref(), state);
+        submission.user = case.user.clone().unwrap_or(submission.user);
         // A mistyped namespace has no policy, and would pass every case that expects no change.
-        let (rules, namespace) = (&state.view.rules, &subject.namespace);
+        let (rules, namespace) = (&state.view.rules, &submission.namespace);
         let is_known = rules.namespaces.contains_key(namespace)
             || namespace == "default"
             || rules.settings.is_system(namespace);
         ensure!(is_known, "namespace {namespace} is not in the suite's state");
 
-        let run = DryRun::of(&subject, &state.view)?;
+        let run = DryRun::of(&submission, &state.view)?;
         results
             .exercised
             .extend(run.decision.policies.iter().map(|policy| full_name(policy, namespace)));
@@ -178,7 +179,7 @@ fn run_case(
         results.exercised.extend(
             reserving.filter(|name| said.clone().any(|text| text.contains(&format!("{name} ")))),
         );
-        passed &= verify::verify(&case.expect, &subject, &run, &state.view, &mut failure)?;
+        passed &= verify::verify(&case.expect, &submission, &run, &state.view, &mut failure)?;
     }
     Ok(CaseResult { name: case.name.clone(), failure: (!passed).then_some(failure) })
 }

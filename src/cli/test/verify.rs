@@ -7,15 +7,15 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::suite::Expectation;
-use crate::cli::dry_run::{DryRun, Subject};
+use crate::cli::dry_run::{DryRun, Submission};
 use crate::cli::page::{self, Page};
-use crate::cluster::{View, reach::Reach};
+use crate::cluster::{View, reach::FeasibleNodes};
 use crate::k8s::quantity::Quantity;
 
 /// Writes each way in which the run differs, and returns whether there was none.
 pub fn verify(
     expect: &Expectation,
-    subject: &Subject,
+    submission: &Submission,
     run: &DryRun,
     view: &View,
     page: &mut Page,
@@ -24,7 +24,7 @@ pub fn verify(
     let mut differs = |what: &str, expected: String, actual: String| {
         page.line(
             page::PLAIN,
-            format_args!("  {what} of {} (- expected, + actual):", subject.title()),
+            format_args!("  {what} of {} (- expected, + actual):", submission.title()),
         );
         page.diff(&expected, &actual);
         passed = false;
@@ -73,8 +73,8 @@ pub fn verify(
         }
     }
     if let Some(names) = &expect.pools {
-        let spec = run.decision.result.as_ref().unwrap_or(&subject.pod.spec);
-        let reached: BTreeSet<_> = Reach::new(&view.fleet, &spec.placement)
+        let spec = run.decision.result.as_ref().unwrap_or(&submission.pod.spec);
+        let reached: BTreeSet<_> = FeasibleNodes::new(&view.fleet, &spec.placement)
             .pools()
             .map(|pool| pool.name.as_str())
             .collect();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::amounts::{Amounts, Both, Resource};
+use super::amounts::{Amounts, PerResource, Resource};
 use super::{Str, map::ResourceList, quantity::Quantity};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,17 +18,20 @@ pub struct Requirements {
 
 /// The request and the limit of one resource.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Span {
+pub struct RequestAndLimit {
     pub request: Option<Quantity>,
     pub limit: Option<Quantity>,
 }
 
 impl Requirements {
-    pub fn span(&self, resource: &str) -> Span {
-        Span { request: self.requests.amount(resource), limit: self.limits.amount(resource) }
+    pub fn span(&self, resource: &str) -> RequestAndLimit {
+        RequestAndLimit {
+            request: self.requests.amount(resource),
+            limit: self.limits.amount(resource),
+        }
     }
 
-    pub fn set(&mut self, resource: &str, span: Span) {
+    pub fn set(&mut self, resource: &str, span: RequestAndLimit) {
         for (list, amount) in [(&mut self.requests, span.request), (&mut self.limits, span.limit)] {
             match amount {
                 Some(amount) => list.insert(resource, amount),
@@ -56,7 +59,7 @@ pub struct Container {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Sizes {
+pub struct PodResources {
     /// Init containers in their order, then the regular ones.
     pub containers: Vec<Container>,
     pub pod_level: Option<Requirements>,
@@ -89,9 +92,9 @@ impl Peak {
     }
 }
 
-impl Sizes {
+impl PodResources {
     /// What the containers need together, if any of them names the resource.
-    pub fn containers_total(&self, resource: &str) -> Span {
+    pub fn containers_total(&self, resource: &str) -> RequestAndLimit {
         let total = |list: fn(&Requirements) -> &ResourceList| {
             let containers = self.containers.iter();
             let amounts = containers
@@ -99,10 +102,10 @@ impl Sizes {
             let mut amounts = amounts.peekable();
             amounts.peek().is_some().then(|| Peak::of(amounts))
         };
-        Span { request: total(|each| &each.requests), limit: total(|each| &each.limits) }
+        RequestAndLimit { request: total(|each| &each.requests), limit: total(|each| &each.limits) }
     }
 
-    pub fn pod_span(&self, resource: &str) -> Span {
+    pub fn pod_span(&self, resource: &str) -> RequestAndLimit {
         self.pod_level.as_ref().map(|level| level.span(resource)).unwrap_or_default()
     }
 
@@ -112,7 +115,7 @@ impl Sizes {
 
     /// What the scheduler must find room for.
     pub fn effective(&self) -> Amounts {
-        let mut main = Both::<Peak>::default();
+        let mut main = PerResource::<Peak>::default();
         let mut other = BTreeMap::<&Str, Peak>::new();
         for container in &self.containers {
             for (name, amount) in container.resources.requests.iter() {
@@ -135,7 +138,7 @@ impl Sizes {
             if name == Resource::Cpu.name() { total } else { total.ceil(Quantity::ONE) }
         };
         Amounts {
-            main: Both::each(|resource| total(resource.name(), &main[resource])),
+            main: PerResource::from_fn(|resource| total(resource.name(), &main[resource])),
             pods: Quantity::ONE,
             other: other.iter().map(|(name, peak)| (Str::clone(name), total(name, peak))).collect(),
         }
@@ -151,7 +154,7 @@ impl Sizes {
         for Container { resources, .. } in &mut self.containers {
             resources.requests.fill_from(&resources.limits);
         }
-        Resource::BOTH.into_iter().for_each(|resource| self.default_pod_request(resource.name()));
+        Resource::ALL.into_iter().for_each(|resource| self.default_pod_request(resource.name()));
         if let Some(level) = &mut self.pod_level {
             level.requests.fill_from(&level.limits);
         }

@@ -38,12 +38,12 @@ impl LogLimit {
 }
 
 impl Webhook {
-    pub(super) fn tell(&self, route: Route, review: &Review<Pod>, decision: &Decision) {
+    pub(super) fn observe(&self, route: Route, review: &Review<Pod>, decision: &Decision) {
         let Decision { denial, remarks, patch, .. } = decision;
         if let Some(denial) = denial {
             self.metrics.denial(denial.reason).inc();
         }
-        for resource in Resource::BOTH.into_iter().filter(|each| remarks.clamped[*each]) {
+        for resource in Resource::ALL.into_iter().filter(|each| remarks.clamped[*each]) {
             self.metrics.clamps[resource].inc();
         }
         // Why a pod is unreadable may quote any part of it, so that goes to its creator alone.

@@ -3,8 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::validate::ensure;
-use crate::k8s::amounts::{Both, Resource};
+use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::quantity::Quantity;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
@@ -49,12 +48,12 @@ pub struct Machine {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Estimate {
-    pub capacity: Both<Quantity>,
-    pub reserved: Both<Quantity>,
-    pub eviction: Both<Quantity>,
-    pub allocatable: Both<Quantity>,
+    pub capacity: PerResource<Quantity>,
+    pub reserved: PerResource<Quantity>,
+    pub eviction: PerResource<Quantity>,
+    pub allocatable: PerResource<Quantity>,
     /// How each reservation was worked out.
-    pub rule: Both<String>,
+    pub rule: PerResource<String>,
     /// Whether the capacity was assumed, so that a real node has more.
     pub lower_bound: bool,
 }
@@ -84,20 +83,24 @@ impl Machine {
         self.check()?;
         let (memory, cpu) = (self.reserved_mib()?, self.reserved_millicores());
         let assumed = || self.memory.scale(925, 1000).floor(Quantity::KI);
-        let capacity = Both { memory: self.capacity.unwrap_or_else(assumed), cpu: self.cpu };
-        let reserved =
-            Both { memory: Quantity::MI.scale(memory.0, 1), cpu: Quantity::from_millis(cpu.0) };
+        let capacity = PerResource { memory: self.capacity.unwrap_or_else(assumed), cpu: self.cpu };
+        let reserved = PerResource {
+            memory: Quantity::MI.scale(memory.0, 1),
+            cpu: Quantity::from_millis(cpu.0),
+        };
         let eviction_mib = if self.provider == Provider::AksLegacy { 750 } else { 100 };
-        let eviction = Both { memory: Quantity::MI.scale(eviction_mib, 1), cpu: Quantity::ZERO };
-        let allocatable =
-            Both::each(|resource| capacity[resource] - reserved[resource] - eviction[resource]);
+        let eviction =
+            PerResource { memory: Quantity::MI.scale(eviction_mib, 1), cpu: Quantity::ZERO };
+        let allocatable = PerResource::from_fn(|resource| {
+            capacity[resource] - reserved[resource] - eviction[resource]
+        });
         if let Some(resource) =
-            Resource::BOTH.into_iter().find(|each| allocatable[*each] <= Quantity::ZERO)
+            Resource::ALL.into_iter().find(|each| allocatable[*each] <= Quantity::ZERO)
         {
             let hint =
                 if resource == Resource::Memory { "; memory needs a unit, as in 16Gi" } else { "" };
-            let size =
-                Both { memory: self.capacity.unwrap_or(self.memory), cpu: self.cpu }[resource];
+            let size = PerResource { memory: self.capacity.unwrap_or(self.memory), cpu: self.cpu }
+                [resource];
             return Err(format!(
                 "a machine with {size} of {resource} has none left for pods{hint}"
             ));
@@ -108,7 +111,7 @@ impl Machine {
                 capacity.memory, self.memory
             ));
         }
-        let rule = Both { memory: memory.1, cpu: cpu.1 };
+        let rule = PerResource { memory: memory.1, cpu: cpu.1 };
         Ok(Estimate {
             capacity,
             reserved,
@@ -126,8 +129,13 @@ impl Machine {
                 self.cpu
             ));
         }
-        ensure(self.max_pods != Some(0), "the most pods on a node must be at least 1")?;
-        ensure(!self.shared_core || self.provider == Provider::Gke, "only gke has shared cores")
+        if self.max_pods == Some(0) {
+            return Err("the most pods on a node must be at least 1".to_owned());
+        }
+        if self.shared_core && self.provider != Provider::Gke {
+            return Err("only gke has shared cores".to_owned());
+        }
+        Ok(())
     }
 
     /// Providers work from the nominal size, not from the capacity that the node reports.

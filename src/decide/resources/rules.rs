@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use super::{Denial, Reason};
+use crate::decide::{Denial, Reason};
 use crate::k8s::amounts::Resource;
 use crate::k8s::quantity::Quantity;
-use crate::k8s::sizes::{Container, Role, Sizes, Span};
+use crate::k8s::resources::{Container, PodResources, RequestAndLimit, Role};
 use crate::policy::{Policy, is_extended_resource, spec::ResourceRule, values::Share};
 
 /// Bounds containers times rule entries, both of which a project controls.
@@ -27,7 +27,7 @@ impl fmt::Display for Amount {
 }
 
 #[derive(Clone, Copy)]
-pub struct Setting<'a> {
+pub struct RuleValue<'a> {
     pub amount: Amount,
     pub source: &'a Policy,
     /// Lower is stronger.
@@ -36,15 +36,15 @@ pub struct Setting<'a> {
 
 /// What the rules want for one resource of one container.
 #[derive(Clone, Copy, Default)]
-pub struct Wanted<'a> {
-    default_request: Option<Setting<'a>>,
-    default_limit: Option<Setting<'a>>,
-    pub request: Option<Setting<'a>>,
-    limit: Option<Setting<'a>>,
+pub struct Targets<'a> {
+    default_request: Option<RuleValue<'a>>,
+    default_limit: Option<RuleValue<'a>>,
+    pub request: Option<RuleValue<'a>>,
+    limit: Option<RuleValue<'a>>,
 }
 
-impl<'a> Wanted<'a> {
-    pub fn fields(&self) -> impl Iterator<Item = (&'static str, Setting<'a>)> + use<'a> {
+impl<'a> Targets<'a> {
+    pub fn fields(&self) -> impl Iterator<Item = (&'static str, RuleValue<'a>)> + use<'a> {
         let Self { default_request, default_limit, request, limit } = *self;
         [
             ("requests", request),
@@ -53,7 +53,7 @@ impl<'a> Wanted<'a> {
             ("defaultLimits", default_limit),
         ]
         .into_iter()
-        .filter_map(|(field, setting)| Some((field, setting?)))
+        .filter_map(|(field, value)| Some((field, value?)))
     }
 
     pub fn share(&self) -> Option<Share> {
@@ -69,14 +69,19 @@ impl<'a> Wanted<'a> {
     }
 
     /// The container's new request and limit. `share` is what a node share came to, if anything.
-    pub fn settle(&self, resource: &str, own: Span, share: Option<Quantity>) -> Span {
-        let amount = |setting: Option<Setting>| match setting?.amount {
+    pub fn settle(
+        &self,
+        resource: &str,
+        own: RequestAndLimit,
+        share: Option<Quantity>,
+    ) -> RequestAndLimit {
+        let amount = |value: Option<RuleValue>| match value?.amount {
             Amount::Fixed(amount) => Some(amount),
             Amount::Share(_) => share,
         };
         let (forced_request, forced_limit) = (amount(self.request), amount(self.limit));
-        let rank = |setting: Option<Setting>| {
-            amount(setting).and(setting).map_or(usize::MAX, |setting| setting.rank)
+        let rank = |value: Option<RuleValue>| {
+            amount(value).and(value).map_or(usize::MAX, |value| value.rank)
         };
         let request_wins = rank(self.request) < rank(self.limit);
         if is_extended_resource(resource) {
@@ -86,7 +91,7 @@ impl<'a> Wanted<'a> {
                 .or(own.request)
                 .or(amount(self.default_limit))
                 .or(amount(self.default_request));
-            return Span { request: count, limit: count };
+            return RequestAndLimit { request: count, limit: count };
         }
 
         let limit = forced_limit.or(own.limit);
@@ -99,17 +104,21 @@ impl<'a> Wanted<'a> {
         // After a patch the API server would fill a missing request in from the limit.
         let request = request.or(limit);
         match limit {
-            Some(_) if request > limit && request_wins => Span { request, limit: request },
-            Some(_) if request > limit && forced_limit.is_some() => Span { request: limit, limit },
-            _ => Span { request, limit },
+            Some(_) if request > limit && request_wins => {
+                RequestAndLimit { request, limit: request }
+            }
+            Some(_) if request > limit && forced_limit.is_some() => {
+                RequestAndLimit { request: limit, limit }
+            }
+            _ => RequestAndLimit { request, limit },
         }
     }
 }
 
 /// All the policies' resource rules, strongest first.
-pub struct SizeRules<'a>(Vec<(&'a Policy, &'a ResourceRule)>);
+pub struct ResourceRules<'a>(Vec<(&'a Policy, &'a ResourceRule)>);
 
-impl<'a> SizeRules<'a> {
+impl<'a> ResourceRules<'a> {
     pub fn new(policies: &'a [Arc<Policy>]) -> Self {
         let rules = |source: &'a Arc<Policy>| {
             source.spec.resources.iter().rev().map(move |rule| (&**source, rule))
@@ -121,7 +130,7 @@ impl<'a> SizeRules<'a> {
         self.0.is_empty()
     }
 
-    pub fn within_limits(&self, sizes: &Sizes) -> Result<(), Denial> {
+    pub fn within_limits(&self, sizes: &PodResources) -> Result<(), Denial> {
         let entries = |rule: &ResourceRule| {
             let lists =
                 [&rule.default_requests, &rule.default_limits, &rule.requests, &rule.limits];
@@ -138,9 +147,9 @@ impl<'a> SizeRules<'a> {
         )))
     }
 
-    pub fn wanted(&self, container: &Container) -> BTreeMap<&'a str, Wanted<'a>> {
-        type Field<'w, 'a> = &'w mut Option<Setting<'a>>;
-        let mut all = BTreeMap::<&str, Wanted>::new();
+    pub fn wanted(&self, container: &Container) -> BTreeMap<&'a str, Targets<'a>> {
+        type Field<'w, 'a> = &'w mut Option<RuleValue<'a>>;
+        let mut all = BTreeMap::<&str, Targets>::new();
         for (rank, &(source, rule)) in self.0.iter().enumerate() {
             let names = rule.containers.as_ref();
             if !names
@@ -149,8 +158,8 @@ impl<'a> SizeRules<'a> {
                 continue;
             }
             let mut want =
-                |resource, field: for<'w> fn(&'w mut Wanted<'a>) -> Field<'w, 'a>, amount| {
-                    field(all.entry(resource).or_default()).get_or_insert(Setting {
+                |resource, field: for<'w> fn(&'w mut Targets<'a>) -> Field<'w, 'a>, amount| {
+                    field(all.entry(resource).or_default()).get_or_insert(RuleValue {
                         amount,
                         source,
                         rank,

@@ -1,17 +1,22 @@
 //! Sets a pod's resources and fits it, so that a second pass finds nothing to do.
 
+mod fit;
+mod node_share;
+pub mod rules;
+mod shrink;
+
 use std::collections::BTreeMap;
 
 use super::plan::Plan;
-use super::size::Wanted;
-use super::{Case, Denial, Remarks, fit, share};
-use crate::cluster::reach::Reach;
-use crate::k8s::amounts::{Both, Resource};
+use super::{Admission, Denial, Remarks};
+use crate::cluster::reach::FeasibleNodes;
+use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::limit_range::Limits;
-use crate::k8s::sizes::{Sizes, Span};
+use crate::k8s::resources::{PodResources, RequestAndLimit};
 use crate::k8s::{meta::Meta, pod::Spec, quantity::Quantity};
+use rules::Targets;
 
-/// Sizes settle in a round or two. The bound is there so that no input can loop.
+/// PodResources settle in a round or two. The bound is there so that no input can loop.
 const MAX_ROUNDS: usize = 8;
 
 /// All that sizing a pod depends on, apart from its sizes.
@@ -19,42 +24,42 @@ pub struct Sizing<'a> {
     pub plan: &'a Plan<'a>,
     pub meta: &'a Meta,
     pub limits: Limits<'a>,
-    pub reach: Reach<'a>,
+    pub reach: FeasibleNodes<'a>,
     /// For each container, what the rules want of each resource.
-    pub wanted: Vec<BTreeMap<&'a str, Wanted<'a>>>,
+    pub wanted: Vec<BTreeMap<&'a str, Targets<'a>>>,
 }
 
 pub fn apply(
     plan: &Plan,
-    case: &Case,
+    admission: &Admission,
     spec: &mut Spec,
     remarks: &mut Remarks,
 ) -> Result<(), Denial> {
-    let has_fit = Resource::BOTH.iter().any(|each| plan.fit.modes[*each].is_some());
+    let has_fit = Resource::ALL.iter().any(|each| plan.fit.modes[*each].is_some());
     // The API server validates only after this, and will refuse a negative size by itself.
-    if (plan.size_rules.is_empty() && !has_fit) || spec.sizes.has_negative() {
+    if (plan.resource_rules.is_empty() && !has_fit) || spec.sizes.has_negative() {
         return Ok(());
     }
-    plan.size_rules.within_limits(&spec.sizes)?;
+    plan.resource_rules.within_limits(&spec.sizes)?;
     let sizing = Sizing {
         plan,
-        meta: &case.request.pod.meta,
-        limits: case.view.rules.limits(&case.request.namespace.name),
-        reach: Reach::new(&case.view.fleet, &spec.placement),
-        wanted: spec.sizes.containers.iter().map(|each| plan.size_rules.wanted(each)).collect(),
+        meta: &admission.request.pod.meta,
+        limits: admission.view.rules.limits(&admission.request.namespace.name),
+        reach: FeasibleNodes::new(&admission.view.fleet, &spec.placement),
+        wanted: spec.sizes.containers.iter().map(|each| plan.resource_rules.wanted(each)).collect(),
     };
     let sizes = &mut spec.sizes;
     let clamps = sizing.round(sizes, remarks)?;
     // A forced value comes back on each pass, and beside containers that are already smaller
     // its clamp can come out a little differently. Go on to where that ends.
-    if !plan.size_rules.is_empty() && *sizes != case.arrived.sizes {
-        let mut seen = vec![case.arrived.sizes.clone()];
+    if !plan.resource_rules.is_empty() && *sizes != admission.arrived.sizes {
+        let mut seen = vec![admission.arrived.sizes.clone()];
         while seen.len() <= MAX_ROUNDS && !seen.contains(sizes) {
             seen.push(sizes.clone());
             sizing.round(sizes, &mut Remarks::default())?;
         }
     }
-    if let Some(clamps) = clamps.filter(|_| *sizes != case.arrived.sizes) {
+    if let Some(clamps) = clamps.filter(|_| *sizes != admission.arrived.sizes) {
         clamps.report(sizes, remarks);
     }
     Ok(())
@@ -63,7 +68,7 @@ pub fn apply(
 impl<'a> Sizing<'a> {
     fn round(
         &self,
-        sizes: &mut Sizes,
+        sizes: &mut PodResources,
         remarks: &mut Remarks,
     ) -> Result<Option<fit::Clamp<'a>>, Denial> {
         if self.wanted.iter().any(|wanted| !wanted.is_empty()) {
@@ -72,8 +77,8 @@ impl<'a> Sizing<'a> {
         fit::apply(self, sizes, remarks)
     }
 
-    fn set(&self, sizes: &mut Sizes, remarks: &mut Remarks) {
-        let mut by_resource = BTreeMap::<&str, Vec<(usize, &Wanted)>>::new();
+    fn set(&self, sizes: &mut PodResources, remarks: &mut Remarks) {
+        let mut by_resource = BTreeMap::<&str, Vec<(usize, &Targets)>>::new();
         for (index, wanted) in self.wanted.iter().enumerate() {
             wanted.iter().for_each(|(name, wanted)| {
                 by_resource.entry(name).or_default().push((index, wanted))
@@ -81,14 +86,14 @@ impl<'a> Sizing<'a> {
         }
         // Devices come first, since they narrow the nodes that a share is taken of.
         let main =
-            Resource::BOTH.map(|each| (each, by_resource.remove(each.name()).unwrap_or_default()));
+            Resource::ALL.map(|each| (each, by_resource.remove(each.name()).unwrap_or_default()));
         for (name, targets) in &by_resource {
             self.attempt(name, sizes, remarks, |sizes, remarks| {
                 self.settle(name, targets, None, sizes, remarks);
                 Ok(())
             });
         }
-        let mut awaits_share = Both::each(|each| {
+        let mut awaits_share = PerResource::from_fn(|each| {
             self.wanted
                 .iter()
                 .filter_map(|wanted| wanted.get(each.name()))
@@ -100,7 +105,7 @@ impl<'a> Sizing<'a> {
             self.attempt(resource.name(), sizes, remarks, |sizes, remarks| {
                 self.settle(resource.name(), &others, None, sizes, remarks);
                 let cut = awaits_share[resource]
-                    .then(|| share::Cut::choose(self, awaits_share, sizes, remarks))
+                    .then(|| node_share::NodeShare::choose(self, awaits_share, sizes, remarks))
                     .flatten();
                 let each =
                     cut.as_ref().and_then(|cut| cut.for_each(resource, &sharers, sizes, remarks));
@@ -116,11 +121,11 @@ impl<'a> Sizing<'a> {
     fn attempt(
         &self,
         resource: &str,
-        sizes: &mut Sizes,
+        sizes: &mut PodResources,
         remarks: &mut Remarks,
-        change: impl FnOnce(&mut Sizes, &mut Remarks) -> Result<(), String>,
+        change: impl FnOnce(&mut PodResources, &mut Remarks) -> Result<(), String>,
     ) {
-        let spans = |sizes: &Sizes| -> Vec<Span> {
+        let spans = |sizes: &PodResources| -> Vec<RequestAndLimit> {
             sizes
                 .containers
                 .iter()
@@ -149,9 +154,9 @@ impl<'a> Sizing<'a> {
     fn settle(
         &self,
         resource: &str,
-        targets: &[(usize, &Wanted)],
+        targets: &[(usize, &Targets)],
         share: Option<Quantity>,
-        sizes: &mut Sizes,
+        sizes: &mut PodResources,
         remarks: &mut Remarks,
     ) {
         // A pod-level request that merely repeats the containers' total goes on doing so.
@@ -168,9 +173,9 @@ impl<'a> Sizing<'a> {
                 continue;
             }
             match (self.limits.container_objection(resource, span), wanted.fields().next()) {
-                (Some(objection), Some((_, setting))) => remarks.warnings.push(format!(
+                (Some(objection), Some((_, value))) => remarks.warnings.push(format!(
                     "{} was not applied to the {resource} of {}: {objection}",
-                    setting.source, container.name
+                    value.source, container.name
                 )),
                 _ => {
                     container.resources.set(resource, span);

@@ -1,26 +1,27 @@
 //! Node shares: the largest size at which so many pods, sidecars and all, fit a node.
 
-use super::resize::Sizing;
+use super::Sizing;
 use super::shrink::Shrink;
-use super::{Remarks, fit::warn_of_record, size::Wanted};
+use super::{fit::warn_of_record, rules::Targets};
 use crate::cluster::reach::{Demand, Offer};
-use crate::k8s::amounts::{Both, Resource};
-use crate::k8s::sizes::{Role, Sizes};
+use crate::decide::Remarks;
+use crate::k8s::amounts::{PerResource, Resource};
+use crate::k8s::resources::{PodResources, Role};
 use crate::k8s::{meta::annotation, quantity::Quantity};
 use crate::policy::values::Share;
 
 /// A share of the candidate with the least room.
-pub struct Cut<'a> {
+pub struct NodeShare<'a> {
     share: Share,
     offer: Offer<'a>,
 }
 
-impl<'a> Cut<'a> {
+impl<'a> NodeShare<'a> {
     /// `flexible` are the resources that a share has yet to set.
     pub fn choose(
         sizing: &Sizing<'a>,
-        flexible: Both<bool>,
-        sizes: &Sizes,
+        flexible: PerResource<bool>,
+        sizes: &PodResources,
         remarks: &mut Remarks,
     ) -> Option<Self> {
         let all = sizing.wanted.iter().flat_map(|wanted| wanted.values());
@@ -41,10 +42,10 @@ impl<'a> Cut<'a> {
                 reach.offers(Demand { need, headroom: sizing.plan.fit.headroom(), flexible });
             let bounded =
                 offers.into_iter().filter(|offer| !reach.is_unbounded(offer.tightest.memory));
-            bounded.min_by_key(|offer| Resource::BOTH.map(|each| offer.room(each)))
+            bounded.min_by_key(|offer| Resource::ALL.map(|each| offer.room(each)))
         };
         // If no node has enough of the other resource, that is the fit rule's to mend.
-        let offer = least(flexible).or_else(|| least(Both::each(|_| true)));
+        let offer = least(flexible).or_else(|| least(PerResource::from_fn(|_| true)));
         let Some(offer) = offer else {
             let advice = "the pod can reach no node of a known size; declare a NodeShape";
             remarks.warnings.push(format!("nodeShare {share} was not applied: {advice}"));
@@ -54,7 +55,7 @@ impl<'a> Cut<'a> {
         Some(Self { share, offer })
     }
 
-    fn budget(&self, resource: Resource, sizes: &Sizes) -> Quantity {
+    fn budget(&self, resource: Resource, sizes: &PodResources) -> Quantity {
         self.share.of(self.offer.room(resource)) - sizes.overhead_of(resource)
     }
 
@@ -62,8 +63,8 @@ impl<'a> Cut<'a> {
     pub fn for_each(
         &self,
         resource: Resource,
-        sharers: &[(usize, &Wanted)],
-        sizes: &Sizes,
+        sharers: &[(usize, &Targets)],
+        sizes: &PodResources,
         remarks: &mut Remarks,
     ) -> Option<Quantity> {
         let request =
@@ -96,7 +97,7 @@ impl<'a> Cut<'a> {
         &self,
         resource: Resource,
         sizing: &Sizing,
-        sizes: &mut Sizes,
+        sizes: &mut PodResources,
     ) -> Result<(), String> {
         Shrink::new(resource, self.budget(resource, sizes), sizing, sizes).cap(sizes)
     }

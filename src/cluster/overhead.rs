@@ -2,22 +2,22 @@
 
 use std::borrow::Cow;
 
-use super::guard::{Claim, Guard, Stance};
+use super::guard::{Enforcement, Guard, NodeAccess};
 use super::{Settings, grants::Grants, object::DaemonSet, rules::Rules};
-use crate::k8s::amounts::{Amounts, Both, Resource};
+use crate::k8s::amounts::{Amounts, PerResource, Resource};
 use crate::k8s::pod::{Pod, Spec};
 use crate::k8s::{Str, map::Labels, meta::Key, node::Node, quantity::Quantity};
 
 /// A daemon pod or static pod that is on a node.
 #[derive(Debug, PartialEq)]
-pub struct Resident {
+pub struct OverheadPod {
     pub node: Str,
     /// In the pod's own namespace. A static pod has none.
     pub daemon_set: Option<Str>,
     pub cost: Amounts,
 }
 
-impl Resident {
+impl OverheadPod {
     pub fn of(pod: Pod, namespace: &str, settings: &Settings) -> Option<Self> {
         let Spec { placement, mut sizes, .. } = pod.spec;
         let daemon_set = pod.meta.daemon_set().cloned();
@@ -33,7 +33,7 @@ impl Resident {
 
 /// When a DaemonSet's template is charged to the nodes that it lands on.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum ChargedOn {
     Everywhere,
     /// It has no pod now, so only on pools where it ran before.
     WhereItRan,
@@ -47,7 +47,7 @@ pub struct Daemon {
     pub template: Spec,
     pub cost: Amounts,
     pub is_system: bool,
-    pub standing: Standing,
+    pub charged_on: ChargedOn,
 }
 
 impl Daemon {
@@ -59,15 +59,15 @@ impl Daemon {
             cost: template.sizes.effective(),
             template,
             is_system: rules.settings.is_system(&key.namespace),
-            standing: Standing::Everywhere,
+            charged_on: ChargedOn::Everywhere,
         };
-        let is_refused = |guard: &Guard, claim: &Claim| {
-            guard.breaches(claim).next().is_some() || guard.off_allow_list(claim).is_some()
+        let is_refused = |guard: &Guard, access: &NodeAccess| {
+            guard.violations(access).next().is_some() || guard.off_allow_list(access).is_some()
         };
-        if daemon.template.gated || daemon.judge(rules, Stance::Enforced, is_refused) {
-            daemon.standing = Standing::Nowhere;
+        if daemon.template.gated || daemon.judge(rules, Enforcement::Enforced, is_refused) {
+            daemon.charged_on = ChargedOn::Nowhere;
         } else if !daemon.is_system && !has_bound_pod && set.has_ready_pod == Some(false) {
-            daemon.standing = Standing::WhereItRan;
+            daemon.charged_on = ChargedOn::WhereItRan;
         }
         daemon
     }
@@ -76,43 +76,44 @@ impl Daemon {
     pub fn judge<T: Default>(
         &self,
         rules: &Rules,
-        stance: Stance,
-        verdict: impl Fn(&Guard, &Claim) -> T,
+        enforcement: Enforcement,
+        verdict: impl Fn(&Guard, &NodeAccess) -> T,
     ) -> T {
         if self.is_system {
             return T::default();
         }
         let namespace = &rules.namespace(&self.key.namespace);
-        let policies = stance.pick(&rules.sources(namespace).selecting(&self.labels).policies);
-        let guard = Guard { rules, namespace, grants: &Grants::new(&policies, namespace), stance };
+        let policies = enforcement.pick(&rules.sources(namespace).selecting(&self.labels).policies);
+        let guard =
+            Guard { rules, namespace, grants: &Grants::new(&policies, namespace), enforcement };
         let Spec { placement, sizes, .. } = &self.template;
         verdict(
             &guard,
-            &Claim { tolerations: &placement.tolerations, node: None, sizes, is_daemon: true },
+            &NodeAccess { tolerations: &placement.tolerations, node: None, sizes, is_daemon: true },
         )
     }
 
     pub fn lands_on(&self, node: &Node) -> bool {
-        self.standing != Standing::Nowhere && node.obstacle(&self.template.placement).is_none()
+        self.charged_on != ChargedOn::Nowhere && node.obstacle(&self.template.placement).is_none()
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Charge {
+pub struct DaemonCost {
     /// An index into the fleet's daemons.
     pub daemon: usize,
-    pub cost: Both<Quantity>,
+    pub cost: PerResource<Quantity>,
     /// What its pod on the node requests, if it has one.
-    pub running: Option<Both<Quantity>>,
+    pub running: Option<PerResource<Quantity>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Bill {
-    pub charges: Vec<Charge>,
-    pub static_pods: Both<Quantity>,
+pub struct NodeOverhead {
+    pub charges: Vec<DaemonCost>,
+    pub static_pods: PerResource<Quantity>,
 }
 
-impl Bill {
+impl NodeOverhead {
     pub fn daemons(&self, resource: Resource) -> Quantity {
         self.charges.iter().map(|charge| charge.cost[resource]).sum()
     }
@@ -124,7 +125,7 @@ impl Bill {
         pods: impl Iterator<Item = (Option<usize>, &'a Amounts)>,
         templates: impl Iterator<Item = (usize, &'a Amounts)>,
     ) -> (Self, Amounts) {
-        let (mut bill, mut room) = (Self::default(), node.allocatable.clone());
+        let (mut overhead, mut room) = (Self::default(), node.allocatable.clone());
         let mut running: Vec<(usize, Cow<Amounts>)> = Vec::new();
         // The kubelet refuses a pod that is larger than its node.
         for (daemon, cost) in pods.filter(|(_, cost)| node.allocatable.holds(cost)) {
@@ -134,13 +135,14 @@ impl Bill {
                 (Some(daemon), None) => running.push((daemon, Cow::Borrowed(cost))),
                 (None, None) => {
                     room.take(cost);
-                    bill.static_pods = Both::each(|each| bill.static_pods[each] + cost.main[each]);
+                    overhead.static_pods =
+                        PerResource::from_fn(|each| overhead.static_pods[each] + cost.main[each]);
                 }
             }
         }
         for (daemon, cost) in &running {
             room.take(cost);
-            bill.charges.push(Charge {
+            overhead.charges.push(DaemonCost {
                 daemon: *daemon,
                 cost: cost.main,
                 running: Some(cost.main),
@@ -157,12 +159,16 @@ impl Bill {
                 continue;
             }
             room.take(&extra);
-            match place.map(|place| &mut bill.charges[place].cost) {
-                Some(charged) => *charged = Both::each(|each| charged[each] + extra.main[each]),
-                None => bill.charges.push(Charge { daemon, cost: cost.main, running: None }),
+            match place.map(|place| &mut overhead.charges[place].cost) {
+                Some(charged) => {
+                    *charged = PerResource::from_fn(|each| charged[each] + extra.main[each])
+                }
+                None => {
+                    overhead.charges.push(DaemonCost { daemon, cost: cost.main, running: None })
+                }
             }
         }
-        bill.charges.sort_by_key(|charge| charge.daemon);
-        (bill, room)
+        overhead.charges.sort_by_key(|charge| charge.daemon);
+        (overhead, room)
     }
 }

@@ -1,10 +1,10 @@
 //! Lowers one resource of a pod to a budget, and keeps the pod valid.
 
-use super::resize::Sizing;
+use super::Sizing;
 use crate::k8s::amounts::Resource;
 use crate::k8s::limit_range::{Scope, exceeds_ratio};
 use crate::k8s::quantity::Quantity;
-use crate::k8s::sizes::{Container, Peak, Requirements, Role, Sizes, Span};
+use crate::k8s::resources::{Container, Peak, PodResources, RequestAndLimit, Requirements, Role};
 
 pub struct Shrink<'a> {
     resource: Resource,
@@ -14,7 +14,12 @@ pub struct Shrink<'a> {
 }
 
 impl<'a> Shrink<'a> {
-    pub fn new(resource: Resource, budget: Quantity, sizing: &'a Sizing, sizes: &Sizes) -> Self {
+    pub fn new(
+        resource: Resource,
+        budget: Quantity,
+        sizing: &'a Sizing,
+        sizes: &PodResources,
+    ) -> Self {
         // The containers must stay within a pod-level request that is itself rounded down.
         let has_pod_request = sizes.pod_span(resource.name()).request.is_some();
         let grain = if has_pod_request { resource.step() } else { grain(resource) };
@@ -22,7 +27,7 @@ impl<'a> Shrink<'a> {
     }
 
     /// Takes the largest containers down to a common level, so that small sidecars keep their size.
-    pub fn apply(&self, sizes: &mut Sizes) -> Result<(), String> {
+    pub fn apply(&self, sizes: &mut PodResources) -> Result<(), String> {
         if let Some(level) = self.level(sizes) {
             for (index, container) in sizes.containers.iter_mut().enumerate() {
                 if container.role != Role::Init {
@@ -34,7 +39,7 @@ impl<'a> Shrink<'a> {
     }
 
     /// The highest request that a container may keep, if some cannot keep theirs.
-    fn level(&self, sizes: &Sizes) -> Option<Quantity> {
+    fn level(&self, sizes: &PodResources) -> Option<Quantity> {
         let request = |each: &Container| {
             Some((each.role, each.resources.requests.amount(self.resource.name())?))
         };
@@ -56,7 +61,7 @@ impl<'a> Shrink<'a> {
     }
 
     /// Brings init containers and the pod-level request within the budget.
-    pub fn cap(&self, sizes: &mut Sizes) -> Result<(), String> {
+    pub fn cap(&self, sizes: &mut PodResources) -> Result<(), String> {
         let name = self.resource.name();
         let mut sidecars = Quantity::ZERO;
         for (index, container) in sizes.containers.iter_mut().enumerate() {
@@ -112,7 +117,7 @@ impl<'a> Shrink<'a> {
         ceiling: Quantity,
         pins_limit: bool,
         ratio: Option<Quantity>,
-    ) -> Result<Option<Span>, String> {
+    ) -> Result<Option<RequestAndLimit>, String> {
         let name = self.resource.name();
         let own = resources.span(name);
         if own.request <= Some(ceiling.max(Quantity::ZERO)) {
@@ -127,12 +132,12 @@ impl<'a> Shrink<'a> {
         }
         // Keeping an equal limit equal keeps the pod's QoS class.
         let limit = if own.limit == own.request && !pins_limit { request } else { own.limit };
-        let span = self.within_ratio(Span { request, limit }, ratio);
+        let span = self.within_ratio(RequestAndLimit { request, limit }, ratio);
         resources.set(name, span);
         Ok(Some(span))
     }
 
-    fn within_ratio(&self, span: Span, ratio: Option<Quantity>) -> Span {
+    fn within_ratio(&self, span: RequestAndLimit, ratio: Option<Quantity>) -> RequestAndLimit {
         let (Some(request), Some(limit), Some(ratio)) = (span.request, span.limit, ratio) else {
             return span;
         };
@@ -142,7 +147,7 @@ impl<'a> Shrink<'a> {
         let step = self.resource.step();
         let highest = request.scale(ratio.millis(), Quantity::ONE.millis()).floor(step);
         let highest = if exceeds_ratio(highest, request, ratio) { highest - step } else { highest };
-        Span { limit: Some(highest.max(request).min(limit)), ..span }
+        RequestAndLimit { limit: Some(highest.max(request).min(limit)), ..span }
     }
 }
 

@@ -1,33 +1,33 @@
 //! `mode: Warn`: decides again with those policies in, and says what would differ.
 
-use super::{Case, Denial, Remarks};
-use crate::cluster::guard::Stance;
+use super::{Admission, Denial, Remarks};
+use crate::cluster::guard::Enforcement;
 use crate::k8s::pod::Spec;
+use crate::k8s::resources::Requirements;
 use crate::k8s::selector::describe;
-use crate::k8s::sizes::Requirements;
 
 pub fn would_deny(denial: &Denial) -> String {
     format!("mode: Warn would deny this pod: {}", denial.message)
 }
 
-pub fn foretell(case: &Case, enforced: &Spec, remarks: &mut Remarks) {
-    let policies = &case.sources.policies;
-    let on_trial: Vec<_> =
+pub fn predict(admission: &Admission, enforced: &Spec, remarks: &mut Remarks) {
+    let policies = &admission.sources.policies;
+    let in_warn_mode: Vec<_> =
         policies.iter().filter(|policy| !policy.is_enforced()).map(ToString::to_string).collect();
-    if on_trial.is_empty() && !case.view.rules.cluster_policies.has_warning_reservations {
+    if in_warn_mode.is_empty() && !admission.view.rules.cluster_policies.has_warning_reservations {
         return;
     }
-    let mut foretold = Remarks::default();
-    match case.run(policies, Stance::Trial, &mut foretold) {
+    let mut predicted = Remarks::default();
+    match admission.run(policies, Enforcement::IncludingWarn, &mut predicted) {
         Err(denial) => remarks.warnings.push(would_deny(&denial)),
-        Ok(_) if on_trial.is_empty() => {}
+        Ok(_) if in_warn_mode.is_empty() => {}
         Ok(result) => {
             let known: std::collections::HashSet<_> = remarks.warnings.iter().collect();
-            let new = foretold.warnings.iter().filter(|warning| !known.contains(warning));
+            let new = predicted.warnings.iter().filter(|warning| !known.contains(warning));
             let lines = changes(enforced, &result)
                 .into_iter()
                 .chain(new.map(|warning| format!("warn: {warning}")));
-            let who = on_trial.join(", ");
+            let who = in_warn_mode.join(", ");
             let lines: Vec<_> =
                 lines.map(|line| format!("{who} (mode: Warn) would {line}")).collect();
             remarks.warnings.extend(lines);

@@ -2,23 +2,23 @@
 
 use std::{cmp::Reverse, fmt::Write};
 
-use super::resize::Sizing;
+use super::Sizing;
 use super::shrink::Shrink;
-use super::{Denial, Reason, Remarks};
-use crate::cluster::reach::{Demand, Offer, Reach};
-use crate::k8s::amounts::{Amounts, Both, Resource};
-use crate::k8s::{meta::annotation, node::Basis, quantity::Quantity, sizes::Sizes};
+use crate::cluster::reach::{Demand, FeasibleNodes, Offer};
+use crate::decide::{Denial, Reason, Remarks};
+use crate::k8s::amounts::{Amounts, PerResource, Resource};
+use crate::k8s::{meta::annotation, node::Basis, quantity::Quantity, resources::PodResources};
 use crate::policy::spec::FitMode;
 
 /// A pod that asks a pool for more than it has.
 pub struct Clamp<'a> {
     offer: Offer<'a>,
-    asked: Both<Quantity>,
+    asked: PerResource<Quantity>,
 }
 
 impl Clamp<'_> {
     fn short(&self) -> impl Iterator<Item = Resource> {
-        Resource::BOTH.into_iter().filter(|each| self.asked[*each] > self.offer.room(*each))
+        Resource::ALL.into_iter().filter(|each| self.asked[*each] > self.offer.room(*each))
     }
 
     fn shortfall(&self) -> String {
@@ -32,7 +32,7 @@ impl Clamp<'_> {
         )
     }
 
-    pub fn report(&self, result: &Sizes, remarks: &mut Remarks) {
+    pub fn report(&self, result: &PodResources, remarks: &mut Remarks) {
         let now = result.effective().main;
         for resource in self.short() {
             let (from, to, sum) =
@@ -56,13 +56,13 @@ pub fn warn_of_record(offer: &Offer, remarks: &mut Remarks) {
     }
 }
 
-fn modes(sizing: &Sizing) -> Both<FitMode> {
+fn modes(sizing: &Sizing) -> PerResource<FitMode> {
     let opts_out = sizing
         .meta
         .annotations
         .get(annotation::FIT)
         .is_some_and(|value| value.eq_ignore_ascii_case("ignore"));
-    Both::each(|resource| match sizing.plan.fit.modes[resource].map(|mode| mode.value) {
+    PerResource::from_fn(|resource| match sizing.plan.fit.modes[resource].map(|mode| mode.value) {
         Some(mode) if mode == FitMode::Deny || !opts_out => mode,
         _ => FitMode::Ignore,
     })
@@ -70,16 +70,19 @@ fn modes(sizing: &Sizing) -> Both<FitMode> {
 
 pub fn apply<'a>(
     sizing: &Sizing<'a>,
-    sizes: &mut Sizes,
+    sizes: &mut PodResources,
     remarks: &mut Remarks,
 ) -> Result<Option<Clamp<'a>>, Denial> {
     let (modes, reach) = (modes(sizing), &sizing.reach);
-    if modes == Both::default() {
+    if modes == PerResource::default() {
         return Ok(None);
     }
     let need = sizes.effective();
-    let demand =
-        Demand { need: &need, headroom: sizing.plan.fit.headroom(), flexible: Both::default() };
+    let demand = Demand {
+        need: &need,
+        headroom: sizing.plan.fit.headroom(),
+        flexible: PerResource::default(),
+    };
     let mut only_recorded = None;
     for offer in reach.candidates(demand) {
         if offer.pool.basis != Basis::Recorded {
@@ -92,7 +95,7 @@ pub fn apply<'a>(
         return Ok(None);
     }
     if let Some(pool) = reach.unbounded_pool() {
-        let (name, Both { memory, cpu }) = (&pool.name, need.main);
+        let (name, PerResource { memory, cpu }) = (&pool.name, need.main);
         remarks.warnings.push(format!(
             "no known node has memory {memory} and cpu {cpu}, but Karpenter pool {name} may grow one; a NodeShape would bound it"
         ));
@@ -102,10 +105,10 @@ pub fn apply<'a>(
     // The mildest mode that finds a node decides: a clamp that works needs no warning or denial.
     let mut demand = demand;
     for mode in [FitMode::Clamp, FitMode::Warn, FitMode::Deny] {
-        if Resource::BOTH.iter().all(|each| modes[*each] != mode) {
+        if Resource::ALL.iter().all(|each| modes[*each] != mode) {
             continue;
         }
-        demand.flexible = Both::each(|each| demand.flexible[each] || modes[each] == mode);
+        demand.flexible = PerResource::from_fn(|each| demand.flexible[each] || modes[each] == mode);
         let ranked = ranked(reach, demand);
         let Some(best) = ranked.first() else { continue };
         match mode {
@@ -116,12 +119,15 @@ pub fn apply<'a>(
         return Ok(None);
     }
     // Asking for too much of something else as well must not get a pod past a Deny.
-    let main =
-        Both::each(
-            |each| if modes[each] == FitMode::Deny { need.main[each] } else { Quantity::ZERO },
-        );
+    let main = PerResource::from_fn(|each| {
+        if modes[each] == FitMode::Deny { need.main[each] } else { Quantity::ZERO }
+    });
     let need = &Amounts { main, ..Amounts::default() };
-    if reach.candidates(Demand { need, flexible: Both::default(), ..demand }).next().is_none() {
+    if reach
+        .candidates(Demand { need, flexible: PerResource::default(), ..demand })
+        .next()
+        .is_none()
+    {
         ranked(reach, Demand { need, ..demand })
             .first()
             .map_or(Ok(()), |best| deny(best, sizing))?;
@@ -141,7 +147,7 @@ fn deny(best: &Clamp, sizing: &Sizing) -> Result<(), Denial> {
 }
 
 /// The pools that have candidates, the one that needs the least shrinking first.
-fn ranked<'a>(reach: &Reach<'a>, demand: Demand) -> Vec<Clamp<'a>> {
+fn ranked<'a>(reach: &FeasibleNodes<'a>, demand: Demand) -> Vec<Clamp<'a>> {
     let asked = demand.need.main;
     let mut offers = reach.offers(demand);
     offers.sort_by_key(|offer| {
@@ -149,7 +155,7 @@ fn ranked<'a>(reach: &Reach<'a>, demand: Demand) -> Vec<Clamp<'a>> {
             room if asked[each] <= room => asked[each],
             room => room.floor(each.step()),
         };
-        (Reverse(Resource::BOTH.map(kept)), offer.pool.basis)
+        (Reverse(Resource::ALL.map(kept)), offer.pool.basis)
     });
     offers.into_iter().map(|offer| Clamp { offer, asked }).collect()
 }
@@ -157,7 +163,7 @@ fn ranked<'a>(reach: &Reach<'a>, demand: Demand) -> Vec<Clamp<'a>> {
 fn clamp<'a>(
     ranked: Vec<Clamp<'a>>,
     sizing: &Sizing,
-    sizes: &mut Sizes,
+    sizes: &mut PodResources,
     remarks: &mut Remarks,
 ) -> Result<Option<Clamp<'a>>, Denial> {
     let mut failure = None;
@@ -188,7 +194,7 @@ fn clamp<'a>(
     Ok(None)
 }
 
-fn within_max_shrink(clamp: &Clamp, smaller: &Sizes, sizing: &Sizing) -> Result<(), Denial> {
+fn within_max_shrink(clamp: &Clamp, smaller: &PodResources, sizing: &Sizing) -> Result<(), Denial> {
     let Some(bound) = sizing.plan.fit.max_shrink_percent else { return Ok(()) };
     let now = smaller.effective().main;
     for resource in clamp.short() {
@@ -208,16 +214,15 @@ fn within_max_shrink(clamp: &Clamp, smaller: &Sizes, sizing: &Sizing) -> Result<
     Ok(())
 }
 
-fn why_no_candidate(reach: &Reach, demand: Demand) -> String {
+fn why_no_candidate(reach: &FeasibleNodes, demand: Demand) -> String {
     if reach.pools().next().is_none() {
         return "no node or NodeShape matches its selector, affinity and tolerations".to_owned();
     }
     let mut most = reach.most();
-    most.main = Both::each(|each| demand.headroom[each].leaves(most.main[each], each));
-    let main =
-        Both::each(
-            |each| if demand.flexible[each] { Quantity::ZERO } else { demand.need.main[each] },
-        );
+    most.main = PerResource::from_fn(|each| demand.headroom[each].leaves(most.main[each], each));
+    let main = PerResource::from_fn(|each| {
+        if demand.flexible[each] { Quantity::ZERO } else { demand.need.main[each] }
+    });
     let fixed = Amounts { main, ..demand.need.clone() };
     match most.lacks(&fixed) {
         Some(name) => format!(
