@@ -10,7 +10,10 @@ mod machine;
 mod metrics;
 mod policy;
 mod report;
+mod schedule;
+mod simulate;
 mod source;
+mod suite;
 mod tls;
 mod webhook;
 

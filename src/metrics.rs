@@ -4,15 +4,16 @@ use prometheus_client::encoding::text;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
 use prometheus_client::registry::{Metric, Registry};
+use strum::{IntoStaticStr, VariantArray};
 
-use crate::cluster::object::Kind;
-use crate::decide::Reason;
+use crate::decide::finding::Reason;
 use crate::k8s::amounts::PerResource;
 
 type Labelled<M, const N: usize = 1> = Family<[(&'static str, &'static str); N], M>;
 
 /// Why a request got no review in answer.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Cause {
     BadRequest,
     TooLarge,
@@ -22,10 +23,8 @@ pub enum Cause {
     Connections,
 }
 
-const CAUSES: [&str; 6] =
-    ["bad_request", "too_large", "too_slow", "busy", "not_ready", "connections"];
-
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     Unchanged,
     Patched,
@@ -36,11 +35,8 @@ pub enum Outcome {
     Panicked,
 }
 
-const OUTCOMES: [&str; 6] = ["unchanged", "patched", "denied", "skipped", "unreadable", "panicked"];
-const REASONS: [&str; 6] = ["policy", "conflict", "fit", "reserved_taint", "allow_list", "limit"];
-
 pub struct RouteMetrics {
-    outcomes: [Counter; OUTCOMES.len()],
+    outcomes: Vec<Counter>,
     duration: Histogram,
 }
 
@@ -64,9 +60,11 @@ pub struct Metrics {
     pub mutate: RouteMetrics,
     pub validate: RouteMetrics,
     pub clamps: PerResource<Counter>,
-    denials: [Counter; REASONS.len()],
-    refusals: [Counter; CAUSES.len()],
-    watches: [WatchMetrics; Kind::ALL.len()],
+    denials: Vec<Counter>,
+    refusals: Vec<Counter>,
+    watch_healthy: Labelled<Gauge>,
+    watch_errors: Labelled<Counter>,
+    undecodable: Labelled<Counter>,
     pub view_stale: Gauge,
     pub room_rebuilds: Counter,
     pub certificate_expiry: Gauge,
@@ -77,6 +75,13 @@ fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, he
     let metric = M::default();
     registry.register(name, help, metric.clone());
     metric
+}
+
+/// One for each of an enum's variants, in their order.
+fn counters<E: VariantArray + Copy + Into<&'static str>>(
+    counter: impl Fn(&'static str) -> Counter,
+) -> Vec<Counter> {
+    E::VARIANTS.iter().map(|variant| counter((*variant).into())).collect()
 }
 
 impl Default for Metrics {
@@ -104,7 +109,7 @@ impl Default for Metrics {
             register(all, "undecodable_objects", "Objects that were skipped");
 
         let route = |route| RouteMetrics {
-            outcomes: OUTCOMES.map(|outcome| {
+            outcomes: counters::<Outcome>(|outcome| {
                 reviews.get_or_create_owned(&[("route", route), ("outcome", outcome)])
             }),
             duration: durations.get_or_create_owned(&[("route", route)]),
@@ -115,13 +120,13 @@ impl Default for Metrics {
             clamps: PerResource::from_fn(|resource| {
                 clamps.get_or_create_owned(&[("resource", resource.name())])
             }),
-            denials: REASONS.map(|reason| denials.get_or_create_owned(&[("reason", reason)])),
-            refusals: CAUSES.map(|cause| refusals.get_or_create_owned(&[("cause", cause)])),
-            watches: Kind::ALL.map(|kind| WatchMetrics {
-                healthy: healthy.get_or_create_owned(&[("kind", kind.name())]),
-                errors: errors.get_or_create_owned(&[("kind", kind.name())]),
-                undecodable: undecodable.get_or_create_owned(&[("kind", kind.name())]),
+            denials: counters::<Reason>(|reason| {
+                denials.get_or_create_owned(&[("reason", reason)])
             }),
+            refusals: counters::<Cause>(|cause| refusals.get_or_create_owned(&[("cause", cause)])),
+            watch_healthy: healthy,
+            watch_errors: errors,
+            undecodable,
             view_stale: register(
                 all,
                 "view_stale",
@@ -156,8 +161,13 @@ impl Metrics {
         &self.refusals[cause as usize]
     }
 
-    pub fn watch(&self, kind: Kind) -> &WatchMetrics {
-        &self.watches[kind as usize]
+    pub fn watch(&self, kind: &'static str) -> WatchMetrics {
+        let labels = [("kind", kind)];
+        WatchMetrics {
+            healthy: self.watch_healthy.get_or_create_owned(&labels),
+            errors: self.watch_errors.get_or_create_owned(&labels),
+            undecodable: self.undecodable.get_or_create_owned(&labels),
+        }
     }
 
     pub fn render(&self) -> String {

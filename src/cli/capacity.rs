@@ -11,7 +11,7 @@ use super::page::{self, Format, Page, count};
 use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::{node::Basis, quantity::Quantity};
 use crate::report::capacity::{self, PoolCapacity, Range};
-use crate::source::state::Pods;
+use crate::source::feed::Scope;
 
 const BAR_WIDTH: i128 = 60;
 
@@ -57,7 +57,7 @@ impl Capacity {
         let ClusterOptions { state, context, .. } = &self.cluster;
         let read = |name: String, state: Vec<PathBuf>, context: Vec<String>| {
             let state =
-                ClusterOptions { state, context, ..self.cluster.clone() }.load(Pods::Overhead)?;
+                ClusterOptions { state, context, ..self.cluster.clone() }.load(Scope::Webhook)?;
             anyhow::Ok((state.snapshots, Cluster { name, pools: capacity::of(&state.view.fleet) }))
         };
         let mut clusters = context

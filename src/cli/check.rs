@@ -6,10 +6,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 
-use super::dry_run::{DryRun, PodReport, Submission};
+use super::options::{ClusterOptions, ExitStatus};
 use super::page::{self, Page, remark};
-use super::{ExitStatus, options::ClusterOptions};
-use crate::source::state::{Pods, State};
+use super::pod_report::PodReport;
+use crate::decide::finding::Finding;
+use crate::simulate::{dry_run::DryRun, submission::Submission};
+use crate::source::{feed::Scope, state::State, submissions};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Output {
@@ -50,11 +52,11 @@ pub fn remark_on_unknown_namespaces(submissions: &[Submission], state: &State) {
 
 impl Check {
     pub fn run(self) -> Result<ExitStatus> {
-        let submissions = Submission::in_paths(&self.files)?;
-        let state = self.cluster.load(Pods::Overhead)?;
+        let submissions = submissions::in_paths(&self.files)?;
+        let state = self.cluster.load(Scope::Webhook)?;
         let submissions: Vec<_> = submissions
             .into_iter()
-            .map(|each| each.placed_in(self.namespace.as_deref(), &state))
+            .map(|each| each.placed_in(self.namespace.as_deref(), &state.default_namespace))
             .collect();
         remark_on_unknown_namespaces(&submissions, &state);
         let runs = submissions
@@ -64,9 +66,9 @@ impl Check {
 
         if matches!(self.output, Output::Patch | Output::Yaml) {
             for (submission, run) in submissions.iter().zip(&runs) {
-                let said =
-                    run.decision.remarks.warnings.iter().map(String::as_str).chain(run.message());
-                said.for_each(|text| remark(format_args!("{}: {text}", submission.title())));
+                for text in run.decision.warnings().into_iter().chain(run.decision.message()) {
+                    remark(format_args!("{}: {text}", submission.title()));
+                }
             }
         }
         match self.output {
@@ -86,8 +88,10 @@ impl Check {
 fn entry(run: &DryRun) -> serde_json::Value {
     json!({
         "allowed": run.is_allowed(),
-        "message": run.message(),
-        "warnings": run.decision.remarks.warnings,
+        "message": run.decision.message(),
+    "reason": run.decision.denial.as_ref().map(|denial| <&str>::from(denial.reason())),
+    "warnings": run.decision.warnings(),
+    "codes": run.decision.findings.iter().map(Finding::code).collect::<Vec<_>>(),
         "patch": run.patch,
         "pod": run.after,
     })
@@ -101,12 +105,13 @@ fn diff(submissions: &[Submission], runs: &[DryRun]) -> Result<Page> {
         } else {
             "its policies change nothing"
         };
+        let message = run.decision.message();
         let account = PodReport {
             title: submission.title(),
-            denial: run.message(),
+            denial: message.as_deref(),
             why_unchanged: run.exemption.unwrap_or(usual),
-            warnings: &run.decision.remarks.warnings,
-            notes: &run.decision.remarks.notes,
+            warnings: &run.decision.warnings(),
+            notes: &run.decision.notes(),
             before: &run.before,
             after: &run.after,
         };

@@ -10,7 +10,7 @@ use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::{quantity::Quantity, selector::LabelSelector};
 use crate::policy::values::Headroom;
 use crate::report::choices::{self, Choice, ChoiceOptions, PoolChoices};
-use crate::source::state::Pods;
+use crate::source::feed::Scope;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Output {
@@ -70,7 +70,7 @@ impl Choices {
             self.sidecar_memory.min(self.sidecar_cpu) >= Quantity::ZERO,
             "a sidecar's request cannot be negative"
         );
-        let fleet = self.cluster.load(Pods::Overhead)?.view.fleet;
+        let fleet = self.cluster.load(Scope::Webhook)?.view.fleet;
         let options = ChoiceOptions {
             headroom: PerResource {
                 memory: self.headroom_memory.or(self.headroom),

@@ -4,24 +4,25 @@ mod capacity;
 mod check;
 mod choices;
 mod demo;
-mod dry_run;
 mod estimate;
 mod explain;
 mod import;
 mod options;
 mod packaging;
 mod page;
+mod pod_report;
 mod preview_taint;
 mod serve;
 mod snapshot;
 mod test;
-mod workload;
 
 use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+
+use options::ExitStatus;
 
 /// Sends each pod to its project's nodes, and makes sure that it fits there.
 #[derive(Parser)]
@@ -68,20 +69,6 @@ enum Command {
     Completions(packaging::Completions),
 }
 
-/// How a command that understood its input ended.
-#[derive(Clone, Copy, PartialEq)]
-enum ExitStatus {
-    Fine,
-    /// A pod was denied or a test failed.
-    Negative,
-}
-
-impl ExitStatus {
-    fn fine_if(is_fine: bool) -> Self {
-        if is_fine { Self::Fine } else { Self::Negative }
-    }
-}
-
 fn dispatch(command: Command) -> Result<ExitStatus> {
     match command {
         Command::Check(command) => return command.run(),
@@ -97,7 +84,7 @@ fn dispatch(command: Command) -> Result<ExitStatus> {
         Command::Import(command) => command.run(),
         Command::Crds => packaging::crds(),
         Command::Schema(command) => command.run(),
-        Command::Completions(command) => command.run(),
+        Command::Completions(command) => command.run(Cli::command()),
     }
     .map(|()| ExitStatus::Fine)
 }

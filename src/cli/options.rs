@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::page::remark;
-use crate::cluster::Settings;
+use crate::cluster::settings::Settings;
 use crate::source::api;
-use crate::source::state::{Loader, Pods, State};
+use crate::source::feed::Scope;
+use crate::source::state::{Loader, State};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -43,8 +44,8 @@ impl ClusterOptions {
         api::connect(self.kubeconfig.as_deref(), self.context.first().map(String::as_str)).await
     }
 
-    pub fn load(&self, pods: Pods) -> Result<State> {
-        let mut loader = Loader::new(&self.settings, pods);
+    pub fn load(&self, scope: Scope) -> Result<State> {
+        let mut loader = Loader::new(&self.settings, scope);
         let state = if self.is_live()? {
             runtime()?.block_on(async {
                 let client = self.connect().await?;
@@ -57,5 +58,19 @@ impl ClusterOptions {
         };
         state.skipped.iter().for_each(remark);
         Ok(state)
+    }
+}
+
+/// How a command that understood its input ended.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ExitStatus {
+    Fine,
+    /// A pod was denied or a test failed.
+    Negative,
+}
+
+impl ExitStatus {
+    pub fn fine_if(is_fine: bool) -> Self {
+        if is_fine { Self::Fine } else { Self::Negative }
     }
 }

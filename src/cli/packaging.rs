@@ -1,10 +1,10 @@
 //! `podberth crds`, `podberth schema` and `podberth completions`
 
 use anyhow::Result;
-use clap::CommandFactory;
 
-use super::{Cli, page, test};
-use crate::policy::crd::{Definition, definitions};
+use super::page;
+use crate::policy::crd::{self, Definition, definitions};
+use crate::{source::documents::SUITE_KIND, suite::format::Suite};
 
 pub fn crds() -> Result<()> {
     page::emit_yaml(definitions().iter().map(Definition::crd))
@@ -33,7 +33,7 @@ impl Schema {
             SchemaKind::ClusterPodPolicy => cluster_pod_policy.json_schema(),
             SchemaKind::PodPolicy => pod_policy.json_schema(),
             SchemaKind::NodeShape => node_shape.json_schema(),
-            SchemaKind::TestSuite => test::json_schema(),
+            SchemaKind::TestSuite => crd::published(crd::schema_of::<Suite>(), SUITE_KIND),
         })
     }
 }
@@ -45,9 +45,9 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, mut command: clap::Command) -> Result<()> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "podberth", &mut script);
+        clap_complete::generate(self.shell, &mut command, "podberth", &mut script);
         page::emit(&String::from_utf8(script)?)
     }
 }

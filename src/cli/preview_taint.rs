@@ -7,7 +7,7 @@ use super::page::{self, Format, Page, count};
 use crate::k8s::selector::LabelSelector;
 use crate::k8s::toleration::{Effect, Taint};
 use crate::report::eviction::{self, Eviction, Fate};
-use crate::source::state::Pods;
+use crate::source::feed::Scope;
 
 #[derive(clap::Args)]
 pub struct PreviewTaint {
@@ -25,8 +25,8 @@ pub struct PreviewTaint {
 
 impl PreviewTaint {
     pub fn run(self) -> Result<()> {
-        let state = self.cluster.load(Pods::All)?;
-        let preview = eviction::preview(&state.view, &state.pods, &self.taint, &self.selector);
+        let state = self.cluster.load(Scope::Everything)?;
+        let preview = eviction::preview(&state.view, &state.workloads, &self.taint, &self.selector);
         ensure!(!preview.nodes.is_empty(), "no node matches the selector");
         if self.output == Format::Json {
             return page::emit_json(&preview);
@@ -71,9 +71,9 @@ fn row(eviction: &Eviction) -> Vec<String> {
         Fate::Tolerated => "comes back tolerated",
         Fate::Elsewhere => "comes back on other nodes only",
         Fate::Timed => "comes back, and may be evicted again",
-        Fate::Stranded => "its replacement stays Pending: it can reach no other node",
+        Fate::Stranded => "its replacement stays Pending: it fits no other node",
         Fate::Withdrawn => "gone: its DaemonSet leaves the node",
-        Fate::Denied => "podberth would deny a replacement like it",
+        Fate::Denied => "podberth would deny its replacement",
         Fate::Static => "keeps running: only its mirror is deleted",
     };
     vec![

@@ -14,11 +14,11 @@ use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::Sub
 use super::options::{ClusterOptions, runtime};
 use super::page::Format;
 use crate::controller::{certificate::CertificateReconciler, events, records, status};
-use crate::source::{state::Pods, watch::Watches};
+use crate::source::{feed::Scope, watch::Watches};
 use crate::tls::authority::{self, CertificateSpec};
-use crate::tls::{Pair, files::Files};
-use crate::webhook::Webhook;
-use crate::webhook::listener::{Listener, Phase};
+use crate::tls::{files::Files, pair::Pair};
+use crate::webhook::listener::Listener;
+use crate::webhook::state::{Phase, Webhook};
 
 /// One core answers tens of thousands of reviews a second. More threads only cost memory.
 const MAX_WORKERS: usize = 4;
@@ -165,7 +165,7 @@ impl Serve {
             Some(client) => self.watching(client, &mut tasks),
             None => {
                 let webhook = Webhook::new(None);
-                webhook.latest.set(self.cluster.load(Pods::Overhead)?.view);
+                webhook.latest.set(self.cluster.load(Scope::Webhook)?.view);
                 webhook
             }
         };
@@ -208,7 +208,7 @@ impl Serve {
         if self.record_shapes {
             tasks.start(
                 "record",
-                records::run(client.clone(), latest.clone(), metrics.clone(), self.record_lifetime),
+                records::run(client.clone(), latest.clone(), self.record_lifetime),
             );
         }
         webhook

@@ -2,14 +2,13 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use foldhash::{HashMap, HashMapExt, HashSet};
+use foldhash::{HashMap, HashMapExt};
 
-use super::overhead::{ChargedOn, Daemon, NodeOverhead, OverheadPod};
-use super::pools::{Pool, Pools};
-use super::{object::DaemonSet, rules::Rules};
+use super::overhead::{Daemon, DaemonSet, NodeOverhead, OverheadPod};
+use super::pools::Pool;
 use crate::k8s::amounts::{Amounts, PerResource, Resource};
 use crate::k8s::node::{Basis, HOSTNAME, Node, NodeProfile};
-use crate::k8s::{Str, meta::Key, quantity::Quantity};
+use crate::k8s::{Str, meta::Key};
 use crate::policy::shape::Shape;
 
 /// The objects that a fleet is worked out from.
@@ -22,27 +21,12 @@ pub struct Inventory {
 }
 
 /// A node and what it can offer a pod, headroom aside.
+#[derive(Clone)]
 pub struct NodeInfo {
     pub node: Arc<Node>,
     pub pool: usize,
     pub room: Amounts,
     pub overhead: Arc<NodeOverhead>,
-}
-
-impl NodeInfo {
-    /// The node as one of this daemon's own pods finds it, if the daemon is charged here.
-    pub fn apart_from(&self, daemon: usize, fleet: &Fleet) -> Option<Self> {
-        let mut overhead = NodeOverhead::clone(&self.overhead);
-        let place = overhead.charges.iter().position(|charge| charge.daemon == daemon)?;
-        let (charge, mut room) = (overhead.charges.remove(place), self.room.clone());
-        room.give(&Amounts { main: charge.cost, ..fleet.daemons[daemon].cost.clone() });
-        Some(Self {
-            node: Arc::clone(&self.node),
-            pool: self.pool,
-            room,
-            overhead: Arc::new(overhead),
-        })
-    }
 }
 
 /// The nodes of one pool that have the same labels and taints, and differ only in room.
@@ -94,22 +78,27 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub fn new(inventory: &Inventory, rules: &Rules) -> Self {
-        // A node that has registered but reported nothing would make its whole pool look empty.
-        let sized =
-            inventory.nodes.values().filter(|node| node.allocatable.main.memory > Quantity::ZERO);
-        let Pools { pools, nodes, .. } = Pools::new(sized, &inventory.shapes);
+    pub fn new(
+        inventory: &Inventory,
+        pools: Vec<Pool>,
+        daemons: Vec<Daemon>,
+        node_infos: Vec<NodeInfo>,
+    ) -> Self {
         let mut fleet = Self {
             nodes: inventory.nodes.values().cloned().collect(),
             has_open_ended_pool: pools.iter().any(|pool| pool.open_ended),
             pools,
-            daemons: daemons(inventory, rules),
+            daemons,
+            node_infos,
             shapes: inventory.shapes.clone(),
             ..Self::default()
         };
-        fleet.node_infos = OverheadFinder::new(&fleet, inventory).node_infos(nodes);
         fleet.classify();
         fleet
+    }
+
+    pub fn pool_of(&self, info: &NodeInfo) -> &Pool {
+        &self.pools[info.pool]
     }
 
     fn classify(&mut self) {
@@ -171,119 +160,5 @@ impl Fleet {
 
     pub fn members<'a>(&'a self, pool: &'a Pool) -> impl Iterator<Item = &'a NodeInfo> + Clone {
         pool.members.iter().map(|index| &self.node_infos[*index])
-    }
-}
-
-fn daemons(inventory: &Inventory, rules: &Rules) -> Vec<Daemon> {
-    let on_nodes =
-        inventory.overhead_pods.iter().filter(|(_, pod)| inventory.nodes.contains_key(&pod.node));
-    let bound: HashSet<_> = on_nodes
-        .filter_map(|(key, pod)| Some((&key.namespace, pod.daemon_set.as_ref()?)))
-        .collect();
-    let prepare = |(key, set): (&Key, _)| {
-        Daemon::new(key, set, bound.contains(&(&key.namespace, &key.name)), rules)
-    };
-    let mut daemons: Vec<_> = inventory.daemon_sets.iter().map(prepare).collect();
-    daemons.sort_by_key(|daemon| !daemon.is_system);
-    daemons
-}
-
-/// Finds what is charged to each node.
-struct OverheadFinder<'a> {
-    fleet: &'a Fleet,
-    daemon_index: HashMap<(&'a str, &'a str), usize>,
-    pods_on: HashMap<&'a str, Vec<(Option<usize>, &'a Amounts)>>,
-    /// Which daemons can tell two nodes of one profile apart.
-    per_node: Vec<bool>,
-}
-
-impl<'a> OverheadFinder<'a> {
-    fn new(fleet: &'a Fleet, inventory: &'a Inventory) -> Self {
-        let daemons = fleet.daemons.iter().enumerate();
-        let daemon_index: HashMap<_, _> =
-            daemons.map(|(index, each)| ((&*each.key.namespace, &*each.key.name), index)).collect();
-        let mut pods_on = HashMap::<_, Vec<_>>::new();
-        for (key, pod) in &inventory.overhead_pods {
-            let owner = pod
-                .daemon_set
-                .as_ref()
-                .map(|name| daemon_index.get(&(&*key.namespace, &**name)).copied());
-            // A pod whose DaemonSet is gone, or never existed, is an ordinary pod.
-            if owner != Some(None) {
-                pods_on.entry(&*pod.node).or_default().push((owner.flatten(), &pod.cost));
-            }
-        }
-        let per_node = fleet
-            .daemons
-            .iter()
-            .map(|daemon| daemon.template.placement.singles_out_nodes())
-            .collect();
-        Self { fleet, daemon_index, pods_on, per_node }
-    }
-
-    fn node_infos(&self, nodes: Vec<(Arc<Node>, usize)>) -> Vec<NodeInfo> {
-        let daemons = &self.fleet.daemons;
-        // For each profile in a pool: the daemons that may be charged, and the last overhead to share.
-        let mut seen =
-            HashMap::<(*const NodeProfile, usize), (Vec<usize>, Arc<NodeOverhead>)>::new();
-        let info = |(node, pool): (Arc<Node>, usize)| {
-            let (landing, last_overhead) = seen
-                .entry((Arc::as_ptr(&node.profile), pool))
-                .or_insert_with(|| (self.landing(&node, &self.fleet.pools[pool]), Arc::default()));
-            let templates = landing
-                .iter()
-                .filter(|index| !self.per_node[**index] || daemons[**index].lands_on(&node));
-            let templates = templates.map(|index| (*index, &daemons[*index].cost));
-            let (overhead, room) = if node.basis == Basis::Live {
-                NodeOverhead::settle(
-                    &node,
-                    self.pods_on.get(&*node.name).into_iter().flatten().copied(),
-                    templates,
-                )
-            } else {
-                let recalled = self.recalled(&node, &self.fleet.pools[pool]);
-                NodeOverhead::settle(
-                    &node,
-                    recalled.iter().map(|(daemon, cost)| (*daemon, cost)),
-                    templates,
-                )
-            };
-            if overhead != **last_overhead {
-                *last_overhead = Arc::new(overhead);
-            }
-            NodeInfo { node, pool, room, overhead: Arc::clone(last_overhead) }
-        };
-        nodes.into_iter().map(info).collect()
-    }
-
-    fn landing(&self, node: &Node, pool: &Pool) -> Vec<usize> {
-        let ran = |daemon: &Daemon| {
-            pool.records()
-                .flat_map(|record| &record.daemon_sets)
-                .any(|each| each.key() == daemon.key)
-        };
-        let counts = |(index, daemon): &(usize, &Daemon)| {
-            (self.per_node[*index] || daemon.lands_on(node))
-                && (daemon.charged_on == ChargedOn::Everywhere || ran(daemon))
-        };
-        self.fleet.daemons.iter().enumerate().filter(counts).map(|(index, _)| index).collect()
-    }
-
-    /// The pods that a pool's nodes had, and a new one would have again.
-    fn recalled(&self, node: &Node, pool: &Pool) -> Vec<(Option<usize>, Amounts)> {
-        let pod = |main, pods| Amounts { main, pods, ..Amounts::default() };
-        let daemons = pool.records().flat_map(|record| &record.daemon_sets).filter_map(|each| {
-            let index = *self.daemon_index.get(&(&*each.namespace, &*each.name))?;
-            self.fleet.daemons[index]
-                .lands_on(node)
-                .then(|| (Some(index), pod(each.requests, Quantity::ONE)))
-        });
-        let most_static =
-            |resource| pool.records().map(|record| record.static_pods[resource]).max();
-        let static_pods = pod(
-            PerResource::from_fn(|resource| most_static(resource).unwrap_or_default()),
-            Quantity::ZERO,
-        );
-        daemons.chain([(None, static_pods)]).collect()
     }
 }

@@ -5,10 +5,12 @@ use std::{fmt, sync::Arc};
 
 use crate::k8s::amounts::Resource;
 use crate::k8s::node::{Basis, Node, NodeProfile, PoolId, is_zone_label};
-use crate::k8s::{Str, map::Labels, pod::Placement, toleration::Taint};
+use crate::k8s::{Str, map::Labels, toleration::Taint};
 use crate::policy::shape::{Record, Shape};
 
 pub struct Pool {
+    /// Its place among the fleet's pools.
+    pub index: usize,
     /// The pool label's value; without one, the name of the shape or of the first node.
     pub name: Str,
     pub id: Option<PoolId>,
@@ -27,16 +29,12 @@ impl Pool {
         self.shapes.iter().filter_map(|shape| shape.spec.record.as_ref())
     }
 
-    /// Whether the pool is declared for a zone in which a node like this one would take the pod.
-    pub fn has_a_zone_for(&self, node: &Node, placement: &Placement) -> bool {
-        let mut declared = self.shapes.iter().filter(|shape| shape.node.basis == Basis::Declared);
-        declared.any(|shape| shape.node.obstacle(placement).is_none())
-            && node.obstacle_apart_from(placement, is_zone_label).is_none()
+    /// The declared shapes that the pool's live nodes outrank.
+    pub fn declared(&self) -> impl Iterator<Item = &Arc<Shape>> {
+        self.shapes.iter().filter(|shape| shape.node.basis == Basis::Declared)
     }
-}
 
-impl fmt::Display for Pool {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+    pub fn title(&self) -> PoolTitle {
         let noun = match (self.basis, &self.id, self.members.len()) {
             (Basis::Live, None, 1) => "node",
             (Basis::Live, None, _) => "nodes like",
@@ -44,9 +42,26 @@ impl fmt::Display for Pool {
             (Basis::Declared, ..) => "declared pool",
             (Basis::Recorded, ..) => "recorded pool",
         };
-        write!(f, "{noun} {}", self.name)?;
-        let instance_type = self.id.as_ref().and_then(|id| id.instance_type.as_ref());
-        instance_type.map_or(Ok(()), |name| write!(f, " ({name})"))
+        let instance_type = self.id.as_ref().and_then(|id| id.instance_type.clone());
+        PoolTitle { noun, name: self.name.clone(), instance_type }
+    }
+}
+
+/// How a message names a pool.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PoolTitle {
+    noun: &'static str,
+    name: Str,
+    instance_type: Option<Str>,
+}
+
+impl fmt::Display for PoolTitle {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}", self.noun, self.name)?;
+        match &self.instance_type {
+            Some(name) => write!(f, " ({name})"),
+            None => Ok(()),
+        }
     }
 }
 
@@ -105,6 +120,7 @@ impl Pools {
             self.by_name.entry(id.name.clone()).or_default().push(index);
         }
         self.pools.push(Pool {
+            index,
             name: id.as_ref().map_or(&node.name, |id| &id.name).clone(),
             open_ended: id.as_ref().is_some_and(|id| id.karpenter),
             id,

@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use foldhash::{HashMap, HashMapExt};
 
-use super::Settings;
+use super::settings::Settings;
 use crate::k8s::limit_range::{Limit, Limits};
 use crate::k8s::pod::{RuntimeClass, Spec};
 use crate::k8s::selector::{LabelSelector, Relation};
@@ -33,7 +33,8 @@ pub struct Sources {
     pub policies: Vec<Arc<Policy>>,
     /// Set if the namespace asks for a policy that it cannot have.
     pub problem: Option<String>,
-    pub warnings: Vec<String>,
+    /// A value of the fit label that means nothing.
+    pub bad_fit_label: Option<Str>,
 }
 
 impl Sources {
@@ -89,7 +90,7 @@ impl Rules {
     pub fn sources(&self, namespace: &Namespace) -> Sources {
         let mut sources = Sources::default();
         let policies = &mut sources.policies;
-        policies.extend(namespace.label_policy(&mut sources.warnings).map(Arc::new));
+        policies.extend(namespace.label_policy(&mut sources.bad_fit_label).map(Arc::new));
         if let Some(legacy) = namespace.legacy.as_ref().and_then(|legacy| legacy.policy.as_ref()) {
             sources.problem.clone_from(&legacy.problem);
             policies.push(Arc::clone(legacy));
@@ -104,7 +105,7 @@ impl Rules {
 
         policies.retain(|policy| policy.problem.is_none());
         policies.sort_by(|a, b| b.strength().cmp(&a.strength()));
-        policies.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        policies.dedup_by(|a, b| a.id == b.id);
         sources
     }
 }

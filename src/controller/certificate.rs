@@ -14,8 +14,8 @@ use tracing::{debug, info, warn};
 
 use super::{FIELD_MANAGER, lost_a_race, patch_params, post_params};
 use crate::source::{api, watch::follow};
-use crate::tls::Identity;
 use crate::tls::authority::{CertificateSpec, Keyring};
+use crate::tls::identity::Identity;
 
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 const CONFIGURATION_KINDS: [&str; 2] =

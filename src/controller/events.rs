@@ -75,7 +75,9 @@ pub async fn run(
     while let Some(notice) = notices.recv().await {
         match limiter.turn(&notice, Instant::now()) {
             Turn::Repeat => {}
-            Turn::OverLimit => drop(dropped.inc()),
+            Turn::OverLimit => {
+                dropped.inc();
+            }
             Turn::Send => {
                 let events = Api::namespaced(client.clone(), &notice.namespace);
                 if let Err(error) = events.create(&post_params(), &event(notice)).await {

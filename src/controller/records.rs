@@ -16,10 +16,9 @@ use crate::cluster::fleet::{Fleet, NodeInfo};
 use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::node::{Basis, PoolId, is_zone_label};
 use crate::k8s::{Str, quantity::Quantity};
-use crate::metrics::Metrics;
 use crate::policy::API_VERSION;
 use crate::policy::shape::{Record, RecordedDaemon, ShapeSpec};
-use crate::source::{Latest, api};
+use crate::source::{api, latest::Latest};
 
 const LABEL: &str = "podberth.io/recorded";
 
@@ -32,19 +31,14 @@ struct Write {
     spec: Option<ShapeSpec>,
 }
 
-pub async fn run(
-    client: Client,
-    latest: Arc<Latest>,
-    metrics: Arc<Metrics>,
-    lifetime: Duration,
-) -> Result<()> {
+pub async fn run(client: Client, latest: Arc<Latest>, lifetime: Duration) -> Result<()> {
     let resource = api::resource(API_VERSION, "NodeShape");
     let shapes = Api::<DynamicObject>::all_with(client, &resource);
     let mut changes = latest.changes();
     loop {
         next_round(&mut changes, (lifetime / 4).min(Duration::from_secs(60))).await;
         // A replica that has lost its watches would undo the other's work.
-        let Some(view) = latest.get().filter(|_| metrics.view_stale.get() == 0) else { continue };
+        let Some(view) = latest.get().filter(|view| !view.is_stale) else { continue };
         let writes = writes(&view.fleet, Timestamp::now(), lifetime);
         drop(view);
         for Write { name, version, spec } in writes {

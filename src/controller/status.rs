@@ -9,9 +9,9 @@ use serde_json::json;
 use tracing::warn;
 
 use super::{lost_a_race, next_round, patch_params};
-use crate::cluster::{View, object::Kind};
+use crate::cluster::view::View;
 use crate::report::status::statuses;
-use crate::source::{Latest, api};
+use crate::source::{api, kinds, latest::Latest};
 
 /// A change to nodes alone alters a status too seldom to be worth a round of its own.
 const PERIOD: Duration = Duration::from_secs(30);
@@ -51,7 +51,7 @@ async fn write(client: &Client, view: Arc<View>) -> kube::Result<()> {
     let outdated: Vec<_> = outdated.take(MAX_WRITES).collect();
     drop(view);
     for (key, status) in outdated {
-        let api = api::of(client, Kind::of_policy(&key), &key.namespace);
+        let api = api::of(client, kinds::policy::kind_of(&key), &key.namespace);
         match api
             .patch_status(&key.name, &patch_params(), &Patch::Merge(json!({"status": status})))
             .await

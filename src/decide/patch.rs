@@ -10,7 +10,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::Remarks;
+use super::finding::Finding;
 use super::pointer::Pointer::{self, Root};
 use crate::k8s::map::Map;
 use crate::k8s::meta::{Annotations, annotation};
@@ -194,7 +194,7 @@ pub fn annotated(
     arrived: &Spec,
     result: &Spec,
     policies: &[Arc<Policy>],
-    remarks: &mut Remarks,
+    findings: &mut Vec<Finding>,
 ) -> Patch {
     let mut patch = Patch::between(pod, arrived, result);
     if patch.is_empty() {
@@ -216,9 +216,7 @@ pub fn annotated(
         let grown =
             bytes + key.len() + value.len() - own.get(key).map_or(0, |old| key.len() + old.len());
         if grown > Annotations::MAX_BYTES {
-            remarks
-                .warnings
-                .push(format!("{key} is left out: the pod's annotations would be over 256Ki"));
+            findings.push(Finding::AnnotationLeftOut(key));
         } else {
             bytes = grown;
             new.insert(key, value);

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::plan::{Constraint, Plan, Sourced};
-use super::{Admission, Denial, Reason, tolerate};
+use super::{finding::Denial, request::Admission, tolerate};
 use crate::k8s::Str;
 use crate::k8s::pod::{Placement, Spec};
 use crate::k8s::selector::{Preference, Requirement, Term, Unknown, satisfiable};
@@ -18,15 +18,14 @@ pub fn apply(plan: &Plan, admission: &Admission, spec: &mut Spec) -> Result<(), 
     within_limits(&spec.placement)?;
     settle_conflicts(plan, admission, spec)?;
     let placement = &mut spec.placement;
-    plan.grants
-        .given
-        .iter()
-        .for_each(|grant| tolerate::add(&mut placement.tolerations, &grant.toleration));
+    for grant in &plan.grants.given {
+        tolerate::add(&mut placement.tolerations, &grant.toleration);
+    }
 
     let warm_source = plan.warm_slot.map(|slot| slot.source);
     for Sourced { value, source } in &plan.constraints {
         match value {
-            _ if warm_source.is_some_and(|warm| std::ptr::eq(warm, *source)) => {}
+            _ if warm_source.is_some_and(|warm| warm.id == source.id) => {}
             Constraint::Label(key, value) => placement.selector.insert(key, value.clone()),
             Constraint::Affinity(terms) => require(placement, terms)?,
         }
@@ -35,17 +34,12 @@ pub fn apply(plan: &Plan, admission: &Admission, spec: &mut Spec) -> Result<(), 
         offer_warm_slot(slot, source, plan.placement_of(source), spec)?;
     }
     for policy in plan.policies {
-        policy
-            .spec
-            .node_affinity
-            .preferred
-            .iter()
-            .for_each(|each| add_once(&mut spec.preferred, each));
-        policy
-            .spec
-            .image_pull_secrets
-            .iter()
-            .for_each(|each| add_once(&mut spec.pull_secrets, each));
+        for preference in &policy.spec.node_affinity.preferred {
+            add_once(&mut spec.preferred, preference);
+        }
+        for secret in &policy.spec.image_pull_secrets {
+            add_once(&mut spec.pull_secrets, secret);
+        }
     }
     within_limits(&spec.placement)
 }
@@ -67,7 +61,7 @@ fn within_limits(placement: &Placement) -> Result<(), Denial> {
         (entries, MAX_SELECTOR_ENTRIES, "values in its node selector and affinity"),
     ] {
         if count > max {
-            return Err(Reason::Limit.because(format!(
+            return Err(Denial::Limit(format!(
                 "with its policies the pod has {count} {what}, and the limit is {max}"
             )));
         }
@@ -112,7 +106,7 @@ fn offer_warm_slot(
     if slot.scope == WarmScope::Cluster && source.is_administrators() {
         repel["namespaceSelector"] = match &source.spec.namespace_selector {
             Some(selector) => json!(selector),
-            None => json!({"matchLabels": {POLICY_LABEL: source.name}}),
+            None => json!({"matchLabels": {POLICY_LABEL: source.id.name}}),
         };
     }
     add_once(&mut spec.anti_affinity, &repel);
@@ -189,9 +183,7 @@ fn settle_conflicts(plan: &Plan, admission: &Admission, spec: &mut Spec) -> Resu
                 .filter(|text| !text.is_empty())
                 .collect();
             let wanted = wanted.join(" or ");
-            return Err(Reason::Conflict.because(format!(
-                "{asker} asks for nodes with {own}, but {source} requires {wanted}"
-            )));
+            return Err(Denial::Conflict { asker, own, policy: source.id.clone(), wanted });
         }
         forget(placement, &key);
     }

@@ -2,12 +2,11 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use super::resources::rules::ResourceRules;
-use super::{Denial, Reason, Remarks};
-use crate::cluster::grants::Grants;
+use super::finding::{Denial, Finding};
+use super::{grants::Grants, resource_rules::ResourceRules};
+use crate::k8s::Str;
 use crate::k8s::amounts::PerResource;
 use crate::k8s::selector::{self, Requirement, Term, satisfiable};
-use crate::k8s::{Str, resources::PodResources};
 use crate::policy::spec::{Fit, FitMode, WarmSlot};
 use crate::policy::{Policy, values::Headroom};
 
@@ -43,7 +42,7 @@ pub struct FitPlan<'a> {
 }
 
 impl<'a> FitPlan<'a> {
-    fn new(policies: &'a [Arc<Policy>]) -> Self {
+    pub fn new(policies: &'a [Arc<Policy>]) -> Self {
         // A project's own fit counts only where it is the strongest, or it could loosen another.
         let fits =
             policies.iter().filter_map(|policy| Some((&**policy, policy.spec.fit.as_deref()?)));
@@ -99,7 +98,7 @@ impl<'a> Plan<'a> {
     pub fn new(
         policies: &'a [Arc<Policy>],
         grants: &'a Grants,
-        remarks: &mut Remarks,
+        findings: &mut Vec<Finding>,
     ) -> Result<Self, Denial> {
         let mut plan = Self {
             policies,
@@ -113,7 +112,7 @@ impl<'a> Plan<'a> {
             fit: FitPlan::new(policies),
         };
         for source in policies.iter().map(Arc::as_ref) {
-            let own_grants = grants.given.iter().filter(|grant| std::ptr::eq(grant.source, source));
+            let own_grants = grants.given.iter().filter(|grant| grant.source.id == source.id);
             let selector =
                 source.spec.node_selector.iter().map(|(key, value)| (key.clone(), value.clone()));
             let labels = own_grants.filter_map(|grant| grant.node_label.clone()).chain(selector);
@@ -124,7 +123,7 @@ impl<'a> Plan<'a> {
                 .iter()
                 .map(|each| Constraint::Affinity(&each.terms));
             for value in labels.map(|(key, value)| Constraint::Label(key, value)).chain(affinity) {
-                plan.constrain(Sourced { value, source }, remarks)?;
+                plan.constrain(Sourced { value, source }, findings)?;
             }
         }
         Ok(plan)
@@ -134,12 +133,12 @@ impl<'a> Plan<'a> {
     fn constrain(
         &mut self,
         new: Sourced<'a, Constraint<'a>>,
-        remarks: &mut Remarks,
+        findings: &mut Vec<Finding>,
     ) -> Result<(), Denial> {
         let (terms, source) = (new.value.terms(), new.source);
         let together = multiply(&self.together, &terms);
         if together.iter().flat_map(Term::requirements).count() > MAX_REQUIREMENTS {
-            return Err(Reason::Limit.because(format!(
+            return Err(Denial::Limit(format!(
                 "with {source}, the policies' node selectors and affinity come to more than {MAX_REQUIREMENTS} requirements"
             )));
         }
@@ -150,91 +149,22 @@ impl<'a> Plan<'a> {
         }
         let overrides = |stronger: &Sourced<Constraint>| match (&stronger.value, &new.value) {
             (Constraint::Label(a, _), Constraint::Label(b, _)) => {
-                a == b && !std::ptr::eq(stronger.source, source)
+                a == b && stronger.source.id != source.id
             }
             _ => false,
         };
         if !self.constraints.iter().any(overrides) {
             let (dropped, kept) = (selector::describe(&terms), selector::describe(&self.together));
-            remarks.warnings.push(format!(
-                "{source} wants {dropped}, which is left out: no node can also have {kept}"
-            ));
+            findings.push(Finding::PlacementLeftOut { policy: source.id.clone(), dropped, kept });
         }
         Ok(())
     }
 
     /// One policy's own placement, as terms of which a node must meet one. Empty if it has none.
     pub fn placement_of(&self, source: &Policy) -> Vec<Term> {
-        let own = self.constraints.iter().filter(|each| std::ptr::eq(each.source, source));
+        let own = self.constraints.iter().filter(|each| each.source.id == source.id);
         own.map(|each| each.value.terms().into_owned())
             .reduce(|a, b| multiply(&a, &b))
             .unwrap_or_default()
     }
-
-    /// Everything that the plan sets for a pod of these containers: name, value and source.
-    pub fn settings(&self, sizes: &PodResources) -> Vec<(String, String, &'a Policy)> {
-        let mut all = Vec::new();
-        let mut add =
-            |name: &str, value: String, source| all.push((name.to_owned(), value, source));
-        for grant in &self.grants.given {
-            let name = if grant.node_label.is_some() {
-                format!("dedicated {}", grant.toleration.key)
-            } else {
-                "toleration".to_owned()
-            };
-            add(&name, grant.toleration.to_string(), grant.source);
-        }
-        for Sourced { value, source } in &self.constraints {
-            match value {
-                Constraint::Label(key, value) => {
-                    add(&format!("nodeSelector {key}"), value.to_string(), source)
-                }
-                Constraint::Affinity(terms) => {
-                    add("nodeAffinity", selector::describe(terms), source)
-                }
-            }
-        }
-        if let Some(Sourced { value: slot, source }) = self.warm_slot {
-            add("warmSlot", format!("{}={}", slot.key, slot.value), source);
-        }
-        for source in self.policies {
-            for each in &source.spec.node_affinity.preferred {
-                add(
-                    "preferred nodeAffinity",
-                    selector::describe(std::slice::from_ref(&each.preference)),
-                    source,
-                );
-            }
-            source
-                .spec
-                .image_pull_secrets
-                .iter()
-                .for_each(|secret| add("imagePullSecret", secret.name.to_string(), source));
-        }
-        for container in &sizes.containers {
-            for (resource, wanted) in self.resource_rules.wanted(container) {
-                for (field, setting) in wanted.fields() {
-                    add(
-                        &format!("{} {field}.{resource}", container.name),
-                        setting.amount.to_string(),
-                        setting.source,
-                    );
-                }
-            }
-        }
-        for resource in crate::k8s::amounts::Resource::ALL {
-            if let Some(Sourced { value, source }) = self.fit.modes[resource] {
-                add(&format!("fit.{resource}"), format!("{value:?}"), source);
-            }
-            if let Some(Sourced { value, source }) = self.fit.headroom[resource] {
-                add(&format!("fit.headroom.{resource}"), value.to_string(), source);
-            }
-        }
-        if let Some(Sourced { value, source }) = self.fit.max_shrink_percent {
-            add("fit.maxShrinkPercent", value.to_string(), source);
-        }
-        all
-    }
 }
-
-pub use super::advice::warm_slot_problem;

@@ -1,37 +1,34 @@
 //! `mode: Warn`: decides again with those policies in, and says what would differ.
 
-use super::{Admission, Denial, Remarks};
-use crate::cluster::guard::Enforcement;
-use crate::k8s::pod::Spec;
-use crate::k8s::resources::Requirements;
-use crate::k8s::selector::describe;
+use super::finding::Finding;
+use super::{apply, guard::Enforcement, request::Admission};
+use crate::k8s::{pod::Spec, resources::Requirements, selector::describe};
 
-pub fn would_deny(denial: &Denial) -> String {
-    format!("mode: Warn would deny this pod: {}", denial.message)
-}
-
-pub fn predict(admission: &Admission, enforced: &Spec, remarks: &mut Remarks) {
-    let policies = &admission.sources.policies;
-    let in_warn_mode: Vec<_> =
-        policies.iter().filter(|policy| !policy.is_enforced()).map(ToString::to_string).collect();
-    if in_warn_mode.is_empty() && !admission.view.rules.cluster_policies.has_warning_reservations {
+pub fn predict(admission: &Admission, enforced: &Spec, findings: &mut Vec<Finding>) {
+    let all = &admission.sources.policies;
+    let in_warn_mode = all.iter().filter(|policy| !policy.is_enforced());
+    let policies: Vec<_> = in_warn_mode.map(|policy| policy.id.clone()).collect();
+    if policies.is_empty() && !admission.view.rules.cluster_policies.has_warning_reservations {
         return;
     }
-    let mut predicted = Remarks::default();
-    match admission.run(policies, Enforcement::IncludingWarn, &mut predicted) {
-        Err(denial) => remarks.warnings.push(would_deny(&denial)),
-        Ok(_) if in_warn_mode.is_empty() => {}
-        Ok(result) => {
-            let known: std::collections::HashSet<_> = remarks.warnings.iter().collect();
-            let new = predicted.warnings.iter().filter(|warning| !known.contains(warning));
-            let lines = changes(enforced, &result)
-                .into_iter()
-                .chain(new.map(|warning| format!("warn: {warning}")));
-            let who = in_warn_mode.join(", ");
-            let lines: Vec<_> =
-                lines.map(|line| format!("{who} (mode: Warn) would {line}")).collect();
-            remarks.warnings.extend(lines);
-        }
+    let (mut result, mut predicted) = (admission.arrived.clone(), Vec::new());
+    let outcome =
+        apply::policies(admission, all, Enforcement::IncludingWarn, &mut result, &mut predicted);
+    if let Err(denial) = outcome {
+        return findings.push(Finding::WouldDeny(Box::new(denial)));
+    }
+    if policies.is_empty() {
+        return;
+    }
+    // Only so many are shown, and a pod may have thousands of containers.
+    let shown = &findings[..findings.len().min(100)];
+    predicted.retain(|finding| finding.is_warning() && !shown.contains(finding));
+    for change in changes(enforced, &result) {
+        findings.push(Finding::WouldChange { policies: policies.clone(), change });
+    }
+    for finding in predicted {
+        findings
+            .push(Finding::WouldWarn { policies: policies.clone(), finding: Box::new(finding) });
     }
 }
 

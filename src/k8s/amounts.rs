@@ -105,23 +105,23 @@ impl Amounts {
     }
 
     pub fn holds(&self, need: &Self) -> bool {
-        need.main.memory <= self.main.memory
-            && need.main.cpu <= self.main.cpu
-            && self.holds_the_rest(need)
-    }
-
-    /// Like `holds`, with memory and CPU left aside.
-    pub fn holds_the_rest(&self, need: &Self) -> bool {
-        need.pods <= self.pods
-            && need
-                .other
-                .iter()
-                .all(|(name, need)| *need <= self.other.amount(name).unwrap_or_default())
+        self.lacks(need).is_none()
     }
 
     /// The first resource of which there is too little.
     pub fn lacks<'a>(&self, need: &'a Self) -> Option<&'a str> {
-        need.iter().find(|(name, amount)| *amount > self.get(name)).map(|(name, _)| name)
+        let short = |resource: &Resource| need.main[*resource] > self.main[*resource];
+        let main = Resource::ALL.into_iter().find(short).map(Resource::name);
+        main.or_else(|| self.lacks_beyond_main(need))
+    }
+
+    /// The same, with memory and CPU left out.
+    pub fn lacks_beyond_main<'a>(&self, need: &'a Self) -> Option<&'a str> {
+        if need.pods > self.pods {
+            return Some(PODS);
+        }
+        let short = need.other.iter().find(|(name, amount)| **amount > self.get(name));
+        short.map(|(name, _)| name.as_str())
     }
 
     fn combine(&mut self, other: &Self, with: impl Fn(Quantity, Quantity) -> Quantity) {

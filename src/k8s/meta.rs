@@ -20,7 +20,7 @@ pub mod annotation {
     pub const OPENSHIFT_NODE_SELECTOR: &str = "openshift.io/node-selector";
 
     /// Those that can change a decision.
-    pub const INPUTS: [&str; 7] = [
+    const INPUTS: [&str; 7] = [
         FIT,
         NODE_SHARE,
         MIRROR,
@@ -30,6 +30,10 @@ pub mod annotation {
         OPENSHIFT_NODE_SELECTOR,
     ];
     pub const OUTPUTS: [&str; 2] = [POLICIES, ORIGINAL_RESOURCES];
+
+    pub fn is_input(key: &str) -> bool {
+        INPUTS.contains(&key)
+    }
 }
 
 /// Identifies an object within its kind. The namespace is empty for a cluster-wide one.
@@ -137,7 +141,7 @@ impl<'de> Deserialize<'de> for Annotations {
                 while let Some((Text(key), value)) = map.next_entry::<Text, Option<Text>>()? {
                     let Text(value) = value.unwrap_or_default();
                     *read.bytes.get_or_insert(0) += key.len() + value.len();
-                    if annotation::INPUTS.contains(&&*key) || annotation::OUTPUTS.contains(&&*key) {
+                    if annotation::is_input(&key) || annotation::OUTPUTS.contains(&&*key) {
                         read.known.insert(&key, value.into());
                     }
                 }

@@ -10,7 +10,9 @@ pub mod node;
 pub mod pod;
 pub mod quantity;
 pub mod resources;
+pub mod review;
 pub mod selector;
+pub mod text;
 pub mod toleration;
 
 /// Most names and label values are short enough to be stored inline.

@@ -1,14 +1,13 @@
 //! Nodes, what their well-known labels and taints mean, and which pods they admit.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::amounts::{Amounts, EPHEMERAL_STORAGE, PODS, PerResource};
 use super::map::{Labels, ResourceList};
-use super::selector::{self, Requirement, Term};
-use super::toleration::{Effect, Taint, deciding};
-use super::{Str, meta::Meta, pod::Placement, quantity::Quantity};
+use super::toleration::{Effect, Taint};
+use super::{Str, meta::Meta, quantity::Quantity};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
@@ -177,27 +176,6 @@ impl WireNode {
     }
 }
 
-/// Why a pod may not go to a node.
-pub enum Obstacle<'a> {
-    OtherNode(&'a Str),
-    Label(&'a Str, &'a Str),
-    Affinity(&'a [Term]),
-    Taint(&'a Taint),
-}
-
-impl fmt::Display for Obstacle<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::OtherNode(name) => write!(f, "the pod names node {name}"),
-            Self::Label(key, value) => write!(f, "it lacks the label {key}={value}"),
-            Self::Affinity(terms) => {
-                write!(f, "it does not match the affinity {}", selector::describe(terms))
-            }
-            Self::Taint(taint) => write!(f, "the pod does not tolerate {taint}"),
-        }
-    }
-}
-
 impl Node {
     pub fn new(
         name: Str,
@@ -238,71 +216,7 @@ impl Node {
     }
 
     /// A shape that names no zone may come up in any.
-    fn leaves_open(&self, key: &str) -> bool {
+    pub fn leaves_open(&self, key: &str) -> bool {
         self.basis != Basis::Live && is_zone_label(key) && self.label(key).is_none()
-    }
-
-    pub fn has_label(&self, key: &str, value: &Str) -> bool {
-        self.label(key) == Some(value) || self.leaves_open(key)
-    }
-
-    pub fn matches(&self, term: &Term) -> bool {
-        self.matches_apart_from(term, |key| self.leaves_open(key))
-    }
-
-    fn matches_apart_from(&self, term: &Term, is_open: impl Fn(&str) -> bool) -> bool {
-        let name = (self.basis == Basis::Live).then_some(&self.name);
-        let holds = |each: &Requirement| each.accepts(self.label(&each.key)) || is_open(&each.key);
-        !term.is_empty()
-            && term.labels.iter().all(holds)
-            && term.fields.iter().all(|each| each.accepts(name))
-    }
-
-    /// The first thing that keeps the pod off this node for good, size aside.
-    pub fn obstacle<'a>(&'a self, placement: &'a Placement) -> Option<Obstacle<'a>> {
-        self.obstacle_apart_from(placement, |key| self.leaves_open(key))
-    }
-
-    /// The same for a node like this one, with whatever the pod wants in the open labels.
-    pub fn obstacle_apart_from<'a>(
-        &'a self,
-        placement: &'a Placement,
-        is_open: impl Fn(&str) -> bool + Copy,
-    ) -> Option<Obstacle<'a>> {
-        let Placement { node_name, selector, terms, .. } = placement;
-        if !node_name.is_empty() && (self.basis != Basis::Live || *node_name != self.name) {
-            return Some(Obstacle::OtherNode(node_name));
-        }
-        let is_unmet =
-            |(key, value): &(&Str, &Str)| self.label(key) != Some(value) && !is_open(key);
-        if let Some((key, value)) = selector.iter().find(is_unmet) {
-            return Some(Obstacle::Label(key, value));
-        }
-        if !terms.is_empty() && !terms.iter().any(|term| self.matches_apart_from(term, is_open)) {
-            return Some(Obstacle::Affinity(terms));
-        }
-        placement.stopped_by(&self.profile.taints).map(Obstacle::Taint)
-    }
-}
-
-impl Placement {
-    /// The first of these taints that keeps the pod out.
-    pub fn stopped_by<'a>(&self, taints: &'a [Taint]) -> Option<&'a Taint> {
-        // A pod with a nodeName skips the scheduler, and the kubelet minds only NoExecute.
-        let counts = |taint: &Taint| match self.node_name.is_empty() {
-            true => taint.keeps_pods_out(),
-            false => taint.effect == Effect::NoExecute,
-        };
-        taints.iter().find(|taint| counts(taint) && deciding(&self.tolerations, taint).is_none())
-    }
-
-    /// Whether this can tell two nodes of one profile apart.
-    pub fn singles_out_nodes(&self) -> bool {
-        let in_term = |term: &Term| {
-            !term.fields.is_empty() || term.labels.iter().any(|each| is_identity_label(&each.key))
-        };
-        !self.node_name.is_empty()
-            || self.selector.keys().any(|key| is_identity_label(key))
-            || self.terms.iter().any(in_term)
     }
 }

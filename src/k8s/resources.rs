@@ -93,6 +93,18 @@ impl Peak {
 }
 
 impl PodResources {
+    /// Each container's, then the pod's own.
+    pub fn requirements(&self) -> impl Iterator<Item = &Requirements> {
+        self.containers.iter().map(|container| &container.resources).chain(&self.pod_level)
+    }
+
+    pub fn requirements_mut(&mut self) -> impl Iterator<Item = &mut Requirements> {
+        self.containers
+            .iter_mut()
+            .map(|container| &mut container.resources)
+            .chain(&mut self.pod_level)
+    }
+
     /// What the containers need together, if any of them names the resource.
     pub fn containers_total(&self, resource: &str) -> RequestAndLimit {
         let total = |list: fn(&Requirements) -> &ResourceList| {
@@ -144,6 +156,16 @@ impl PodResources {
         }
     }
 
+    /// The same for a manifest, whose requests may be left to its limits.
+    pub fn requested(&self) -> Amounts {
+        if !self.may_lack_requests() {
+            return self.effective();
+        }
+        let mut defaulted = self.clone();
+        defaulted.default_requests();
+        defaulted.effective()
+    }
+
     pub fn may_lack_requests(&self) -> bool {
         let lacks = |each: &Requirements| each.limits.keys().any(|name| !each.requests.has(name));
         self.pod_level.is_some() || self.containers.iter().any(|each| lacks(&each.resources))
@@ -174,7 +196,7 @@ impl PodResources {
     }
 
     pub fn has_negative(&self) -> bool {
-        let all = self.containers.iter().map(|each| &each.resources).chain(&self.pod_level);
+        let all = self.requirements();
         let lists = all.flat_map(|each| [&each.requests, &each.limits]).chain([&self.overhead]);
         lists.flat_map(ResourceList::iter).any(|(_, amount)| *amount < Quantity::ZERO)
     }

@@ -41,10 +41,8 @@ impl Legacy {
         let (spec, problem) = split(spec);
         let policy = (problem.is_some() || spec != PolicySpec::default()).then(|| {
             Arc::new(Policy {
-                origin: Origin::NamespaceAnnotations,
-                name: meta.name.clone(),
-                spec,
                 problem,
+                ..Policy::new(Origin::NamespaceAnnotations, meta.name.clone(), spec)
             })
         });
         let (allow_list, allow_list_problem) =

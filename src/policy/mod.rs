@@ -31,10 +31,16 @@ pub enum Origin {
     NamespaceLabels,
 }
 
-#[derive(Debug, PartialEq)]
-pub struct Policy {
+/// Tells a policy from all others that apply in its namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PolicyId {
     pub origin: Origin,
     pub name: Str,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Policy {
+    pub id: PolicyId,
     pub spec: PolicySpec,
     /// Why the policy is skipped. Its spec then holds only what stays in force.
     pub problem: Option<String>,
@@ -58,25 +64,27 @@ struct Manifest<S> {
 
 impl Policy {
     pub fn new(origin: Origin, name: Str, spec: PolicySpec) -> Self {
-        Self { origin, name, spec, problem: None }
+        Self { id: PolicyId { origin, name }, spec, problem: None }
     }
 
     /// Reads a ClusterPodPolicy or a PodPolicy.
     pub fn read(origin: Origin, name: Str, object: &Value) -> Self {
         let spec = json::decode_value::<Manifest<PolicySpec>>(object).and_then(
-            |Manifest { spec, .. }| validate::policy(&spec, origin, &object["spec"]).map(|()| spec),
+            |Manifest { spec, .. }| {
+                validate::policy(&spec, origin == Origin::PodPolicy, &object["spec"]).map(|()| spec)
+            },
         );
         match spec {
             Ok(spec) => Self::new(origin, name, spec),
             Err(problem) => {
                 let spec = still_in_force(origin, &object["spec"]);
-                Self { origin, name, spec, problem: Some(problem) }
+                Self { id: PolicyId { origin, name }, spec, problem: Some(problem) }
             }
         }
     }
 
     pub fn is_administrators(&self) -> bool {
-        self.origin != Origin::PodPolicy
+        self.id.origin != Origin::PodPolicy
     }
 
     pub fn is_enforced(&self) -> bool {
@@ -84,7 +92,7 @@ impl Policy {
     }
 
     pub fn strength(&self) -> (Origin, i32, &Str) {
-        (self.origin, self.spec.priority, &self.name)
+        (self.id.origin, self.spec.priority, &self.id.name)
     }
 }
 
@@ -104,6 +112,12 @@ fn still_in_force(origin: Origin, spec: &Value) -> PolicySpec {
 }
 
 impl fmt::Display for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.id.fmt(f)
+    }
+}
+
+impl fmt::Display for PolicyId {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self.origin {
             Origin::PodPolicy => "PodPolicy/",

@@ -45,7 +45,7 @@ impl Namespace {
 
     /// The policy that the labels amount to. It is built when asked for, since keeping one for
     /// each namespace would take more memory than all the labels do.
-    pub fn label_policy(&self, warnings: &mut Vec<String>) -> Option<Policy> {
+    pub fn label_policy(&self, bad_fit_label: &mut Option<Str>) -> Option<Policy> {
         let mut spec = PolicySpec::default();
         for (label, value) in self.labels.iter() {
             if let Some(key) = label.strip_prefix(TOLERATION_PREFIX) {
@@ -58,10 +58,7 @@ impl Namespace {
                 spec.fit = fit_mode(value)
                     .map(|mode| Box::new(Fit { memory: Some(mode), ..Fit::default() }));
                 if spec.fit.is_none() {
-                    let name = &self.name;
-                    warnings.push(format!(
-                        "namespace {name} has {FIT_LABEL}={value}, which is ignored: use clamp, warn, deny or ignore"
-                    ));
+                    *bad_fit_label = Some(value.clone());
                 }
             }
         }

@@ -2,7 +2,6 @@
 
 use serde_json::Value;
 
-use super::Origin;
 use super::spec::{ADMINISTRATORS_FIELDS, Dedicated, PolicySpec, PolicyToleration, ResourceRule};
 use crate::k8s::amounts::{EPHEMERAL_STORAGE, Resource};
 use crate::k8s::map::{Labels, ResourceList};
@@ -52,8 +51,8 @@ fn optional<T>(field: &str, item: &Option<T>, check: impl Fn(&T) -> Checked) -> 
     at(field, item.as_ref().map_or(Ok(()), check))
 }
 
-pub fn policy(spec: &PolicySpec, origin: Origin, written: &Value) -> Checked {
-    let bounds = if origin == Origin::PodPolicy { pod_policy_bounds(written) } else { Ok(()) };
+pub fn policy(spec: &PolicySpec, is_pod_policy: bool, written: &Value) -> Checked {
+    let bounds = if is_pod_policy { pod_policy_bounds(written) } else { Ok(()) };
     in_spec(bounds.and_then(|()| fields(spec)))
 }
 

@@ -80,7 +80,7 @@ fn of_pool(pool: &Pool, fleet: &Fleet) -> Option<PoolCapacity> {
     };
     Some(PoolCapacity {
         name: pool.name.clone(),
-        title: pool.to_string(),
+        title: pool.title().to_string(),
         instance_type: node_infos.clone().next()?.node.label(INSTANCE_TYPE).cloned(),
         basis: pool.basis,
         open_ended: pool.open_ended,

@@ -3,11 +3,11 @@
 use serde::Serialize;
 
 use crate::cluster::fleet::{Fleet, NodeInfo};
-use crate::cluster::{pools::Pool, reach::Offer};
 use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::node::{INSTANCE_TYPE, is_zone_label};
 use crate::k8s::{Str, map::Labels, quantity::Quantity};
 use crate::policy::values::{Headroom, Share};
+use crate::{cluster::pools::Pool, schedule::offer::Offer};
 
 pub struct ChoiceOptions {
     /// By default 2% of the room, and at most 2Gi and one CPU.
@@ -44,16 +44,17 @@ pub struct PoolChoices {
 
 pub fn of(pool: &Pool, fleet: &Fleet, options: &ChoiceOptions) -> Option<PoolChoices> {
     let node_infos = fleet.members(pool);
-    let mut offer = node_infos
-        .clone()
-        .map(|info| Offer::of(info, fleet, PerResource::default()))
-        .reduce(Offer::merge)?;
+    let with_headroom = |headroom| {
+        node_infos.clone().map(|info| Offer::of(info, fleet, headroom)).reduce(Offer::merge)
+    };
+    let offer = with_headroom(PerResource::default())?;
     let caps = PerResource { memory: Quantity::MI.scale(2048, 1), cpu: Quantity::ONE };
     let usual = |each: Resource| {
         Headroom::Percent(Quantity::whole(2)).of(offer.room(each), each).min(caps[each])
     };
-    offer.headroom =
-        PerResource::from_fn(|each| options.headroom[each].unwrap_or(Headroom::Fixed(usual(each))));
+    let offer = with_headroom(PerResource::from_fn(|each| {
+        options.headroom[each].unwrap_or(Headroom::Fixed(usual(each)))
+    }))?;
     let room = PerResource::from_fn(|each| offer.room(each));
 
     let most_pods = node_infos.clone().map(|info| info.room.pods).min()?;
@@ -69,10 +70,10 @@ pub fn of(pool: &Pool, fleet: &Fleet, options: &ChoiceOptions) -> Option<PoolCho
     };
     Some(PoolChoices {
         pool: pool.name.clone(),
-        title: pool.to_string(),
+        title: pool.title().to_string(),
         node_selector: selector(pool, node_infos)?,
         room,
-        arithmetic: PerResource::from_fn(|each| offer.arithmetic(each)),
+        arithmetic: PerResource::from_fn(|each| offer.rooms[each].to_string()),
         choices: (0..options.count)
             .rev()
             .filter_map(|halvings| choice(1_u16.checked_shl(halvings.into())?))

@@ -1,13 +1,12 @@
 //! What a NoExecute taint would do to the pods that are running.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 
-use crate::cluster::{View, reach::FeasibleNodes};
-use crate::decide::{self, DAEMON_SET_CONTROLLER, Request};
+use crate::cluster::{view::View, workloads::Workloads};
 use crate::k8s::toleration::{Effect, Taint, Toleration, deciding};
 use crate::k8s::{Str, meta::Key, node::Node, pod::Pod, selector::LabelSelector};
+use crate::schedule::{feasible::FeasibleNodes, filters::node_resources::Demand};
+use crate::simulate::submission::Submission;
 
 /// What becomes of an evicted pod.
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -23,11 +22,11 @@ pub enum Fate {
     Timed,
     /// Its replacement must go to other nodes.
     Elsewhere,
-    /// Its replacement can reach no other node.
+    /// Its replacement fits no other node.
     Stranded,
     /// Its DaemonSet no longer runs on the node.
     Withdrawn,
-    /// podberth would deny a replacement with the same placement.
+    /// podberth would deny its replacement.
     Denied,
     /// The kubelet keeps a static pod running, and makes its mirror again.
     Static,
@@ -55,7 +54,7 @@ pub struct Preview {
 
 pub fn preview(
     view: &View,
-    pods: &BTreeMap<Key, Pod>,
+    workloads: &Workloads,
     taint: &Taint,
     selector: &LabelSelector,
 ) -> Preview {
@@ -68,7 +67,7 @@ pub fn preview(
         .map(|node| node.name.clone())
         .collect();
     let mut preview = Preview { taint: taint.to_string(), nodes, evicted: Vec::new(), staying: 0 };
-    for (key, pod) in pods.iter().filter(|(_, pod)| !pod.meta.is_deleting()) {
+    for (key, pod) in workloads.pods.iter().filter(|(_, pod)| !pod.meta.is_deleting()) {
         let Some(node) =
             view.fleet.node(&pod.spec.placement.node_name).filter(|node| is_selected(node))
         else {
@@ -84,7 +83,7 @@ pub fn preview(
             node: node.name.clone(),
             after_seconds,
             controller: pod.meta.controller().map(|owner| format!("{}/{}", owner.kind, owner.name)),
-            fate: fate(view, key, pod, taint, is_selected),
+            fate: fate(view, workloads, key, pod, taint, is_selected),
         });
     }
     preview
@@ -101,6 +100,7 @@ fn time_left(tolerations: &[Toleration], taint: &Taint) -> Option<i64> {
 
 fn fate(
     view: &View,
+    workloads: &Workloads,
     key: &Key,
     pod: &Pod,
     taint: &Taint,
@@ -112,17 +112,15 @@ fn fate(
         None => return Fate::Lost,
         Some(_) => {}
     }
-    let mut replacement = pod.clone();
-    replacement.spec.placement.node_name = Str::default();
-    let user = if pod.meta.daemon_set().is_some() { DAEMON_SET_CONTROLLER } else { "" };
-    let decision = decide::decide(
-        view,
-        Request { pod: &replacement, namespace: &view.rules.namespace(&key.namespace), user },
-    );
-    let result = decision.result.as_ref().unwrap_or(&replacement.spec);
+    let replacement = Submission::replacing(key, pod, workloads);
+    let decision = replacement.decide(view);
+    let result = decision.result.as_ref().unwrap_or(&replacement.pod.spec);
     let has_other_node = || {
-        let reach = FeasibleNodes::new(&view.fleet, &result.placement);
-        reach.unbounded_pool().is_some() || reach.node_infos().any(|info| !gets_taint(&info.node))
+        let (feasible, need) =
+            (FeasibleNodes::new(&view.fleet, &result.placement), result.sizes.requested());
+        let mut others = feasible.nodes().filter(|info| !gets_taint(&info.node));
+        feasible.unbounded_pool().is_some()
+            || others.any(|info| Demand::exactly(&need).is_met_by(&info.room))
     };
     match deciding(&result.placement.tolerations, taint) {
         _ if decision.denial.is_some() => Fate::Denied,

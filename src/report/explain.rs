@@ -1,20 +1,21 @@
 //! Why a pod does or does not fit each pool.
 
 use std::collections::{BTreeMap, HashMap};
-use std::{fmt::Display, sync::Arc};
+use std::fmt::Display;
 
 use serde::Serialize;
 
-use crate::cluster::fleet::NodeInfo;
-use crate::cluster::guard::Enforcement;
-use crate::cluster::reach::{FeasibleNodes, Offer};
-use crate::cluster::{View, grants::Grants};
-use crate::decide::{Remarks, Request, plan::Plan};
-use crate::k8s::amounts::{Amounts, PerResource, Resource};
-use crate::k8s::node::{Basis, Obstacle};
+use super::settings::{Setting, settings};
+use crate::cluster::{fleet::NodeInfo, view::View, workloads::Workloads};
+use crate::decide::{self, finding::Reason, guard::Enforcement, plan::FitPlan, request::Request};
+use crate::k8s::amounts::{Amounts, PODS, PerResource, Resource};
 use crate::k8s::pod::{Pod, Spec};
-use crate::k8s::{Str, meta::Key, quantity::Quantity, resources::PodResources};
-use crate::policy::{Policy, namespace::Namespace};
+use crate::k8s::{Str, map::ResourceList, meta::Key, node::Basis, quantity::Quantity};
+use crate::policy::{Policy, spec::FitMode, values::Headroom};
+use crate::schedule::feasible::{FeasibleNodes, reaches};
+use crate::schedule::filters::{self, node_resources::Demand};
+use crate::schedule::{offer::Offer, pod_info::PodInfo, rejection::Rejection};
+use crate::simulate::{overhead::without_daemon, submission::Submission};
 
 /// Best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -32,15 +33,6 @@ pub enum Verdict {
 }
 
 #[derive(Serialize)]
-pub struct Setting {
-    pub name: String,
-    pub value: String,
-    pub source: String,
-    /// What weaker sources wanted instead, each as "value (source)".
-    pub overrides: Vec<String>,
-}
-
-#[derive(Serialize)]
 pub struct PoolVerdict {
     pub pool: Str,
     #[serde(skip)]
@@ -54,38 +46,6 @@ pub struct PoolVerdict {
     /// How far the pod is from fitting, in millionths of what it asks for.
     #[serde(skip)]
     distance: i128,
-}
-
-/// Each value that the enforced policies set, with the source that won.
-pub fn settings(
-    policies: &[Arc<Policy>],
-    namespace: &Namespace,
-    sizes: &PodResources,
-) -> Vec<Setting> {
-    let of = |policies: &[Arc<Policy>]| {
-        let grants = Grants::new(policies, namespace);
-        let plan = Plan::new(policies, &grants, &mut Remarks::default());
-        let all = plan.map(|plan| plan.settings(sizes)).unwrap_or_default().into_iter();
-        all.map(|(name, value, source)| Setting {
-            name,
-            value,
-            source: source.to_string(),
-            overrides: Vec::new(),
-        })
-        .collect::<Vec<_>>()
-    };
-    let enforced = Enforcement::Enforced.pick(policies);
-    let mut won = of(&enforced);
-    for alone in enforced.chunks(1).flat_map(of) {
-        let is_in_force =
-            won.iter().any(|each| (&each.name, &each.value) == (&alone.name, &alone.value));
-        if let Some(winner) =
-            won.iter_mut().find(|each| each.name == alone.name).filter(|_| !is_in_force)
-        {
-            winner.overrides.push(format!("{} ({})", alone.value, alone.source));
-        }
-    }
-    won
 }
 
 /// What is free on each node just now, for a state that has its pods.
@@ -119,18 +79,31 @@ impl<'a> Usage<'a> {
 }
 
 /// One verdict for each pool, from the node of it that comes closest. The best pool is first.
-pub fn pools(view: &View, request: Request, spec: &Spec, usage: &Usage) -> Vec<PoolVerdict> {
+fn pools(
+    view: &View,
+    request: Request,
+    decision: &decide::decision::Decision,
+    spec: &Spec,
+    usage: &Usage,
+) -> Vec<PoolVerdict> {
     let (need, reach) =
         (&spec.sizes.effective(), &FeasibleNodes::new(&view.fleet, &spec.placement));
-    let may_clamp = request.exemption(view).is_none();
+    let enforced = Enforcement::Enforced.pick(&decision.policies);
+    let fit = FitPlan::new(&enforced);
+    let may_clamp = PerResource::from_fn(|resource| {
+        request.exemption(view).is_none()
+            && fit.modes[resource].is_none_or(|mode| mode.value != FitMode::Clamp)
+    });
+    // The scheduler knows nothing of headroom, so it counts only where podberth denies for it.
+    let headroom = if decision.denial.is_some() { fit.headroom() } else { PerResource::default() };
     let own_daemon = request.pod.meta.daemon_set().and_then(|name| {
         let own = Key { namespace: request.namespace.name.clone(), name: name.clone() };
         view.fleet.daemons.iter().position(|daemon| daemon.key == own)
     });
     let review = |info: &NodeInfo| {
-        let refunded = own_daemon.and_then(|daemon| info.apart_from(daemon, &view.fleet));
+        let refunded = own_daemon.and_then(|daemon| without_daemon(info, daemon, &view.fleet));
         let info = refunded.as_ref().unwrap_or(info);
-        NodeReview { view, spec, need, reach, may_clamp, info }.verdict(usage)
+        NodeReview { view, spec, need, reach, may_clamp, headroom, info }.verdict(usage)
     };
     let best = |pool| {
         view.fleet.members(pool).map(review).min_by_key(|each| (each.verdict, each.distance))
@@ -145,13 +118,14 @@ struct NodeReview<'a> {
     spec: &'a Spec,
     need: &'a Amounts,
     reach: &'a FeasibleNodes<'a>,
-    may_clamp: bool,
+    may_clamp: PerResource<bool>,
+    headroom: PerResource<Headroom>,
     info: &'a NodeInfo,
 }
 
 impl NodeReview<'_> {
     fn offer(&self) -> Offer<'_> {
-        Offer::of(self.info, &self.view.fleet, PerResource::default())
+        Offer::of(self.info, &self.view.fleet, self.headroom)
     }
 
     fn finding(
@@ -161,10 +135,10 @@ impl NodeReview<'_> {
         remedy: Option<String>,
         distance: i128,
     ) -> PoolVerdict {
-        let pool = self.offer().pool;
+        let pool = self.view.fleet.pool_of(self.info);
         PoolVerdict {
             pool: pool.name.clone(),
-            title: pool.to_string(),
+            title: pool.title().to_string(),
             basis: pool.basis,
             verdict,
             reason,
@@ -180,30 +154,30 @@ impl NodeReview<'_> {
 
     fn verdict(&self, usage: &Usage) -> PoolVerdict {
         let NodeInfo { node, room, .. } = self.info;
-        let placement = &self.spec.placement;
-        let obstacle = node.obstacle(placement);
-        let is_up = node.basis == Basis::Live && obstacle.is_none();
-        if let Some(obstacle) =
-            obstacle.filter(|_| !self.offer().pool.has_a_zone_for(node, placement))
+        let pod = PodInfo::new(&self.spec.placement);
+        let placed = filters::placement(pod, node);
+        let is_up = node.basis == Basis::Live && placed.is_ok();
+        if let Err(rejection) = placed
+            && !reaches(&self.view.fleet, pod, self.info)
         {
-            return self.unbounded(&obstacle).unwrap_or_else(|| self.unreachable(&obstacle));
+            return self.unbounded(&rejection).unwrap_or_else(|| self.unreachable(&rejection));
         }
-        let free = usage.free_on(&node.name).filter(|_| is_up).unwrap_or(room);
-        let short_now = free.lacks(self.need);
-        // What is free can be more than the room, where a DaemonSet's pod is not on the node.
-        if let Some(resource) = short_now.and(room.lacks(self.need)) {
-            return self.too_large(resource);
+        let free = if is_up { usage.free_on(&node.name).unwrap_or(room) } else { room };
+        let demand = Demand { headroom: self.headroom, ..Demand::exactly(self.need) };
+        let outcome = filters::now(pod, demand, self.info, free);
+        if let Err(Rejection::TooSmall { resource, room }) = outcome {
+            return self.too_large(resource, room);
         }
-        if let Some(taint) = placement.stopped_by(&node.transient_taints).filter(|_| is_up) {
+        if is_up && let Err(Rejection::TemporaryTaint(taint)) = outcome {
             let remedy = format!("wait for node {} to be ready, or uncordon it", node.name);
             return self.finding(
                 Verdict::NotNow,
-                format!("node {} has the passing taint {taint}", node.name),
+                format!("node {} has the temporary taint {taint}", node.name),
                 Some(remedy),
                 i128::MAX,
             );
         }
-        if let Some(resource) = short_now {
+        if let Err(Rejection::Full { resource, .. }) = outcome {
             let (asked, have) = (self.need.get(resource), free.get(resource));
             let (name, allocatable, short) =
                 (&node.name, node.allocatable.get(resource), asked - have);
@@ -229,34 +203,34 @@ impl NodeReview<'_> {
             );
         }
         let sum = |each: Resource| {
-            format!("{each} {} of {}", self.need.main[each], self.offer().arithmetic(each))
+            format!("{each} {} of {}", self.need.main[each], self.offer().rooms[each])
         };
         let reason = Resource::ALL.map(sum).join("; ");
         if !is_up {
-            let remedy = format!("let the autoscaler add a node to {}", self.offer().pool);
+            let remedy = format!("let the autoscaler add a node to {}", self.offer().pool.title());
             return self.finding(Verdict::AfterScaleUp, reason, Some(remedy), 0);
         }
         let Some(resource) = room.lacks(self.need) else {
             return self.finding(Verdict::Fits, reason, None, 0);
         };
-        let (name, excess) = (&node.name, self.excess(resource));
+        let (name, excess) = (&node.name, self.excess(resource, room.get(resource)));
         let reason = format!("only while node {name} lacks some of its daemon pods: {excess}");
         self.finding(Verdict::Fits, reason, None, 1)
     }
 
-    fn excess(&self, resource: &str) -> String {
-        let (asked, have) = (self.need.get(resource), self.info.room.get(resource));
+    fn excess(&self, resource: &str, have: Quantity) -> String {
+        let asked = self.need.get(resource);
         let sum = Resource::named(resource).map_or_else(
             || format!("the {have} that a node has"),
-            |each| self.offer().arithmetic(each),
+            |each| self.offer().rooms[each].to_string(),
         );
         format!("{resource} {asked} is more than {sum}, by {}", asked - have)
     }
 
     /// `flaw` rules this node out, but not the next one if Karpenter may pick that to suit the pod.
     fn unbounded(&self, flaw: &dyn Display) -> Option<PoolVerdict> {
-        self.reach.is_unbounded(self.info).then(|| {
-            let pool = self.offer().pool;
+        self.reach.is_unbounded(self.offer().pool).then(|| {
+            let pool = self.offer().pool.title();
             let remedy =
                 format!("declare a NodeShape for {pool}, so that its largest node is known");
             let reason = format!("{flaw}, but Karpenter may grow another node");
@@ -264,13 +238,12 @@ impl NodeReview<'_> {
         })
     }
 
-    fn too_large(&self, resource: &str) -> PoolVerdict {
-        let (asked, have) = (self.need.get(resource), self.info.room.get(resource));
-        let reason = self.excess(resource);
+    fn too_large(&self, resource: &str, have: Quantity) -> PoolVerdict {
+        let (asked, reason) = (self.need.get(resource), self.excess(resource, have));
         if let Some(verdict) = self.unbounded(&reason) {
             return verdict;
         }
-        let clamp = if self.may_clamp {
+        let clamp = if Resource::named(resource).is_some_and(|resource| self.may_clamp[resource]) {
             format!(" set fit.{resource}: Clamp in a policy,")
         } else {
             String::new()
@@ -285,25 +258,25 @@ impl NodeReview<'_> {
         self.finding(Verdict::Never, reason, Some(remedy), self.distance(resource, have))
     }
 
-    fn unreachable(&self, obstacle: &Obstacle) -> PoolVerdict {
-        let pool = self.offer().pool;
+    fn unreachable(&self, rejection: &Rejection) -> PoolVerdict {
+        let pool = self.offer().pool.title();
         // A pool that would hold the pod, and lacks only a toleration, is the nearest miss.
-        let (remedy, distance) = match obstacle {
-            Obstacle::Taint(taint) => {
+        let (remedy, distance) = match rejection {
+            Rejection::Taint(taint) => {
                 (format!("have a policy give the pod a toleration of {taint}"), 0)
             }
-            Obstacle::Label(key, value) => {
+            Rejection::Selector(key, value) => {
                 (format!("label {pool} with {key}={value}, or change the selector"), 1)
             }
-            Obstacle::Affinity(_) => {
+            Rejection::Affinity(_) => {
                 (format!("label {pool} to match the affinity, or change the affinity"), 2)
             }
-            Obstacle::OtherNode(_) => ("remove the pod's nodeName".to_owned(), 3),
+            _ => ("remove the pod's nodeName".to_owned(), 3),
         };
         let too_small = i128::from(!self.info.room.holds(self.need));
         self.finding(
             Verdict::Unreachable,
-            obstacle.to_string(),
+            rejection.to_string(),
             Some(remedy),
             too_small * 4 + distance,
         )
@@ -316,4 +289,139 @@ fn display_name(resource: &str) -> &str {
 
 fn rounded(resource: &str, amount: Quantity) -> Quantity {
     Resource::named(resource).map_or(amount, |each| amount.floor(each.step()))
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub pod: String,
+    pub verdict: Verdict,
+    pub summary: String,
+    /// Strongest first.
+    pub sources: Vec<String>,
+    pub settings: Vec<Setting>,
+    pub warnings: Vec<String>,
+    pub requests: ResourceList,
+    pub pools: Vec<PoolVerdict>,
+    #[serde(rename = "mend")]
+    pub remedy: Vec<String>,
+}
+
+impl Explanation {
+    /// A pod that is yet to be created, as podberth would admit it.
+    pub fn of_new(
+        submission: &Submission,
+        view: &View,
+        workloads: &Workloads,
+        usage: &Usage,
+    ) -> Self {
+        let namespace = view.rules.namespace(&submission.namespace);
+        let request = submission.request(&namespace);
+        let mut decision = decide::decide(view, request);
+        let spec = decision.result.take().unwrap_or_else(|| {
+            view.rules.defaulted(&submission.namespace, &submission.pod.spec).into_owned()
+        });
+        let without_own_pods = submission.pod.meta.daemon_set().map(|name| {
+            Usage::new(view, &workloads.pods, |key, pod| {
+                key.namespace == submission.namespace && pod.meta.daemon_set() == Some(name)
+            })
+        });
+        let usage = without_own_pods.as_ref().unwrap_or(usage);
+        let mut all = Self::new(submission.title(), request, &decision, &spec, view, usage);
+        all.warnings = [decision.warnings(), decision.notes()].concat();
+        if let Some(denial) = decision.denial {
+            all.verdict = Verdict::Denied;
+            all.summary = format!("podberth denies it: {}", denial);
+            if denial.reason() != Reason::Fit {
+                all.pools.clear();
+                all.remedy = vec![
+                    "change the pod, or have an administrator change what the message names"
+                        .to_owned(),
+                ];
+            }
+        }
+        all
+    }
+
+    /// A pod in the cluster, as it is: podberth changes only new pods.
+    pub fn of_stored(key: &Key, pod: &Pod, view: &View, workloads: &Workloads) -> Self {
+        let node = &pod.spec.placement.node_name;
+        let mut submission = Submission::of_stored(key, "Pod", pod);
+        submission.pod.spec.sizes.default_requests();
+        let namespace = view.rules.namespace(&key.namespace);
+        let request = submission.request(&namespace);
+        let decision = decide::decide(view, request);
+        let usage = Usage::new(view, &workloads.pods, |other, _| other == key);
+        let mut all =
+            Self::new(format!("Pod {key}"), request, &decision, &submission.pod.spec, view, &usage);
+        if !node.is_empty() {
+            (all.verdict, all.summary, all.remedy) =
+                (Verdict::Fits, format!("It is on node {node}."), Vec::new());
+        } else if let Some(result) = decision.result
+            && decision.denial.is_none()
+            && all.verdict > Verdict::NotNow
+            && pools(view, request, &decide::decision::Decision::default(), &result, &usage)
+                .first()
+                .is_some_and(|best| best.verdict <= Verdict::NotNow)
+        {
+            all.remedy.insert(0, "create the pod again: its policies now make it fit".to_owned());
+        }
+        all
+    }
+
+    fn new(
+        title: String,
+        request: Request,
+        decision: &decide::decision::Decision,
+        spec: &Spec,
+        view: &View,
+        usage: &Usage,
+    ) -> Self {
+        let policies = if request.exemption(view).is_some() { &[][..] } else { &decision.policies };
+        let pools = pools(view, request, decision, spec, usage);
+        let best = pools.first();
+        let (place, reason) = best.map_or(("", ""), |best| (&best.title, &best.reason));
+        let (verdict, mut summary) = match best.map(|best| best.verdict) {
+            Some(Verdict::Fits) if spec.gated => {
+                (Verdict::NotNow, format!("It fits on {place}, but has scheduling gates."))
+            }
+            Some(verdict @ Verdict::Fits) => (verdict, format!("It fits on {place}.")),
+            Some(verdict @ Verdict::AfterScaleUp) => {
+                (verdict, format!("It fits once {place} has a node."))
+            }
+            Some(verdict @ Verdict::NotNow) => {
+                (verdict, format!("It does not fit at the moment: {reason}."))
+            }
+            Some(verdict @ Verdict::Unknown) => {
+                (verdict, format!("It fits no known node: on {place}, {reason}."))
+            }
+            Some(Verdict::Never) => {
+                (Verdict::Never, format!("It will never fit: on {place}, {reason}."))
+            }
+            _ => (Verdict::Never, "It will never fit: it can reach no known pool.".to_owned()),
+        };
+        if verdict == Verdict::Fits && !spec.anti_affinity.is_empty() {
+            summary.push_str(
+                " Its pod anti-affinity, which is not judged here, may still keep it off.",
+            );
+        }
+        let mut remedy: Vec<_> = best.and_then(|best| best.remedy.clone()).into_iter().collect();
+        if verdict == Verdict::Never {
+            remedy.push("declare a NodeShape for any pool at zero: one that podberth has never seen is unknown".to_owned());
+        }
+        let source = |policy: &Policy| {
+            format!("{policy}{}", if policy.is_enforced() { "" } else { " (mode: Warn)" })
+        };
+        Self {
+            pod: title,
+            verdict,
+            summary,
+            sources: policies.iter().map(|policy| source(policy)).collect(),
+            settings: settings(policies, request.namespace, &spec.sizes),
+            warnings: Vec::new(),
+            requests: spec.sizes.effective().to_list().filtered(|name| name != PODS),
+            pools,
+            remedy,
+        }
+    }
 }

@@ -4,4 +4,5 @@ pub mod capacity;
 pub mod choices;
 pub mod eviction;
 pub mod explain;
+pub mod settings;
 pub mod status;

@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::cluster::guard::Enforcement;
-use crate::cluster::rules::MAX_POD_POLICIES;
-use crate::cluster::{View, grants::Grants};
-use crate::decide::plan::{Plan, warm_slot_problem};
-use crate::decide::{Remarks, printable};
+use crate::cluster::{rules::MAX_POD_POLICIES, view::View};
+use crate::decide::{
+    advice::warm_slot_problem, finding::Denial, grants::Grants, guard::Enforcement, plan::Plan,
+};
 use crate::k8s::limit_range::Scope;
+use crate::k8s::text::printable;
 use crate::k8s::{Str, meta::Key};
 use crate::policy::status::{Condition, PolicyStatus};
-use crate::policy::{Origin, Policy, namespace::Namespace};
+use crate::policy::{Origin, Policy, PolicyId, namespace::Namespace};
+use crate::simulate::daemons;
 
 const MAX_LISTED: usize = 50;
 
@@ -30,29 +31,28 @@ pub fn statuses(view: &View) -> Vec<(Key, PolicyStatus)> {
     for namespace in rules.namespaces.values().filter(|each| !rules.settings.is_system(&each.name))
     {
         for policy in rules.sources(namespace).policies {
-            let namespace_of_policy = match policy.origin {
+            let namespace_of_policy = match policy.id.origin {
                 Origin::ClusterPodPolicy => Str::default(),
                 Origin::PodPolicy => namespace.name.clone(),
                 Origin::NamespaceAnnotations | Origin::NamespaceLabels => continue,
             };
-            let key = Key { namespace: namespace_of_policy, name: policy.name.clone() };
+            let key = Key { namespace: namespace_of_policy, name: policy.id.name.clone() };
             found.entry(key).or_default().examine(&policy, namespace, view);
         }
     }
     for daemon in &view.fleet.daemons {
         for enforcement in [Enforcement::Enforced, Enforcement::IncludingWarn] {
-            let refusers: BTreeSet<_> = daemon.judge(rules, enforcement, |guard, access| {
-                let at_fault = guard.violations(access).filter(|each| {
-                    each.policy.is_enforced() == (enforcement == Enforcement::Enforced)
-                });
-                at_fault.map(|violation| violation.policy.name.clone()).collect()
-            });
-            for name in refusers {
-                found
-                    .entry(Key { namespace: Str::default(), name })
-                    .or_default()
-                    .refused
-                    .insert(daemon.key.to_string());
+            let denials = daemons::denials(daemon, rules, enforcement);
+            for PolicyId { name, .. } in denials.iter().filter_map(Denial::reserving_policy) {
+                let is_enforced = rules
+                    .cluster_policies
+                    .by_name
+                    .get(name)
+                    .is_some_and(|policy| policy.is_enforced());
+                if is_enforced == (enforcement == Enforcement::Enforced) {
+                    let key = Key { namespace: Str::default(), name: name.clone() };
+                    found.entry(key).or_default().refused.insert(daemon.key.to_string());
+                }
             }
         }
     }
@@ -91,15 +91,15 @@ impl Findings {
             }
         }
         let alone = std::slice::from_ref(policy);
-        let (grants, mut remarks) = (Grants::new(alone, namespace), Remarks::default());
+        let (grants, mut findings) = (Grants::new(alone, namespace), Vec::new());
         self.warnings.extend(grants.problem.clone());
         // The rest hardly depends on the namespace, so one stands for all.
         if self.namespaces == 1 {
-            match Plan::new(alone, &grants, &mut remarks) {
-                Ok(plan) => self.warnings.extend(warm_slot_problem(&plan, &view.fleet)),
-                Err(denial) => drop(self.warnings.insert(denial.message)),
+            match Plan::new(alone, &grants, &mut findings) {
+                Ok(plan) => findings.extend(warm_slot_problem(&plan, &view.fleet)),
+                Err(denial) => self.warnings.extend([denial.to_string()]),
             }
-            self.warnings.extend(remarks.warnings);
+            self.warnings.extend(findings.iter().map(ToString::to_string));
         }
     }
 

@@ -1,22 +1,17 @@
 //! Talking to the API server about the kinds that podberth reads.
 
-use std::{borrow::Cow, error::Error, fmt, path::Path};
+use std::{borrow::Cow, error::Error, path::Path};
 
 use anyhow::{Result, anyhow};
-use kube::api::{ApiResource, GroupVersionKind, ListParams, ObjectMeta};
+use kube::api::{ApiResource, GroupVersionKind, ObjectMeta};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::{DynamicResourceScope, Resource};
 use kube::{Api, Client, Config};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::state::Pods;
-use crate::cluster::object::Kind;
+use super::kind::Kind;
 use crate::k8s::{Str, meta::Key};
-
-/// Only the DaemonSet controller's pods carry this, so they can be watched without all the others.
-const DAEMON_POD_LABEL: &str = "pod-template-generation";
-const ON_A_NODE: &str = "spec.nodeName!=";
 
 /// The usual kubeconfig or the in-cluster account, unless told which file or context.
 pub async fn connect(file: Option<&Path>, context: Option<&str>) -> Result<Client> {
@@ -45,6 +40,15 @@ pub fn describe(error: &(dyn Error + 'static)) -> String {
         _ => None,
     });
     status.or_else(|| chain.by_ref().last().map(ToString::to_string)).unwrap_or_default()
+}
+
+/// The API server's answer, if that is the error's cause.
+pub fn status_code(error: &(dyn Error + 'static)) -> Option<u16> {
+    let mut chain = std::iter::successors(Some(error), |&error| error.source());
+    chain.find_map(|error| match error.downcast_ref() {
+        Some(kube::Error::Api(status)) => Some(status.code),
+        _ => None,
+    })
 }
 
 pub fn has_code(error: &kube::Error, code: u16) -> bool {
@@ -122,79 +126,10 @@ pub fn resource(api_version: &str, kind: &str) -> ApiResource {
 }
 
 /// The API of a kind, in one namespace or, for an empty name, in all.
-pub fn of(client: &Client, kind: Kind, namespace: &str) -> Api<Raw> {
-    let resource = resource(kind.api_version(), kind.name());
+pub fn of(client: &Client, kind: &Kind, namespace: &str) -> Api<Raw> {
+    let resource = resource(kind.api_version, kind.name);
     match namespace {
         "" => Api::all_with(client.clone(), &resource),
         _ => Api::namespaced_with(client.clone(), namespace, &resource),
-    }
-}
-
-/// A set of objects that is listed or watched as one.
-#[derive(Clone, PartialEq)]
-pub struct Feed {
-    pub kind: Kind,
-    pub namespace: Str,
-    pub labels: String,
-    pub fields: &'static str,
-}
-
-impl Feed {
-    /// All but the static pods, whose namespaces are not known in advance.
-    pub fn all(pods: Pods) -> Vec<Self> {
-        let feed = |kind| {
-            let (labels, fields) = if kind == Kind::Pod && pods == Pods::Overhead {
-                (DAEMON_POD_LABEL, ON_A_NODE)
-            } else {
-                ("", "")
-            };
-            Self { kind, namespace: Str::default(), labels: labels.to_owned(), fields }
-        };
-        Kind::ALL.map(feed).into()
-    }
-
-    /// No selector finds mirror pods, so this takes all of a system namespace's other pods.
-    pub fn static_pods(namespace: Str) -> Self {
-        Self {
-            kind: Kind::Pod,
-            namespace,
-            labels: format!("!{DAEMON_POD_LABEL}"),
-            fields: ON_A_NODE,
-        }
-    }
-
-    /// A page is in memory whole, so large objects come fewer at a time.
-    pub fn page_size(&self) -> u32 {
-        if matches!(self.kind, Kind::Node | Kind::Pod | Kind::DaemonSet) { 200 } else { 1000 }
-    }
-}
-
-impl fmt::Display for Feed {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&resource(self.kind.api_version(), self.kind.name()).plural)?;
-        if self.namespace.is_empty() { Ok(()) } else { write!(f, " in {}", self.namespace) }
-    }
-}
-
-/// Pages through a feed. A cluster without podberth's CRDs has none of those objects.
-pub async fn list(client: &Client, feed: &Feed, mut each: impl FnMut(Raw)) -> kube::Result<()> {
-    let api = of(client, feed.kind, &feed.namespace);
-    let mut params =
-        ListParams::default().labels(&feed.labels).fields(feed.fields).limit(feed.page_size());
-    loop {
-        let page = match api.list(&params).await {
-            Err(error)
-                if has_code(&error, 404)
-                    && feed.kind.api_version() == crate::policy::API_VERSION =>
-            {
-                return Ok(());
-            }
-            page => page?,
-        };
-        page.items.into_iter().for_each(&mut each);
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(());
-        }
     }
 }

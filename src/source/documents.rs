@@ -19,6 +19,8 @@ const NO_BREAK_SPACE: char = '\u{a0}';
 /// The field on a List that marks it as a whole cluster, and holds the format's version.
 pub const SNAPSHOT_FIELD: &str = "podberthSnapshot";
 
+pub const SUITE_KIND: &str = "TestSuite";
+
 /// One object, held as compact JSON until its kind says how to read it.
 pub struct Document {
     pub api_version: Str,
@@ -33,7 +35,7 @@ pub struct Document {
 impl Document {
     fn new(mut object: Value) -> Self {
         // In the pod that a suite expects, a null says that the field is absent.
-        let kept = (object["kind"] == super::state::SUITE_KIND).then_some("pod");
+        let kept = (object["kind"] == SUITE_KIND).then_some("pod");
         prune_nulls_outside(&mut object, kept);
         let text = |value: &Value| Str::from(value.as_str().unwrap_or_default());
         let meta = &object["metadata"];
@@ -66,8 +68,12 @@ impl Document {
 impl fmt::Display for Document {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.file)?;
-        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))?;
-        self.item.map_or(Ok(()), |item| write!(f, ": items[{item}]"))?;
+        if let Some(line) = self.line {
+            write!(f, ":{line}")?;
+        }
+        if let Some(item) = self.item {
+            write!(f, ": items[{item}]")?;
+        }
         match format!("{} {}", self.kind, self.key).trim() {
             "" => Ok(()),
             title => write!(f, ": {}", title.escape_debug()),
@@ -107,7 +113,9 @@ impl<'de> Visitor<'de> for Top {
         while let Some(key) = map.next_key::<String>()? {
             match key.as_str() {
                 "items" => self.items = map.next_value()?,
-                _ => drop(self.rest.insert(key, map.next_value()?)),
+                _ => {
+                    self.rest.insert(key, map.next_value()?);
+                }
             }
         }
         Ok(self)
@@ -118,6 +126,8 @@ impl<'de> Visitor<'de> for Top {
 pub struct File {
     pub documents: Vec<Document>,
     pub is_snapshot: bool,
+    /// The kinds of which a snapshot has every object, even if that is none.
+    pub complete_kinds: Vec<Str>,
 }
 
 /// Reads a file, or standard input for `-`.
@@ -161,6 +171,8 @@ pub fn parse(name: &str, text: &str) -> Result<File> {
         if let Some(marker) = rest.get(SNAPSHOT_FIELD) {
             ensure!(marker["version"] == 1, "{name}: this snapshot is from a newer podberth");
             file.is_snapshot = true;
+            let kinds = marker["kinds"].as_array().into_iter().flatten();
+            file.complete_kinds.extend(kinds.filter_map(Value::as_str).map(Str::from));
         }
         let top = Document { file: Arc::clone(&shared_name), line, ..Document::new(rest.into()) };
         let Some(item_kind) = top.kind.strip_suffix("List") else {

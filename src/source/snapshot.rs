@@ -1,107 +1,109 @@
 //! Trims objects to what podberth reads, so that a snapshot can be shared.
 
-use serde_json::{Map, Value, json};
+use std::sync::Arc;
 
-use super::documents::SNAPSHOT_FIELD;
-use crate::cluster::object::{Kind, Object};
-use crate::k8s::meta::annotation;
+use anyhow::{Result, anyhow};
+use serde_json::{Map, Value, json, value::RawValue};
+
+use super::documents::{self, SNAPSHOT_FIELD};
+use super::feed::{Feed, Scope};
+use super::kind::{Flaw, Keep, Kind, META};
+use super::{kinds, store::Store};
+use crate::cluster::settings::Settings;
+use crate::k8s::meta::{Key, annotation};
 use crate::policy::status::Condition;
 
-/// The fields to keep: nothing else gets through, whatever Kubernetes adds later.
-enum Keep {
-    All,
-    Fields(&'static [(&'static str, Keep)]),
-    Annotations,
+#[derive(Default)]
+pub struct Snapshot {
+    pub items: Vec<Box<RawValue>>,
+    /// The kinds of which it has every object.
+    kinds: std::collections::BTreeSet<&'static str>,
+    pub skipped: Vec<String>,
 }
 
-use Keep::{All, Annotations, Fields};
-
-const OWNER: Keep =
-    Fields(&[("apiVersion", All), ("kind", All), ("name", All), ("controller", All)]);
-const META: (&str, Keep) = (
-    "metadata",
-    Fields(&[
-        ("name", All),
-        ("namespace", All),
-        ("labels", All),
-        ("annotations", Annotations),
-        ("ownerReferences", OWNER),
-        ("deletionTimestamp", All),
-    ]),
-);
-const CONTAINER: Keep = Fields(&[("name", All), ("restartPolicy", All), ("resources", All)]);
-const POD_SPEC: (&str, Keep) = (
-    "spec",
-    Fields(&[
-        ("containers", CONTAINER),
-        ("initContainers", CONTAINER),
-        ("resources", All),
-        ("overhead", All),
-        ("nodeName", All),
-        ("nodeSelector", All),
-        ("affinity", All),
-        ("tolerations", All),
-        ("runtimeClassName", All),
-        ("schedulingGates", All),
-    ]),
-);
-
-fn kept_of(kind: Kind) -> Keep {
-    match kind {
-        Kind::Namespace => Fields(&[META]),
-        Kind::Node => Fields(&[
-            META,
-            ("spec", Fields(&[("taints", All), ("unschedulable", All)])),
-            ("status", Fields(&[("allocatable", All), ("capacity", All)])),
-        ]),
-        Kind::DaemonSet => Fields(&[
-            META,
-            ("spec", Fields(&[("template", Fields(&[META, POD_SPEC]))])),
-            ("status", Fields(&[("numberReady", All), ("desiredNumberScheduled", All)])),
-        ]),
-        Kind::Pod => Fields(&[META, POD_SPEC, ("status", Fields(&[("phase", All)]))]),
-        Kind::RuntimeClass => Fields(&[META, ("overhead", All), ("scheduling", All)]),
-        Kind::LimitRange | Kind::ClusterPodPolicy | Kind::PodPolicy | Kind::NodeShape => {
-            Fields(&[META, ("spec", All)])
+impl Snapshot {
+    pub fn of_files(paths: &[std::path::PathBuf], settings: &Arc<Settings>) -> Result<Self> {
+        let mut snapshot = Self::default();
+        for path in paths {
+            for file in documents::files_in(path)? {
+                let file = documents::read(&file)?;
+                snapshot.kinds.extend(kinds::among(&file.complete_kinds));
+                for document in &file.documents {
+                    let Some((kind, key)) = kinds::identify(document)? else { continue };
+                    snapshot.items.push(trim(kind, &key, &document.json, settings)?);
+                    snapshot.kinds.insert(kind.name);
+                }
+            }
         }
+        Ok(snapshot)
+    }
+
+    pub async fn of_cluster(client: &kube::Client, settings: &Arc<Settings>) -> Result<Self> {
+        let mut snapshot = Self::default();
+        for feed in Feed::all(Scope::Everything) {
+            let listed =
+                feed.list(client, |raw| match trim(feed.kind, &raw.key(), raw.json(), settings) {
+                    Ok(item) => snapshot.items.push(item),
+                    Err(cause) => snapshot.skipped.push(format!(
+                        "{} {} is skipped: {cause}",
+                        feed.kind.name,
+                        raw.key()
+                    )),
+                });
+            match listed.await? {
+                None => snapshot.kinds.extend([feed.kind.name]),
+                Some(refusal) => snapshot.skipped.push(refusal),
+            }
+        }
+        Ok(snapshot)
+    }
+
+    /// The snapshot's List, less its items.
+    pub fn heading(&self) -> Value {
+        json!({"apiVersion": "v1", "kind": "List", SNAPSHOT_FIELD: {"version": 1, "kinds": self.kinds}})
     }
 }
 
 fn pick(value: Value, keep: &Keep) -> Value {
     match (value, keep) {
-        (Value::Array(items), Fields(_)) => {
+        (Value::Array(items), Keep::Fields(_)) => {
             items.into_iter().map(|item| pick(item, keep)).collect()
         }
-        (Value::Object(mut object), Fields(fields)) => {
-            let picked = fields
-                .iter()
-                .filter_map(|(name, keep)| Some((*name, pick(object.remove(*name)?, keep))));
-            picked.filter(|(name, value)| *name != "annotations" || *value != json!({})).collect()
+        (Value::Object(mut object), Keep::Fields(fields)) => {
+            pick_fields(&mut object, fields).into()
         }
-        (Value::Object(object), Annotations) => object
-            .into_iter()
-            .filter(|(key, _)| annotation::INPUTS.contains(&key.as_str()))
-            .collect::<Map<_, _>>()
-            .into(),
+        (Value::Object(mut object), Keep::Annotations) => {
+            object.retain(|key, _| annotation::is_input(key));
+            object.into()
+        }
         (value, _) => value,
     }
 }
 
-/// `decoded` is the same object as the webhook reads it.
-pub fn trim(kind: Kind, object: Value, decoded: &Object) -> Value {
-    let mut object = pick(object, &kept_of(kind));
-    object["apiVersion"] = kind.api_version().into();
-    object["kind"] = kind.name().into();
-    // With this mark a file's policy is skipped as in the cluster, and is no error.
-    if let Object::Policy(policy, _) = decoded
-        && let Some(problem) = &policy.problem
-    {
-        object["status"] = json!({"conditions": [Condition::valid(Some(problem))]});
+fn pick_fields(object: &mut Map<String, Value>, fields: &[(&str, Keep)]) -> Map<String, Value> {
+    let mut picked = Map::new();
+    for (name, keep) in fields {
+        let Some(value) = object.remove(*name).map(|value| pick(value, keep)) else { continue };
+        if *name != "annotations" || value != json!({}) {
+            picked.insert((*name).to_owned(), value);
+        }
     }
-    object
+    picked
 }
 
-/// The snapshot's List, less its items.
-pub fn heading() -> Value {
-    json!({"apiVersion": "v1", "kind": "List", SNAPSHOT_FIELD: {"version": 1}})
+fn trim(kind: &Kind, key: &Key, json: &str, settings: &Arc<Settings>) -> Result<Box<RawValue>> {
+    let mut whole = serde_json::from_str(json)?;
+    let mut object = pick_fields(&mut whole, &[META]);
+    object.extend(pick_fields(&mut whole, kind.snapshot));
+    let mut object = Value::from(object);
+    (object["apiVersion"], object["kind"]) = (kind.api_version.into(), kind.name.into());
+    match (kind.set)(&mut Store::new(Arc::clone(settings)), key, Some(json)) {
+        Ok(()) => {}
+        Err(Flaw::Unreadable(cause)) => return Err(anyhow!(cause)),
+        // With this mark a file's policy is skipped as in the cluster, and is no error.
+        Err(Flaw::Invalid { problem, .. }) => {
+            object["status"] = json!({"conditions": [Condition::valid(Some(&problem))]});
+        }
+    }
+    Ok(serde_json::value::to_raw_value(&object)?)
 }

@@ -10,10 +10,11 @@ use kube::{Api, Client};
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{info, warn};
 
-use super::api::{self, Feed, Raw};
-use super::{Latest, state::Pods};
-use crate::cluster::object::{Kind, Object};
-use crate::cluster::{Settings, store::Store};
+use super::api::{self, Raw};
+use super::feed::{Feed, Scope};
+use super::kind::{Flaw, Kind, Need};
+use super::{kinds, latest::Latest, store::Store};
+use crate::cluster::settings::Settings;
 use crate::k8s::meta::Key;
 use crate::metrics::Metrics;
 
@@ -51,7 +52,17 @@ struct Watched {
     feed: Feed,
     /// While a listing is under way: what it has shown so far.
     listed: Option<HashSet<Key>>,
-    is_current: bool,
+    state: FeedState,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum FeedState {
+    Lagging,
+    Current,
+    /// An optional kind that the cluster does not have, and so has none of.
+    Absent,
+    /// An optional kind that podberth may not read.
+    Forbidden,
 }
 
 pub struct Watches {
@@ -70,22 +81,17 @@ impl Watches {
         latest: Arc<Latest>,
         metrics: Arc<Metrics>,
     ) -> Self {
-        let mut watches = Self {
-            client,
-            store: Store::new(settings),
-            latest,
-            metrics,
-            watched: Vec::new(),
-            updates: SelectAll::new(),
-        };
-        Feed::all(Pods::Overhead).into_iter().for_each(|feed| watches.start(feed));
+        let mut store = Store::new(settings);
+        store.view.is_stale = true;
+        let mut watches =
+            Self { client, store, latest, metrics, watched: Vec::new(), updates: SelectAll::new() };
+        for feed in Feed::all(Scope::Webhook) {
+            watches.start(feed);
+        }
         watches
     }
 
     fn start(&mut self, feed: Feed) {
-        if self.watched.iter().any(|known| known.feed == feed) {
-            return;
-        }
         let config = watcher::Config::default()
             .labels(&feed.labels)
             .fields(feed.fields)
@@ -93,11 +99,11 @@ impl Watches {
         let (index, updates) =
             (self.watched.len(), follow(api::of(&self.client, feed.kind, &feed.namespace), config));
         self.updates.push(updates.map(move |update| (index, update)).boxed());
-        self.watched.push(Watched { feed, listed: None, is_current: false });
+        self.watched.push(Watched { feed, listed: None, state: FeedState::Lagging });
     }
 
     pub async fn run(mut self) -> Result<()> {
-        let (mut is_ready, mut changed) = (false, false);
+        let mut is_ready = false;
         let mut rested = Instant::now();
         loop {
             let has_room_to_work_out = is_ready && self.store.fleet_is_stale();
@@ -110,15 +116,14 @@ impl Watches {
                 }
                 update = self.updates.next() => {
                     let Some((index, update)) = update else { bail!("the watches ended") };
-                    changed |= self.apply(index, update);
+                    self.apply(index, update);
                 }
                 // Only once nothing is waiting, so that a burst makes one view.
-                () = std::future::ready(()), if is_ready && changed => {
+                () = std::future::ready(()), if is_ready && self.store.has_news() => {
                     self.latest.set(self.store.quick_view());
-                    changed = false;
                 }
             }
-            if !is_ready && self.watched.iter().all(|each| each.is_current) {
+            if !is_ready && self.watched.iter().all(|watched| watched.state != FeedState::Lagging) {
                 is_ready = true;
                 self.publish_room();
                 info!(nodes = self.store.quick_view().fleet.nodes.len(), "every watch has synced");
@@ -131,63 +136,106 @@ impl Watches {
         self.metrics.room_rebuilds.inc();
     }
 
-    /// Returns whether the store changed.
-    fn apply(&mut self, index: usize, update: Update) -> bool {
-        let kind = self.watched[index].feed.kind;
+    fn apply(&mut self, index: usize, update: Update) {
+        let watched = &mut self.watched[index];
+        let kind = watched.feed.kind;
         match update {
-            Ok(Event::Init) => self.watched[index].listed = Some(HashSet::new()),
+            Ok(Event::Init) => watched.listed = Some(HashSet::new()),
             Ok(Event::InitApply(raw) | Event::Apply(raw)) => {
-                if let Some(listed) = &mut self.watched[index].listed {
+                if let Some(listed) = &mut watched.listed {
                     listed.insert(raw.key());
                 }
-                return self.keep(kind, &raw);
+                self.keep(kind, &raw);
             }
-            Ok(Event::Delete(raw)) => return self.store.set(kind, &raw.key(), None),
+            Ok(Event::Delete(raw)) => self.remove(kind, &raw.key()),
             Ok(Event::InitDone) => {
-                self.set_current(index, true);
-                return self.drop_unlisted(index);
+                self.drop_unlisted(index);
+                self.set_state(index, FeedState::Current);
             }
-            Err(error) => {
-                warn!(feed = %self.watched[index].feed, cause = api::describe(&error), "a watch failed and will start again");
-                self.metrics.watch(kind).errors.inc();
-                self.set_current(index, false);
-            }
+            Err(error) => self.failed(index, &error),
         }
-        false
     }
 
-    fn keep(&mut self, kind: Kind, raw: &Raw) -> bool {
+    fn failed(&mut self, index: usize, error: &watcher::Error) {
+        let Watched { feed, state, listed } = &mut self.watched[index];
+        let new = match (feed.kind.need, api::status_code(error)) {
+            (Need::Optional(_), Some(404)) => FeedState::Absent,
+            (Need::Optional(_), Some(403)) => FeedState::Forbidden,
+            _ => FeedState::Lagging,
+        };
+        if new == FeedState::Lagging {
+            warn!(%feed, cause = api::describe(error), "a watch failed and will start again");
+            self.metrics.watch(feed.kind.name).errors.inc();
+        } else {
+            if new == FeedState::Forbidden && *state != new {
+                warn!(%feed, "may not read this kind, and decides without it; upgrade the chart's RBAC");
+            }
+            *listed = None;
+            self.drop_unlisted(index);
+        }
+        self.set_state(index, new);
+    }
+
+    fn keep(&mut self, kind: &Kind, raw: &Raw) {
         let key = raw.key();
-        if kind == Kind::Namespace && self.store.settings().is_system(&key.name) {
+        if kind.name == kinds::namespace::KIND.name
+            && self.store.settings().is_system(&key.name)
+            && !self.watched.iter().any(|watched| watched.feed.namespace == key.name)
+        {
             self.start(Feed::static_pods(key.name.clone()));
         }
-        let object =
-            Object::decode(kind, &key, raw.json(), self.store.settings()).inspect_err(|cause| {
-                warn!(kind = kind.name(), %key, cause, "skipping an object that cannot be read");
-                self.metrics.watch(kind).undecodable.inc();
-            });
-        self.store.set(kind, &key, object.ok())
+        if let Err(Flaw::Unreadable(cause)) = (kind.set)(&mut self.store, &key, Some(raw.json())) {
+            warn!(kind = kind.name, %key, cause, "skipping an object that cannot be read");
+            self.metrics.watch(kind.name).undecodable.inc();
+            self.remove(kind, &key);
+        }
+    }
+
+    fn remove(&mut self, kind: &Kind, key: &Key) {
+        // With nothing to read, nothing can be wrong.
+        let _ = (kind.set)(&mut self.store, key, None);
     }
 
     /// Removes what was deleted while the watch was down.
-    fn drop_unlisted(&mut self, index: usize) -> bool {
+    fn drop_unlisted(&mut self, index: usize) {
         let listed = self.watched[index].listed.take().unwrap_or_default();
-        let Feed { kind, namespace, .. } = &self.watched[index].feed;
-        // Daemon pods and each namespace's static pods come from separate feeds.
-        let is_ours = |key: &Key| match *kind == Kind::Pod && self.store.is_static_pod(key) {
-            true => key.namespace == *namespace,
-            false => namespace.is_empty(),
-        };
-        let mut gone = self.store.keys(*kind);
-        gone.retain(|key| is_ours(key) && !listed.contains(key));
-        gone.iter().fold(false, |changed, key| self.store.set(*kind, key, None) | changed)
+        let feed = self.watched[index].feed.clone();
+        let (Need::Required(keys) | Need::Optional(keys)) = feed.kind.need else { return };
+        for key in keys(&self.store) {
+            // Daemon pods and each namespace's static pods come from separate feeds.
+            let is_static = feed.is_of_pods()
+                && self
+                    .store
+                    .inventory
+                    .overhead_pods
+                    .get(&key)
+                    .is_some_and(|pod| pod.daemon_set.is_none());
+            let is_ours =
+                if is_static { key.namespace == feed.namespace } else { feed.namespace.is_empty() };
+            if is_ours && !listed.contains(&key) {
+                self.remove(feed.kind, &key);
+            }
+        }
     }
 
-    fn set_current(&mut self, index: usize, is_current: bool) {
-        self.watched[index].is_current = is_current;
-        let kind = self.watched[index].feed.kind;
-        let mut lagging = self.watched.iter().filter(|each| !each.is_current);
-        self.metrics.view_stale.set(lagging.clone().next().is_some().into());
-        self.metrics.watch(kind).healthy.set((!lagging.any(|each| each.feed.kind == kind)).into());
+    fn set_state(&mut self, index: usize, state: FeedState) {
+        self.watched[index].state = state;
+        let kind = self.watched[index].feed.kind.name;
+        let has = |state| {
+            self.watched
+                .iter()
+                .any(|watched| watched.feed.kind.name == kind && watched.state == state)
+        };
+        self.metrics
+            .watch(kind)
+            .healthy
+            .set((!has(FeedState::Lagging) && !has(FeedState::Forbidden)).into());
+        self.store.set_known(kind, !has(FeedState::Forbidden));
+
+        let is_stale = self.watched.iter().any(|watched| watched.state == FeedState::Lagging);
+        self.metrics.view_stale.set(is_stale.into());
+        if std::mem::replace(&mut self.store.view.is_stale, is_stale) != is_stale {
+            self.store.view_changed();
+        }
     }
 }

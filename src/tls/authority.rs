@@ -13,7 +13,7 @@ use rcgen::{
 };
 use x509_parser::extensions::GeneralName;
 
-use super::Pair;
+use super::pair::Pair;
 
 /// Certificates start this early, for an API server whose clock is behind.
 const BACKDATE: i64 = 300;

@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 use tracing::{info, warn};
 
-use super::{Identity, Pair};
+use super::{identity::Identity, pair::Pair};
 
 /// Polling sees Kubernetes' symlink swap, which a watch on the file would miss.
 const POLL: Duration = Duration::from_secs(2);

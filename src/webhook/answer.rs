@@ -10,24 +10,19 @@ use axum::response::{IntoResponse, Response};
 use tracing::{debug, error};
 
 use super::body::{self, Received};
-use super::review::{Operation, Review};
-use super::{Refusal, Webhook, policies};
-use crate::cluster::View;
-use crate::cluster::object::{self, Kind};
-use crate::decide::{self, Decision, Reason};
+use super::refusal::{Refusal, not_a_review};
+use super::state::{Route, Webhook};
+use super::{observe, policies, response};
+use crate::cluster::view::View;
+use crate::decide::finding::{Denial, Finding};
+use crate::decide::{self, decision::Decision, request};
+use crate::k8s::review::{Operation, Review};
 use crate::k8s::{names, pod::Pod};
 use crate::metrics::{Cause, Outcome};
 use crate::policy::namespace::Namespace;
-use crate::source::api;
+use crate::source::{api, kinds};
 
 const LOOKUP_TIME: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Route {
-    Mutate,
-    Validate,
-    ValidatePolicy,
-}
 
 pub async fn handle(webhook: Arc<Webhook>, route: Route, request: Request) -> Response {
     let started = Instant::now();
@@ -72,10 +67,6 @@ async fn answer_on_blocking_thread(
         .unwrap_or_else(|_| Err(Refusal(Cause::Busy, "the review was interrupted".to_owned())))
 }
 
-pub fn not_a_review(cause: String) -> Refusal {
-    Refusal(Cause::BadRequest, format!("the body is not an AdmissionReview: {cause}"))
-}
-
 impl Webhook {
     async fn answer(
         &self,
@@ -95,8 +86,9 @@ impl Webhook {
         let (review, problem) = Review::with_pod(text).map_err(not_a_review)?;
         let view = view()?;
         let (outcome, decision) = self.judge(route, &review, problem, &view).await?;
-        self.observe(route, &review, &decision);
-        let answer = review.answer(&decision);
+        let warnings = decision.warnings();
+        observe::decision(self, route, &review, &decision, &warnings);
+        let answer = response::body(&review, &decision, &warnings);
         let metrics =
             if route == Route::Mutate { &self.metrics.mutate } else { &self.metrics.validate };
         metrics.observe(outcome, started.elapsed().as_secs_f64());
@@ -138,7 +130,7 @@ impl Webhook {
                 &fetched
             }
         };
-        let request = decide::Request { pod, namespace, user: review.user() };
+        let request = request::Request { pod, namespace, user: review.user() };
         Ok(catching_panics(guards || namespace.is_required(), || match route {
             Route::Mutate => decide::decide(view, request),
             _ => decide::validate(
@@ -155,11 +147,13 @@ impl Webhook {
         else {
             return Ok(Namespace::bare(name));
         };
-        let found =
-            tokio::time::timeout(LOOKUP_TIME, api::of(client, Kind::Namespace, "").get_opt(name))
-                .await;
+        let found = tokio::time::timeout(
+            LOOKUP_TIME,
+            api::of(client, &kinds::namespace::KIND, "").get_opt(name),
+        )
+        .await;
         let namespace = match found {
-            Ok(Ok(Some(raw))) => object::namespace(raw.json(), &view.rules.settings),
+            Ok(Ok(Some(raw))) => kinds::namespace::read(raw.json(), &view.rules.settings),
             Ok(Ok(None)) => Ok(Namespace::bare(name)),
             Ok(Err(error)) => Err(api::describe(&error)),
             Err(_) => Err("the API server does not answer".to_owned()),
@@ -172,8 +166,8 @@ impl Webhook {
 
 fn undecided(why: String, must_deny: bool) -> Decision {
     match must_deny {
-        true => Decision::denied(Reason::Policy.because(format!("podberth {why}"))),
-        false => Decision::warned(format!("left the pod as it is: {why}")),
+        true => Decision::denied(Denial::Policy(format!("podberth {why}"))),
+        false => Decision::found(Finding::Undecided(why)),
     }
 }
 
@@ -205,7 +199,9 @@ mod tests {
         let (review, _) = Review::with_pod(&body).unwrap();
         for must_deny in [false, true] {
             let (_, decision) = catching_panics(must_deny, || panic!("a fault"));
-            let answer: Value = serde_json::from_slice(&review.answer(&decision)).unwrap();
+            let answer: Value =
+                serde_json::from_slice(&response::body(&review, &decision, &decision.warnings()))
+                    .unwrap();
             assert_eq!(answer["response"]["uid"], "u-1");
             assert_eq!(answer["response"]["allowed"], !must_deny);
             assert!(answer.to_string().contains("internal error"));

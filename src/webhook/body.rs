@@ -9,7 +9,7 @@ use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
-use super::Refusal;
+use super::refusal::Refusal;
 use crate::metrics::Cause;
 
 /// The largest legal review is about 36 MiB: an object and its old copy, with every byte escaped.

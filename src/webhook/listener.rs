@@ -20,7 +20,8 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tokio_rustls::TlsAcceptor;
 use tracing::{debug, warn};
 
-use super::Webhook;
+use super::routes;
+use super::state::{Phase, Webhook};
 use crate::metrics::Cause;
 
 const MAX_CONNECTIONS: u32 = 1024;
@@ -33,15 +34,6 @@ const IDLE_TIME: Duration = Duration::from_secs(100);
 const LAST_CALL: Duration = Duration::from_millis(500);
 const DRAIN_TIME: Duration = Duration::from_secs(15);
 
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Phase {
-    #[default]
-    Serving,
-    /// Not ready, and asking each client to go elsewhere, but still answering.
-    Draining,
-    Closed,
-}
-
 #[derive(Clone)]
 pub struct Listener {
     routes: TowerToHyperService<Router>,
@@ -53,7 +45,7 @@ impl Listener {
     pub fn for_reviews(webhook: &Arc<Webhook>) -> Result<Self> {
         let tls = TlsAcceptor::from(Arc::new(Arc::clone(&webhook.identity).server_config()?));
         Ok(Self {
-            routes: TowerToHyperService::new(webhook.routes()),
+            routes: TowerToHyperService::new(routes::for_reviews(webhook)),
             tls: Some(tls),
             webhook: Arc::clone(webhook),
         })
@@ -61,7 +53,7 @@ impl Listener {
 
     pub fn for_admin(webhook: &Arc<Webhook>) -> Self {
         Self {
-            routes: TowerToHyperService::new(webhook.admin_routes()),
+            routes: TowerToHyperService::new(routes::for_admin(webhook)),
             tls: None,
             webhook: Arc::clone(webhook),
         }
@@ -87,7 +79,9 @@ impl Listener {
                         drop(slot);
                     });
                 }
-                (Ok(_), Err(_)) => drop(self.webhook.metrics.refusal(Cause::Connections).inc()),
+                (Ok(_), Err(_)) => {
+                    self.webhook.metrics.refusal(Cause::Connections).inc();
+                }
                 (Err(error), _) => {
                     warn!(%error, "cannot accept a connection");
                     sleep(Duration::from_millis(100)).await;
@@ -107,7 +101,9 @@ impl Listener {
         match timeout_at(deadline, tls.accept(stream)).await {
             Ok(Ok(stream)) => self.answer_requests(stream, deadline).await,
             Ok(Err(error)) => debug!(%error, "a TLS handshake failed"),
-            Err(_) => drop(self.webhook.metrics.refusal(Cause::TooSlow).inc()),
+            Err(_) => {
+                self.webhook.metrics.refusal(Cause::TooSlow).inc();
+            }
         }
     }
 
@@ -140,7 +136,7 @@ impl Listener {
         tokio::select! {
             biased;
             _ = connection.as_mut() => {}
-            () = is_mute => drop(self.webhook.metrics.refusal(Cause::TooSlow).inc()),
+            () = is_mute => { self.webhook.metrics.refusal(Cause::TooSlow).inc(); }
             () = async { closed(&mut phase).await; sleep(LAST_CALL).await } => {
                 if has_asked.load(Relaxed) {
                     connection.as_mut().graceful_shutdown();

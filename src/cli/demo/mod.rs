@@ -5,14 +5,15 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::{Value, json};
 
-use super::dry_run::{PodReport, Submission};
 use super::options::runtime;
 use super::page::{self, Page};
-use crate::cluster::Settings;
+use super::pod_report::PodReport;
+use crate::cluster::settings::Settings;
+use crate::simulate::submission::Submission;
 use crate::source::documents;
-use crate::source::state::{Loader, Pods};
+use crate::source::{feed::Scope, state::Loader, submissions};
 use crate::tls::authority;
-use crate::webhook::{Webhook, listener::Listener};
+use crate::webhook::{listener::Listener, state::Webhook};
 
 const SCENE: &str = "\
 The cluster has a \"16GiB\" node tainted customer=acme, a 32GiB one tainted customer=globex, a 300Mi
@@ -21,10 +22,10 @@ DaemonSet, and a policy that reserves the taint key. Namespace acme has two labe
   podberth.io/fit: clamp";
 
 pub fn run() -> Result<()> {
-    let mut loader = Loader::new(&Settings::default(), Pods::Overhead);
+    let mut loader = Loader::new(&Settings::default(), Scope::Webhook);
     let cluster = documents::parse("cluster.yaml", include_str!("cluster.yaml"))?;
     cluster.documents.iter().try_for_each(|document| loader.add(document))?;
-    let submissions = Submission::in_documents(
+    let submissions = submissions::in_documents(
         &documents::parse("pods.yaml", include_str!("pods.yaml"))?.documents,
     )?;
 

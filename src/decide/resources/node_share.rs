@@ -1,14 +1,13 @@
 //! Node shares: the largest size at which so many pods, sidecars and all, fit a node.
 
-use super::Sizing;
-use super::shrink::Shrink;
-use super::{fit::warn_of_record, rules::Targets};
-use crate::cluster::reach::{Demand, Offer};
-use crate::decide::Remarks;
+use super::{fit::warn_of_record, shrink::Shrink, sizing::Sizing};
+use crate::decide::finding::{Finding, ShareSum};
+use crate::decide::resource_rules::Targets;
 use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::resources::{PodResources, Role};
 use crate::k8s::{meta::annotation, quantity::Quantity};
 use crate::policy::values::Share;
+use crate::schedule::{filters::node_resources::Demand, offer::Offer};
 
 /// A share of the candidate with the least room.
 pub struct NodeShare<'a> {
@@ -22,7 +21,7 @@ impl<'a> NodeShare<'a> {
         sizing: &Sizing<'a>,
         flexible: PerResource<bool>,
         sizes: &PodResources,
-        remarks: &mut Remarks,
+        findings: &mut Vec<Finding>,
     ) -> Option<Self> {
         let all = sizing.wanted.iter().flat_map(|wanted| wanted.values());
         let mut shares = all.filter_map(|each| Some((each.request?.rank, each.share()?)));
@@ -30,28 +29,24 @@ impl<'a> NodeShare<'a> {
         if let Some((_, other)) =
             shares.find(|(_, share)| share.exceeds(strongest) || strongest.exceeds(*share))
         {
-            remarks.warnings.push(format!(
-                "a pod has one nodeShare, so {other} is left out and its containers split {strongest} evenly"
-            ));
+            findings.push(Finding::SecondShare { left_out: other, used: strongest });
         }
-        let share = picked(strongest, sizing, remarks);
+        let share = picked(strongest, sizing, findings);
 
-        let (reach, need) = (&sizing.reach, &sizes.effective());
+        let (feasible, need) = (&sizing.feasible, &sizes.effective());
         let least = |flexible| {
             let offers =
-                reach.offers(Demand { need, headroom: sizing.plan.fit.headroom(), flexible });
-            let bounded =
-                offers.into_iter().filter(|offer| !reach.is_unbounded(offer.tightest.memory));
+                feasible.offers(Demand { need, headroom: sizing.plan.fit.headroom(), flexible });
+            let bounded = offers.into_iter().filter(|offer| !feasible.is_unbounded(offer.pool));
             bounded.min_by_key(|offer| Resource::ALL.map(|each| offer.room(each)))
         };
-        // If no node has enough of the other resource, that is the fit rule's to mend.
+        // If no node has enough of the other resource, that is the fit rule's to fix.
         let offer = least(flexible).or_else(|| least(PerResource::from_fn(|_| true)));
         let Some(offer) = offer else {
-            let advice = "the pod can reach no node of a known size; declare a NodeShape";
-            remarks.warnings.push(format!("nodeShare {share} was not applied: {advice}"));
+            findings.push(Finding::NoNodeForShare(share));
             return None;
         };
-        warn_of_record(&offer, remarks);
+        warn_of_record(&offer, findings);
         Some(Self { share, offer })
     }
 
@@ -60,12 +55,12 @@ impl<'a> NodeShare<'a> {
     }
 
     /// What each of the sharing containers gets once the others have theirs.
-    pub fn for_each(
+    pub fn per_container(
         &self,
         resource: Resource,
         sharers: &[(usize, &Targets)],
         sizes: &PodResources,
-        remarks: &mut Remarks,
+        findings: &mut Vec<Finding>,
     ) -> Option<Quantity> {
         let request =
             |index: usize| sizes.containers[index].resources.requests.amount(resource.name());
@@ -77,23 +72,22 @@ impl<'a> NodeShare<'a> {
             .scale(1, sharers.len() as i128)
             .floor(resource.step());
 
-        let Self { share, offer } = self;
-        let rest = others + sizes.overhead_of(resource);
-        let sum = format!(
-            "{share} of {} on {}, less {rest} for the rest of the pod",
-            offer.arithmetic(resource),
-            offer.pool
-        );
+        let sum = ShareSum {
+            share: self.share,
+            room: self.offer.rooms[resource],
+            pool: self.offer.pool.title(),
+            rest: others + sizes.overhead_of(resource),
+        };
         if each <= Quantity::ZERO {
-            remarks.warnings.push(format!("nodeShare leaves no {resource}: {sum}"));
+            findings.push(Finding::ShareTooSmall { resource, sum });
             return None;
         }
-        remarks.notes.push(format!("{resource} {each}: {sum}"));
+        findings.push(Finding::NodeShare { resource, each, sum });
         Some(each)
     }
 
     /// An init container or pod-level request above the share would make fewer pods fit.
-    pub fn cap_the_rest(
+    pub fn cap_other_containers(
         &self,
         resource: Resource,
         sizing: &Sizing,
@@ -104,7 +98,7 @@ impl<'a> NodeShare<'a> {
 }
 
 /// The policy's share, or a smaller one that the pod asks for.
-fn picked(policy: Share, sizing: &Sizing, remarks: &mut Remarks) -> Share {
+fn picked(policy: Share, sizing: &Sizing, findings: &mut Vec<Finding>) -> Share {
     let problem = match sizing.meta.annotations.get(annotation::NODE_SHARE).map(str::parse::<Share>)
     {
         None => return policy,
@@ -112,6 +106,6 @@ fn picked(policy: Share, sizing: &Sizing, remarks: &mut Remarks) -> Share {
         Some(Ok(own)) => format!("{own} is larger than the policy's {policy}"),
         Some(Err(problem)) => problem,
     };
-    remarks.warnings.push(format!("{} is ignored: {problem}", annotation::NODE_SHARE));
+    findings.push(Finding::BadShareAnnotation(problem));
     policy
 }

@@ -1,6 +1,6 @@
 //! Lowers one resource of a pod to a budget, and keeps the pod valid.
 
-use super::Sizing;
+use super::sizing::Sizing;
 use crate::k8s::amounts::Resource;
 use crate::k8s::limit_range::{Scope, exceeds_ratio};
 use crate::k8s::quantity::Quantity;

@@ -146,7 +146,7 @@ fn explain_names_the_winning_source_and_each_pools_reason() {
         &[
             "does not tolerate gpu=yes:NoSchedule",
             "will never fit",
-            "To mend it: lower the memory request to 12579Mi",
+            "Fix: lower the memory request to 12579Mi",
             "declare a NodeShape",
         ],
     );

@@ -19,7 +19,10 @@ pub fn first_pod(workload: &Value, path: &str, name: &str) -> Value {
     if let Some(namespace) = workload["metadata"].get("namespace") {
         meta.insert("namespace".to_owned(), namespace.clone());
     }
-    match workload["kind"].as_str() {
+    // Another group's kind of the same name has another controller.
+    let is_built_in = !workload["apiVersion"].as_str().is_some_and(|version| version.contains('.'));
+    let kind = if is_built_in { workload["kind"].as_str() } else { None };
+    match kind {
         Some("DaemonSet") => {
             let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": name, "controller": true});
             meta.insert("ownerReferences".to_owned(), json!([owner]));

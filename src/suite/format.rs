@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::cluster::{Settings, glob};
+use crate::cluster::settings::{Settings, glob};
 use crate::policy::API_VERSION;
 
 /// Pods and what podberth is expected to do with them.

@@ -1,12 +1,13 @@
 //! Keeps pods off reserved nodes, and holds them to a namespace's allow-list.
 
 use std::ops::Bound::{Included, Unbounded};
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
-use super::{grants::Grants, rules::Rules};
-use crate::k8s::meta::annotation;
-use crate::k8s::toleration::{Effect, Operator, Taint, Toleration};
-use crate::k8s::{Str, node::Node, resources::PodResources};
+use super::finding::{Denial, Route};
+use super::{grants::Grants, request::Request};
+use crate::cluster::{rules::Rules, view::View};
+use crate::k8s::toleration::{Effect, Operator, Toleration};
+use crate::k8s::{Str, node::Node, pod::Spec, resources::PodResources};
 use crate::policy::{Origin, Policy, namespace::Namespace};
 
 /// Whether policies with `mode: Warn` count.
@@ -35,31 +36,15 @@ pub struct NodeAccess<'a> {
     pub is_daemon: bool,
 }
 
-pub struct Violation<'a> {
-    pub policy: &'a Policy,
-    namespace: &'a Str,
-    through: Route<'a>,
-}
-
-#[derive(Clone, Copy)]
-enum Route<'a> {
-    Toleration(&'a Toleration, &'a Str),
-    NodeName(&'a Node, &'a Taint),
-}
-
-impl fmt::Display for Violation<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.through {
-            Route::Toleration(toleration, key) => {
-                write!(f, "toleration {toleration} reaches taint {key}")
-            }
-            Route::NodeName(node, taint) => write!(f, "nodeName {} has taint {taint}", node.name),
-        }?;
-        write!(
-            f,
-            ", which {} reserves, and namespace {} was not given or allowed that",
-            self.policy, self.namespace
-        )
+impl<'a> NodeAccess<'a> {
+    pub fn of(view: &'a View, request: Request, spec: &'a Spec) -> Self {
+        let name = &spec.placement.node_name;
+        Self {
+            tolerations: &spec.placement.tolerations,
+            node: if name.is_empty() { None } else { view.fleet.node(name) },
+            sizes: &spec.sizes,
+            is_daemon: request.is_daemon_pod(),
+        }
     }
 }
 
@@ -91,7 +76,19 @@ impl<'a> Guard<'a> {
         )
     }
 
-    pub fn violations(&'a self, access: &'a NodeAccess) -> impl Iterator<Item = Violation<'a>> {
+    pub fn check(&self, access: &NodeAccess) -> Result<(), Denial> {
+        match self.denials(access).next() {
+            Some(denial) => Err(denial),
+            None => Ok(()),
+        }
+    }
+
+    /// Every reason to refuse the pod.
+    pub fn denials(&'a self, access: &'a NodeAccess) -> impl Iterator<Item = Denial> {
+        self.reserved_taints(access).chain(self.off_allow_list(access))
+    }
+
+    fn reserved_taints(&'a self, access: &'a NodeAccess) -> impl Iterator<Item = Denial> {
         let reservations = &self.rules.cluster_policies.reservations;
         let chosen =
             access.tolerations.iter().filter(|toleration| !is_from_kubernetes(toleration, access));
@@ -103,31 +100,36 @@ impl<'a> Guard<'a> {
                 (key, key)
             });
             let refused = touched.filter(move |(key, _)| !self.permits(toleration, key));
-            refused.map(move |(key, holders)| (Route::Toleration(toleration, key), holders))
+            refused.map(move |(key, holders)| {
+                (Route::Toleration(toleration.clone(), key.clone()), holders)
+            })
         });
         let by_name = access.node.into_iter().flat_map(move |node| {
             let taints = node.profile.taints.iter();
             let refused = taints
                 .filter(|taint| !self.permitted().any(|permitted| permitted.tolerates(taint)));
             refused.filter_map(move |taint| {
-                Some((Route::NodeName(node, taint), reservations.get(&taint.key)?))
+                Some((
+                    Route::NodeName(node.name.clone(), taint.clone()),
+                    reservations.get(&taint.key)?,
+                ))
             })
         });
-        by_toleration.chain(by_name).flat_map(move |(through, holders)| {
+        by_toleration.chain(by_name).flat_map(move |(route, holders)| {
             let holders = holders.iter().filter(|policy| self.enforcement.counts(policy));
-            holders.map(move |policy| Violation {
-                policy,
-                namespace: &self.namespace.name,
-                through,
+            holders.map(move |policy| Denial::ReservedTaint {
+                route: Box::new(route.clone()),
+                policy: policy.id.clone(),
+                namespace: self.namespace.name.clone(),
             })
         })
     }
 
     /// Why the namespace's legacy allow-list refuses the pod.
-    pub fn off_allow_list(&self, access: &NodeAccess) -> Option<String> {
+    fn off_allow_list(&self, access: &NodeAccess) -> Option<Denial> {
         let legacy = self.namespace.legacy.as_ref().filter(|_| !access.tolerations.is_empty())?;
         if legacy.allow_list.is_empty() {
-            return legacy.allow_list_problem.clone();
+            return legacy.allow_list_problem.clone().map(Denial::BadAllowList);
         }
         let requested = access.sizes.effective().other;
         let is_fine = |toleration: &Toleration| {
@@ -142,17 +144,16 @@ impl<'a> Guard<'a> {
                 || legacy.allow_list.iter().any(|entry| entry.covers(toleration))
                 || given.any(|grant| {
                     matches!(
-                        grant.source.origin,
+                        grant.source.id.origin,
                         Origin::ClusterPodPolicy | Origin::NamespaceLabels
                     ) && grant.toleration.covers(toleration)
                 })
         };
         let stray = access.tolerations.iter().find(|toleration| !is_fine(toleration))?;
-        Some(format!(
-            "toleration {stray} is not in the {} of namespace {}",
-            annotation::ALLOW_LIST,
-            self.namespace.name
-        ))
+        Some(Denial::OffAllowList {
+            toleration: stray.clone(),
+            namespace: self.namespace.name.clone(),
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use crate::decide::{Denial, Reason};
+use super::finding::Denial;
 use crate::k8s::amounts::Resource;
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resources::{Container, PodResources, RequestAndLimit, Role};
@@ -69,7 +69,7 @@ impl<'a> Targets<'a> {
     }
 
     /// The container's new request and limit. `share` is what a node share came to, if anything.
-    pub fn settle(
+    pub fn resolve(
         &self,
         resource: &str,
         own: RequestAndLimit,
@@ -142,7 +142,7 @@ impl<'a> ResourceRules<'a> {
         if containers.saturating_mul(entries) <= MAX_WORK {
             return Ok(());
         }
-        Err(Reason::Limit.because(format!(
+        Err(Denial::Limit(format!(
             "the pod's {containers} containers times its policies' {entries} resource entries is over the limit of {MAX_WORK}"
         )))
     }

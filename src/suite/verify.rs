@@ -2,88 +2,89 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::suite::Expectation;
-use crate::cli::dry_run::{DryRun, Submission};
-use crate::cli::page::{self, Page};
-use crate::cluster::{View, reach::FeasibleNodes};
+use super::format::Expectation;
+use crate::cluster::view::View;
 use crate::k8s::quantity::Quantity;
+use crate::schedule::feasible::FeasibleNodes;
+use crate::simulate::{dry_run::DryRun, submission::Submission};
 
-/// Writes each way in which the run differs, and returns whether there was none.
+/// One way in which a pod is not as expected.
+pub struct Difference {
+    pub what: &'static str,
+    pub pod: String,
+    pub expected: Shown,
+    pub actual: Shown,
+}
+
+pub enum Shown {
+    Lines(Vec<String>),
+    Object(Value),
+}
+
+fn line(text: impl Into<String>) -> Shown {
+    Shown::Lines(vec![text.into()])
+}
+
 pub fn verify(
     expect: &Expectation,
     submission: &Submission,
     run: &DryRun,
     view: &View,
-    page: &mut Page,
-) -> Result<bool> {
-    let mut passed = true;
-    let mut differs = |what: &str, expected: String, actual: String| {
-        page.line(
-            page::PLAIN,
-            format_args!("  {what} of {} (- expected, + actual):", submission.title()),
-        );
-        page.diff(&expected, &actual);
-        passed = false;
-    };
-    let lines = |texts: &mut dyn Iterator<Item = &str>| {
-        let all: String = texts.map(|text| format!("{text}\n")).collect();
-        if all.is_empty() { "none\n".to_owned() } else { all }
-    };
-    let verdict =
-        run.message().map_or("allowed\n".to_owned(), |message| format!("denied: {message}\n"));
-    let part = expect.message.as_deref().unwrap_or_default();
+) -> Vec<Difference> {
+    let difference =
+        |what, expected, actual| Difference { what, pod: submission.title(), expected, actual };
+    let (message, part) = (run.decision.message(), expect.message.as_deref().unwrap_or_default());
     if expect.is_allowed() != run.is_allowed()
-        || !verdict.trim_start_matches("denied: ").contains(part)
+        || !message.as_deref().unwrap_or_default().contains(part)
     {
         let expected = if expect.is_allowed() {
-            "allowed\n".to_owned()
+            line("allowed")
         } else {
-            format!("denied: ...{part}...\n")
+            line(format!("denied: ...{part}..."))
         };
-        differs("the verdict", expected, verdict);
-        return Ok(false);
+        let actual = message.map_or(line("allowed"), |message| line(format!("denied: {message}")));
+        return vec![difference("the verdict", expected, actual)];
     }
-    let warnings = &run.decision.remarks.warnings;
+    let mut all = Vec::new();
     if let Some(texts) = &expect.warnings {
+        let warnings = run.decision.warnings();
         let is_said = |text: &String| warnings.iter().any(|warning| warning.contains(text));
         if !texts.iter().all(is_said) || texts.is_empty() != warnings.is_empty() {
-            let expected: Vec<_> = texts.iter().map(|text| format!("...{text}...")).collect();
-            differs(
-                "the warnings",
-                lines(&mut expected.iter().map(String::as_str)),
-                lines(&mut warnings.iter().map(String::as_str)),
-            );
+            let expected = texts.iter().map(|text| format!("...{text}...")).collect();
+            all.push(difference("the warnings", Shown::Lines(expected), Shown::Lines(warnings)));
         }
     }
     match (expect.unchanged, run.patch.is_empty()) {
         (Some(true), false) => {
-            differs("the pod", page::yaml(&run.before)?, page::yaml(&run.after)?)
+            all.push(difference(
+                "the pod",
+                Shown::Object(run.before.clone()),
+                Shown::Object(run.after.clone()),
+            ));
         }
-        (Some(false), true) => differs("the pod", "changed\n".to_owned(), "unchanged\n".to_owned()),
+        (Some(false), true) => all.push(difference("the pod", line("changed"), line("unchanged"))),
         _ => {}
     }
     if let Some(expected) = expect.pod.clone().map(Value::Object) {
         let actual = seen_as(&expected, &run.after, false);
         if actual != expected {
-            differs("the pod", page::yaml(&expected)?, page::yaml(&actual)?);
+            all.push(difference("the pod", Shown::Object(expected), Shown::Object(actual)));
         }
     }
     if let Some(names) = &expect.pools {
         let spec = run.decision.result.as_ref().unwrap_or(&submission.pod.spec);
-        let reached: BTreeSet<_> = FeasibleNodes::new(&view.fleet, &spec.placement)
-            .pools()
-            .map(|pool| pool.name.as_str())
-            .collect();
-        let expected: BTreeSet<_> = names.iter().map(String::as_str).collect();
+        let feasible = FeasibleNodes::new(&view.fleet, &spec.placement);
+        let reached: BTreeSet<_> = feasible.pools().map(|pool| pool.name.to_string()).collect();
+        let expected: BTreeSet<_> = names.iter().cloned().collect();
         if reached != expected {
-            differs("the pools", lines(&mut expected.into_iter()), lines(&mut reached.into_iter()));
+            let lines = |names: BTreeSet<String>| Shown::Lines(names.into_iter().collect());
+            all.push(difference("the pools", lines(expected), lines(reached)));
         }
     }
-    Ok(passed)
+    all
 }
 
 /// `actual` cut down to what `expected` speaks of. It equals `expected` exactly if that is met.

@@ -1,17 +1,12 @@
 //! The AdmissionReview wire format.
 
-use std::{borrow::Cow, sync::LazyLock};
+use std::borrow::Cow;
 
-use base64::engine::{Engine, Simd, general_purpose::PAD};
+use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use crate::decide::Decision;
-use crate::k8s::json::{self, Object, nullable};
-use crate::k8s::{Str, pod::Pod};
-
-static BASE64: LazyLock<Simd> = LazyLock::new(|| Simd::standard(PAD));
+use super::json::{self, Object, nullable};
+use super::{Str, pod::Pod};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", bound(deserialize = "O: Deserialize<'de>, 'de: 'a"))]
@@ -26,9 +21,9 @@ struct Envelope<'a, O> {
 #[serde(rename_all = "camelCase", bound(deserialize = "O: Deserialize<'de>, 'de: 'a"))]
 pub struct Review<'a, O> {
     #[serde(skip)]
-    api_version: Str,
+    pub api_version: Str,
     #[serde(borrow)]
-    uid: Cow<'a, str>,
+    pub uid: Cow<'a, str>,
     #[serde(default, deserialize_with = "nullable")]
     pub kind: GroupKind,
     #[serde(default, deserialize_with = "nullable")]
@@ -153,33 +148,5 @@ impl<O> Review<'_, O> {
 
     pub fn pod_operation(&self) -> Option<Operation> {
         self.operation().filter(|_| self.kind.kind == "Pod" && self.kind.group.is_empty())
-    }
-
-    /// Written piece by piece, so that the fixed text and the patch are not scanned for escapes.
-    pub fn answer(&self, decision: &Decision) -> Vec<u8> {
-        fn member(body: &mut Vec<u8>, lead: &str, value: &(impl Serialize + ?Sized)) {
-            body.extend(lead.as_bytes());
-            // Writing to memory cannot fail.
-            let _ = serde_json::to_writer(body, value);
-        }
-        let Decision { denial, patch, remarks, .. } = decision;
-        let mut body = Vec::with_capacity(512 + patch.json().len() / 3 * 4);
-        member(&mut body, r#"{"apiVersion":"#, &self.api_version);
-        member(&mut body, r#","kind":"AdmissionReview","response":{"uid":"#, &self.uid);
-        member(&mut body, r#","allowed":"#, &denial.is_none());
-        if let Some(denial) = denial {
-            let status = json!({"code": 403, "reason": "Forbidden", "message": denial.message});
-            member(&mut body, r#","status":"#, &status);
-        }
-        if !patch.is_empty() {
-            body.extend(br#","patchType":"JSONPatch","patch":""#);
-            body.extend(BASE64.encode(patch.json()).as_bytes());
-            body.push(b'"');
-        }
-        if !remarks.warnings.is_empty() {
-            member(&mut body, r#","warnings":"#, &remarks.warnings);
-        }
-        body.extend(b"}}");
-        body
     }
 }

@@ -1,0 +1,41 @@
+//! The flags that change a decision.
+
+use wildmatch::WildMatch;
+
+use crate::k8s::node::is_transient_taint;
+
+/// The flags that change a decision. Give every command the ones that the webhook has.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Decision")]
+pub struct Settings {
+    /// Leave the pods of these namespaces alone, as in kube-system (repeatable)
+    #[arg(long = "system-namespace", value_name = "GLOB", value_parser = glob)]
+    pub system_namespaces: Vec<WildMatch>,
+    /// The namespace that podberth runs in, which is a system namespace
+    #[arg(long, value_name = "NAME", env = "POD_NAMESPACE", default_value = "podberth")]
+    pub own_namespace: String,
+    /// Treat this taint as temporary, like not-ready (repeatable)
+    #[arg(long = "transient-taint", value_name = "KEY")]
+    pub transient_taints: Vec<String>,
+    /// Honour the namespace annotations of PodTolerationRestriction, PodNodeSelector and OpenShift
+    #[arg(long)]
+    pub legacy_annotations: bool,
+}
+
+pub fn glob(pattern: &str) -> Result<WildMatch, String> {
+    let is_legal = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'*' | b'?');
+    (pattern.bytes().all(is_legal).then(|| WildMatch::new(pattern)))
+        .ok_or_else(|| "give one namespace name, in which * and ? are wildcards".to_owned())
+}
+
+impl Settings {
+    pub fn is_system(&self, namespace: &str) -> bool {
+        namespace == "kube-system"
+            || namespace == self.own_namespace
+            || self.system_namespaces.iter().any(|glob| glob.matches(namespace))
+    }
+
+    pub fn is_transient(&self, taint_key: &str) -> bool {
+        is_transient_taint(taint_key) || self.transient_taints.iter().any(|key| key == taint_key)
+    }
+}

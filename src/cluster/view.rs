@@ -1,0 +1,30 @@
+//! The cluster at one moment.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::{fleet::Fleet, rules::Rules};
+use crate::k8s::meta::Key;
+use crate::policy::status::PolicyStatus;
+
+/// A new view shares with the last all that did not change.
+#[derive(Clone, Default)]
+pub struct View {
+    pub rules: Rules,
+    pub fleet: Arc<Fleet>,
+    /// The status that each policy has in the cluster. No decision reads it.
+    pub reported: Arc<BTreeMap<Key, Arc<Reported>>>,
+    /// Goes up with each change that may alter a policy's status.
+    pub revision: u64,
+    /// Set while a watch is down, so that the cluster may have moved on.
+    pub is_stale: bool,
+    /// The kinds of which the view would hold all that the cluster has. Of any other, none is known.
+    pub known_kinds: Arc<BTreeSet<&'static str>>,
+}
+
+/// What the cluster holds of a policy besides its spec.
+#[derive(Debug, PartialEq)]
+pub struct Reported {
+    pub generation: i64,
+    pub status: PolicyStatus,
+}

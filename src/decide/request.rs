@@ -1,0 +1,44 @@
+//! What is asked: a pod, where, and by whom.
+
+use crate::cluster::{rules::Sources, view::View};
+use crate::k8s::pod::{Pod, Spec};
+use crate::policy::namespace::Namespace;
+
+pub const DAEMON_SET_CONTROLLER: &str = "system:serviceaccount:kube-system:daemon-set-controller";
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub pod: &'a Pod,
+    pub namespace: &'a Namespace,
+    /// Who creates the pod.
+    pub user: &'a str,
+}
+
+impl Request<'_> {
+    pub fn is_daemon_pod(&self) -> bool {
+        self.pod.meta.daemon_set().is_some()
+            && matches!(self.user, DAEMON_SET_CONTROLLER | "system:kube-controller-manager")
+    }
+
+    /// Why the pod is never mutated. What it says of itself is not enough, as anyone can write that.
+    pub fn exemption(&self, view: &View) -> Option<&'static str> {
+        if view.rules.settings.is_system(&self.namespace.name) {
+            Some("it is in a system namespace")
+        } else if self.is_daemon_pod() {
+            Some("the DaemonSet controller creates it")
+        } else if self.pod.meta.claims_to_be_mirror() && self.user.starts_with("system:node:") {
+            Some("it is a node's mirror pod")
+        } else {
+            None
+        }
+    }
+}
+
+/// One pod before its policies.
+pub struct Admission<'a> {
+    pub view: &'a View,
+    pub request: Request<'a>,
+    /// The pod's spec with Kubernetes' own defaults.
+    pub arrived: &'a Spec,
+    pub sources: &'a Sources,
+}

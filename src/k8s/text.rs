@@ -1,0 +1,15 @@
+//! Text that may hold a user's.
+
+/// Cuts text that may hold a user's to one bounded line. The API server drops a warning with a
+/// control character in it, and a terminal would obey one.
+pub fn printable(text: &mut String) {
+    const MAX_BYTES: usize = 1000;
+    if text.len() > MAX_BYTES {
+        text.truncate(text.floor_char_boundary(MAX_BYTES));
+        text.push_str("...");
+    }
+    let is_plain_ascii = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
+    if !is_plain_ascii {
+        *text = text.replace(char::is_control, " ");
+    }
+}

@@ -1,0 +1,8 @@
+//! Can this pod go on this node? The webhook, the reports and the DaemonSets' overhead all ask here.
+
+pub mod feasible;
+pub mod filters;
+pub mod offer;
+pub mod pod_info;
+pub mod rejection;
+mod shortlist;

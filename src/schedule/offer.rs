@@ -1,0 +1,79 @@
+//! What a pool can give a pod, and the arithmetic of it.
+
+use std::fmt;
+
+use crate::cluster::fleet::{Fleet, NodeInfo};
+use crate::cluster::pools::Pool;
+use crate::k8s::amounts::{PerResource, Resource};
+use crate::k8s::quantity::Quantity;
+use crate::policy::values::Headroom;
+
+/// One resource of one node, term by term.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Room {
+    pub allocatable: Quantity,
+    pub daemon_sets: Quantity,
+    pub static_pods: Quantity,
+    pub headroom: Quantity,
+    pub left: Quantity,
+}
+
+impl Room {
+    pub fn on(info: &NodeInfo, resource: Resource, headroom: Headroom) -> Self {
+        let room = info.room.main[resource];
+        let headroom = headroom.of(room, resource);
+        Self {
+            allocatable: info.node.allocatable.main[resource],
+            daemon_sets: info.overhead.daemon_sets[resource],
+            static_pods: info.overhead.static_pods[resource],
+            headroom,
+            left: room.less(headroom),
+        }
+    }
+}
+
+impl fmt::Display for Room {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} allocatable", self.allocatable)?;
+        for (amount, what) in [
+            (self.daemon_sets, "DaemonSets"),
+            (self.static_pods, "static pods"),
+            (self.headroom, "headroom"),
+        ] {
+            if amount > Quantity::ZERO {
+                write!(f, " - {amount} {what}")?;
+            }
+        }
+        if self.left != self.allocatable {
+            write!(f, " = {}", self.left)?;
+        }
+        Ok(())
+    }
+}
+
+/// What some of a pool's nodes can all give.
+#[derive(Clone, Copy)]
+pub struct Offer<'a> {
+    pub pool: &'a Pool,
+    pub rooms: PerResource<Room>,
+}
+
+impl<'a> Offer<'a> {
+    pub fn of(info: &NodeInfo, fleet: &'a Fleet, headroom: PerResource<Headroom>) -> Self {
+        let rooms = PerResource::from_fn(|resource| Room::on(info, resource, headroom[resource]));
+        Self { pool: fleet.pool_of(info), rooms }
+    }
+
+    pub fn room(&self, resource: Resource) -> Quantity {
+        self.rooms[resource].left
+    }
+
+    pub fn merge(mut self, other: Self) -> Self {
+        for resource in Resource::ALL {
+            if other.room(resource) < self.room(resource) {
+                self.rooms[resource] = other.rooms[resource];
+            }
+        }
+        self
+    }
+}

@@ -1,0 +1,75 @@
+//! Which DaemonSets get their pods admitted, and on which nodes.
+
+use foldhash::HashSet;
+
+use crate::cluster::fleet::Inventory;
+use crate::cluster::overhead::{ChargedOn, Daemon, DaemonSet};
+use crate::cluster::rules::Rules;
+use crate::decide::finding::Denial;
+use crate::decide::grants::Grants;
+use crate::decide::guard::{Enforcement, Guard, NodeAccess};
+use crate::k8s::{meta::Key, node::Node};
+use crate::schedule::{filters, pod_info::PodInfo};
+
+/// System namespaces first: they have first call on a node.
+pub fn all(inventory: &Inventory, rules: &Rules) -> Vec<Daemon> {
+    let mut with_bound_pod = HashSet::default();
+    for (key, pod) in &inventory.overhead_pods {
+        if let Some(name) = &pod.daemon_set
+            && inventory.nodes.contains_key(&pod.node)
+        {
+            with_bound_pod.insert((&key.namespace, name));
+        }
+    }
+    let mut daemons = Vec::new();
+    for (key, set) in &inventory.daemon_sets {
+        daemons.push(daemon(
+            key,
+            set,
+            with_bound_pod.contains(&(&key.namespace, &key.name)),
+            rules,
+        ));
+    }
+    daemons.sort_by_key(|daemon| !daemon.is_system);
+    daemons
+}
+
+fn daemon(key: &Key, set: &DaemonSet, has_bound_pod: bool, rules: &Rules) -> Daemon {
+    let template = rules.defaulted(&key.namespace, &set.template).into_owned();
+    let mut daemon = Daemon {
+        key: key.clone(),
+        labels: set.labels.clone(),
+        cost: template.sizes.effective(),
+        template,
+        is_system: rules.settings.is_system(&key.namespace),
+        charged_on: ChargedOn::Everywhere,
+    };
+    if daemon.template.gated || !denials(&daemon, rules, Enforcement::Enforced).is_empty() {
+        daemon.charged_on = ChargedOn::Nowhere;
+    } else if !daemon.is_system && !has_bound_pod && set.has_ready_pod == Some(false) {
+        daemon.charged_on = ChargedOn::WhereItRan;
+    }
+    daemon
+}
+
+/// Every reason that the DaemonSet's pods are refused. System pods are never judged.
+pub fn denials(daemon: &Daemon, rules: &Rules, enforcement: Enforcement) -> Vec<Denial> {
+    if daemon.is_system {
+        return Vec::new();
+    }
+    let namespace = &rules.namespace(&daemon.key.namespace);
+    let policies = enforcement.pick(&rules.sources(namespace).selecting(&daemon.labels).policies);
+    let guard = Guard { rules, namespace, grants: &Grants::new(&policies, namespace), enforcement };
+    let access = NodeAccess {
+        tolerations: &daemon.template.placement.tolerations,
+        node: None,
+        sizes: &daemon.template.sizes,
+        is_daemon: true,
+    };
+    guard.denials(&access).collect()
+}
+
+pub fn lands_on(daemon: &Daemon, node: &Node) -> bool {
+    daemon.charged_on != ChargedOn::Nowhere
+        && filters::placement(PodInfo::new(&daemon.template.placement), node).is_ok()
+}

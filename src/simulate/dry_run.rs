@@ -1,0 +1,46 @@
+//! Puts a pod through the decision, and applies the patch as the API server would.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::submission::Submission;
+use crate::cluster::view::View;
+use crate::decide::{decision::Decision, patch::Patch};
+use crate::k8s::{Str, json::decode_value, pod::Pod, review::Operation};
+
+pub struct DryRun {
+    pub decision: Decision,
+    pub exemption: Option<&'static str>,
+    pub patch: json_patch::Patch,
+    /// Both have Kubernetes' own resource defaults.
+    pub before: Value,
+    pub after: Value,
+}
+
+impl DryRun {
+    pub fn of(submission: &Submission, view: &View) -> Result<Self> {
+        let decision = submission.decide(view);
+        let patch: json_patch::Patch = serde_json::from_slice(decision.patch.json())?;
+        let (mut before, mut after) = (submission.json().clone(), submission.json().clone());
+        json_patch::patch(&mut after, &patch)?;
+        if submission.operation == Some(Operation::Create) {
+            add_defaults(&mut before, &submission.namespace, view)?;
+            add_defaults(&mut after, &submission.namespace, view)?;
+            // A patch makes the API server default once more, now with a LimitRange's values in.
+            if !patch.is_empty() {
+                add_defaults(&mut after, &submission.namespace, view)?;
+            }
+        }
+        Ok(Self { exemption: submission.exemption(view), decision, patch, before, after })
+    }
+
+    pub fn is_allowed(&self) -> bool {
+        self.decision.denial.is_none()
+    }
+}
+
+fn add_defaults(json: &mut Value, namespace: &Str, view: &View) -> Result<()> {
+    let pod: Pod = decode_value(json).map_err(anyhow::Error::msg)?;
+    let patch = Patch::between(&pod, &pod.spec, &view.rules.defaulted(namespace, &pod.spec));
+    Ok(json_patch::patch(json, &serde_json::from_slice::<json_patch::Patch>(patch.json())?)?)
+}

@@ -1,0 +1,7 @@
+//! What controllers and the API server do before podberth sees a pod.
+
+pub mod daemons;
+pub mod dry_run;
+pub mod overhead;
+pub mod submission;
+pub mod workload;

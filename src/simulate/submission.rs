@@ -1,0 +1,146 @@
+//! The request that an object leads to: which pod, where, and from whom.
+
+use serde_json::Value;
+
+use super::workload;
+use crate::cluster::{view::View, workloads::Workloads};
+use crate::decide::request::{DAEMON_SET_CONTROLLER, Request};
+use crate::decide::{self, decision::Decision};
+use crate::k8s::review::{Operation, Review};
+use crate::k8s::{Str, json::decode_value, meta::Key, pod::Pod};
+use crate::policy::namespace::Namespace;
+
+/// A pod as someone would send it.
+pub struct Submission {
+    pub kind: Str,
+    pub name: Str,
+    pub namespace: Str,
+    pub user: String,
+    pub pod: Pod,
+    json: Value,
+    /// Absent if the webhook passes the request by.
+    pub operation: Option<Operation>,
+    before: Option<Box<Pod>>,
+}
+
+impl Submission {
+    /// The pod that an object is, holds or makes. `None` for a kind that has none.
+    pub fn of(object: Value) -> Result<Option<Self>, String> {
+        let text = |value: &Value| Str::from(value.as_str().unwrap_or_default());
+        let (kind, meta) = (text(&object["kind"]), &object["metadata"]);
+        let name = text(if meta["name"].is_null() { &meta["generateName"] } else { &meta["name"] });
+        let namespace = text(&meta["namespace"]);
+        let (path, json) = match (kind.as_str(), workload::template_path(&object)) {
+            ("AdmissionReview", _) => return Self::of_review(&object).map(Some),
+            ("Pod", _) => ("", object),
+            (_, Some(path)) => (path, workload::first_pod(&object, path, &name)),
+            (
+                "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "Job" | "CronJob",
+                None,
+            ) => {
+                return Err("its pod template has no containers".to_owned());
+            }
+            ("", None) if object.get("apiVersion").is_some() => {
+                return Err("kind is missing".to_owned());
+            }
+            _ if object["spec"].get("containers").is_some() && object["apiVersion"] == "v1" => {
+                return Err("it has containers, so its kind should be Pod".to_owned());
+            }
+            _ => return Ok(None),
+        };
+        let prefix = path.split('/').skip(1).map(|field| format!("{field}.")).collect::<String>();
+        let pod: Pod = decode_value(&json).map_err(|cause| prefix + &cause)?;
+        if pod.spec.sizes.containers.is_empty() {
+            return Err("spec.containers is missing or empty".to_owned());
+        }
+        if pod.spec.sizes.has_negative() {
+            return Err("a request or limit is negative".to_owned());
+        }
+        let mut submission = Self { json, ..Self::created(kind, Key { namespace, name }, pod) };
+        // Anyone can write an owner reference into a Pod's manifest.
+        if submission.kind == "Pod" {
+            submission.user.clear();
+        }
+        Ok(Some(submission))
+    }
+
+    fn of_review(object: &Value) -> Result<Self, String> {
+        let body = object.to_string();
+        let (review, problem) = Review::with_pod(&body)?;
+        let (operation, namespace, user) =
+            (review.pod_operation(), review.namespace().clone(), review.user().to_owned());
+        if operation.is_some() && review.object.is_none() {
+            return Err(problem.unwrap_or_else(|| "request.object is missing".to_owned()));
+        }
+        let pod = *review.object.unwrap_or_default();
+        let (name, json) = (pod.meta.name_or_prefix().into(), object["request"]["object"].clone());
+        Ok(Self {
+            kind: review.kind.kind,
+            name,
+            namespace,
+            user,
+            pod,
+            json,
+            operation,
+            before: review.old_object,
+        })
+    }
+
+    /// A pod of the cluster, as if it were sent again unbound.
+    pub fn of_stored(key: &Key, kind: &str, pod: &Pod) -> Self {
+        let mut pod = pod.clone();
+        pod.spec.placement.node_name = Str::default();
+        Self::created(kind.into(), key.clone(), pod)
+    }
+
+    /// The pod that would replace this one. Its owner's template has none of podberth's changes.
+    pub fn replacing(key: &Key, pod: &Pod, workloads: &Workloads) -> Self {
+        match pod.meta.controller().and_then(|owner| workloads.owner(&key.namespace, owner)) {
+            Some(workload) => Self::created("Pod".into(), key.clone(), workload.pod.clone()),
+            None => Self::of_stored(key, "Pod", pod),
+        }
+    }
+
+    /// A pod as its controller, if it has one, creates it.
+    pub fn created(kind: Str, Key { namespace, name }: Key, pod: Pod) -> Self {
+        let user = if pod.meta.daemon_set().is_some() { DAEMON_SET_CONTROLLER } else { "" };
+        let (json, operation) = (Value::Null, Some(Operation::Create));
+        Self { kind, name, namespace, user: user.to_owned(), pod, json, operation, before: None }
+    }
+
+    pub fn request<'a>(&'a self, namespace: &'a Namespace) -> Request<'a> {
+        Request { pod: &self.pod, namespace, user: &self.user }
+    }
+
+    pub fn decide(&self, view: &View) -> Decision {
+        let namespace = view.rules.namespace(&self.namespace);
+        let request = self.request(&namespace);
+        match self.operation {
+            Some(Operation::Create) => decide::decide(view, request),
+            Some(Operation::Update) => decide::validate(view, request, self.before.as_deref()),
+            None => Decision::default(),
+        }
+    }
+
+    pub fn exemption(&self, view: &View) -> Option<&'static str> {
+        self.request(&view.rules.namespace(&self.namespace)).exemption(view)
+    }
+
+    /// Settles the namespace: the one asked for, else the pod's own, else the cluster's default.
+    pub fn placed_in(mut self, asked: Option<&str>, default: &str) -> Self {
+        let own = Some(self.namespace.as_str()).filter(|own| !own.is_empty());
+        self.namespace = asked.or(own).unwrap_or(default).into();
+        if let Some(written) = self.json.pointer_mut("/metadata/namespace") {
+            *written = self.namespace.as_str().into();
+        }
+        self
+    }
+
+    pub fn title(&self) -> String {
+        format!("{} {}/{}", self.kind, self.namespace, self.name)
+    }
+
+    pub fn json(&self) -> &Value {
+        &self.json
+    }
+}

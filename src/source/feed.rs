@@ -1,0 +1,106 @@
+//! Sets of objects that are listed or watched as one.
+
+use std::fmt;
+
+use anyhow::{Result, anyhow};
+use indicatif::{ProgressBar, ProgressStyle};
+use kube::{Client, api::ListParams};
+
+use super::api::{self, Raw};
+use super::kind::{Kind, Need};
+use super::kinds;
+use crate::{k8s::Str, policy::API_VERSION};
+
+/// Only the DaemonSet controller's pods carry this, so they can be watched without all the others.
+const DAEMON_POD_LABEL: &str = "pod-template-generation";
+const ON_A_NODE: &str = "spec.nodeName!=";
+
+/// How much of a cluster a command needs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    /// What the webhook reads. Of pods, that is daemon pods and static pods.
+    Webhook,
+    Everything,
+}
+
+#[derive(Clone)]
+pub struct Feed {
+    pub kind: &'static Kind,
+    pub namespace: Str,
+    pub labels: String,
+    pub fields: &'static str,
+}
+
+impl Feed {
+    pub fn whole(kind: &'static Kind) -> Self {
+        Self { kind, namespace: Str::default(), labels: String::new(), fields: "" }
+    }
+
+    /// All but the static pods, whose namespaces are not known in advance.
+    pub fn all(scope: Scope) -> Vec<Self> {
+        let mut feeds: Vec<_> = kinds::ALL.iter().map(|kind| Self::whole(kind)).collect();
+        if scope == Scope::Webhook {
+            feeds.retain(|feed| !matches!(feed.kind.need, Need::Reports));
+            for feed in feeds.iter_mut().filter(|feed| feed.is_of_pods()) {
+                (feed.labels, feed.fields) = (DAEMON_POD_LABEL.to_owned(), ON_A_NODE);
+            }
+        }
+        feeds
+    }
+
+    /// No selector finds mirror pods, so this takes all of a system namespace's other pods.
+    pub fn static_pods(namespace: Str) -> Self {
+        let labels = format!("!{DAEMON_POD_LABEL}");
+        Self { kind: &kinds::pod::KIND, namespace, labels, fields: ON_A_NODE }
+    }
+
+    pub fn is_of_pods(&self) -> bool {
+        self.kind.name == kinds::pod::KIND.name
+    }
+
+    /// A page is in memory whole, so large objects come fewer at a time.
+    pub fn page_size(&self) -> u32 {
+        let has_pod_spec =
+            self.is_of_pods() || ["apps/v1", "batch/v1"].contains(&self.kind.api_version);
+        if has_pod_spec || self.kind.name == "Node" { 200 } else { 1000 }
+    }
+
+    /// Pages through the feed, with a count on a terminal. A cluster that lacks a custom kind has
+    /// none of it. Returns the refusal, if the kind is forbidden and can be done without.
+    pub async fn list(&self, client: &Client, mut each: impl FnMut(Raw)) -> Result<Option<String>> {
+        let api = api::of(client, self.kind, &self.namespace);
+        let mut params =
+            ListParams::default().labels(&self.labels).fields(self.fields).limit(self.page_size());
+        let style = ProgressStyle::with_template("Reading {msg}: {pos}")?;
+        let progress = ProgressBar::no_length().with_style(style).with_message(self.to_string());
+        let is_required = matches!(self.kind.need, Need::Required(_));
+        loop {
+            let page = match api.list(&params).await {
+                Ok(page) => page,
+                Err(error)
+                    if api::has_code(&error, 404)
+                        && (!is_required || self.kind.api_version == API_VERSION) =>
+                {
+                    return Ok(None);
+                }
+                Err(error) if api::has_code(&error, 403) && !is_required => {
+                    return Ok(Some(format!("{self} may not be listed, so they are not judged")));
+                }
+                Err(error) => return Err(anyhow!("cannot list {self}: {}", api::describe(&error))),
+            };
+            progress.inc(page.items.len() as u64);
+            page.items.into_iter().for_each(&mut each);
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(None);
+            }
+        }
+    }
+}
+
+impl fmt::Display for Feed {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&api::resource(self.kind.api_version, self.kind.name).plural)?;
+        if self.namespace.is_empty() { Ok(()) } else { write!(f, " in {}", self.namespace) }
+    }
+}

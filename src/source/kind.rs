@@ -1,0 +1,101 @@
+//! What podberth must know of a kind to list, watch, read and snapshot it.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::store::Store;
+use crate::k8s::json::{decode, prune_nulls};
+use crate::k8s::meta::Key;
+
+pub struct Kind {
+    pub name: &'static str,
+    pub api_version: &'static str,
+    pub is_namespaced: bool,
+    pub need: Need,
+    /// The fields that a snapshot keeps, besides the metadata.
+    pub snapshot: &'static [(&'static str, Keep)],
+    /// Reads an object's JSON into the store or, given none, removes the object.
+    pub set: fn(&mut Store, &Key, Option<&str>) -> Result<(), Flaw>,
+}
+
+/// Lists what the store holds of a watched kind, so that a new listing shows what was deleted.
+pub type Keys = fn(&Store) -> Vec<Key>;
+
+#[derive(Clone, Copy)]
+pub enum Need {
+    /// The webhook is not ready without it.
+    Required(Keys),
+    /// The webhook does without it if the cluster lacks it or forbids it.
+    Optional(Keys),
+    /// Only reports read it, and they too do without.
+    Reports,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Flaw {
+    /// The store was left as it was.
+    #[error("{0}")]
+    Unreadable(String),
+    /// A policy that is stored, and skipped. It `is_known` if its status says so already.
+    #[error("{problem}")]
+    Invalid { problem: String, is_known: bool },
+}
+
+impl From<String> for Flaw {
+    fn from(cause: String) -> Self {
+        Self::Unreadable(cause)
+    }
+}
+
+pub fn decoded<T: DeserializeOwned>(json: Option<&str>) -> Result<Option<T>, String> {
+    json.map(decode).transpose()
+}
+
+/// A custom resource as the API server stores it, with no nulls.
+pub fn pruned(json: Option<&str>) -> Result<Option<Value>, String> {
+    let mut object = decoded(json)?;
+    object.iter_mut().for_each(prune_nulls);
+    Ok(object)
+}
+
+/// What a snapshot keeps of a field: nothing else gets through, whatever Kubernetes adds later.
+pub enum Keep {
+    All,
+    Fields(&'static [(&'static str, Keep)]),
+    /// Those that podberth reads.
+    Annotations,
+}
+
+use Keep::{All, Annotations, Fields};
+
+const OWNER: Keep =
+    Fields(&[("apiVersion", All), ("kind", All), ("name", All), ("controller", All)]);
+pub const META: (&str, Keep) = (
+    "metadata",
+    Fields(&[
+        ("name", All),
+        ("namespace", All),
+        ("labels", All),
+        ("annotations", Annotations),
+        ("ownerReferences", OWNER),
+        ("deletionTimestamp", All),
+    ]),
+);
+const CONTAINER: Keep = Fields(&[("name", All), ("restartPolicy", All), ("resources", All)]);
+pub const POD_SPEC: (&str, Keep) = (
+    "spec",
+    Fields(&[
+        ("containers", CONTAINER),
+        ("initContainers", CONTAINER),
+        ("resources", All),
+        ("overhead", All),
+        ("nodeName", All),
+        ("nodeSelector", All),
+        ("affinity", All),
+        ("tolerations", All),
+        ("runtimeClassName", All),
+        ("schedulingGates", All),
+    ]),
+);
+
+pub const POD_TEMPLATE: (&str, Keep) = ("template", Fields(&[META, POD_SPEC]));

@@ -1,0 +1,60 @@
+//! DaemonSets.
+
+use serde::Deserialize;
+
+use super::workload;
+use crate::cluster::overhead::DaemonSet;
+use crate::k8s::{meta::Key, pod::Pod};
+use crate::source::kind::{Flaw, Keep::All, Keep::Fields, Kind, Need, POD_TEMPLATE, decoded};
+use crate::source::store::{Store, put};
+
+pub static KIND: Kind = Kind {
+    name: "DaemonSet",
+    api_version: "apps/v1",
+    is_namespaced: true,
+    need: Need::Required(|store| store.inventory.daemon_sets.keys().cloned().collect()),
+    snapshot: &[
+        ("spec", Fields(&[POD_TEMPLATE])),
+        ("status", Fields(&[("numberReady", All), ("desiredNumberScheduled", All)])),
+    ],
+    set,
+};
+
+#[derive(Deserialize)]
+struct Wire {
+    spec: WireSpec,
+    status: Option<WireStatus>,
+}
+
+#[derive(Deserialize)]
+struct WireSpec {
+    template: Pod,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireStatus {
+    number_ready: Option<i64>,
+    desired_number_scheduled: Option<i64>,
+}
+
+fn read(Wire { spec: WireSpec { template }, status }: Wire) -> Result<DaemonSet, String> {
+    if template.spec.sizes.has_negative() {
+        return Err("spec.template: a request or limit is negative".to_owned());
+    }
+    let has_ready_pod = match status {
+        Some(WireStatus { number_ready: Some(ready), .. }) => Some(ready > 0),
+        Some(WireStatus { desired_number_scheduled: Some(_), .. }) => Some(false),
+        _ => None,
+    };
+    Ok(DaemonSet { labels: template.meta.labels, template: template.spec, has_ready_pod })
+}
+
+fn set(store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
+    let daemon_set = decoded(json)?.map(read).transpose()?;
+    if put(&mut store.inventory.daemon_sets, key, daemon_set) {
+        store.rules_changed();
+        store.room_changed();
+    }
+    workload::set(&KIND, store, key, json)
+}

@@ -1,0 +1,94 @@
+//! One file for each kind that podberth reads.
+
+mod daemon_set;
+mod limit_range;
+pub mod namespace;
+mod node;
+mod node_shape;
+pub mod pod;
+pub mod policy;
+mod runtime_class;
+mod workload;
+
+use anyhow::Result;
+
+use super::documents::{Document, SUITE_KIND};
+use super::kind::{Kind, Need};
+use crate::k8s::{Str, meta::Key};
+use crate::policy::{API_VERSION, GROUP};
+
+pub static ALL: &[&Kind] = &[
+    &namespace::KIND,
+    &node::KIND,
+    &daemon_set::KIND,
+    &pod::KIND,
+    &limit_range::KIND,
+    &runtime_class::KIND,
+    &policy::CLUSTER,
+    &policy::NAMESPACED,
+    &node_shape::KIND,
+    &workload::DEPLOYMENT,
+    &workload::REPLICA_SET,
+    &workload::STATEFUL_SET,
+    &workload::JOB,
+    &workload::CRON_JOB,
+];
+
+/// Those of these names that podberth reads.
+pub fn among(names: &[Str]) -> impl Iterator<Item = &'static str> {
+    ALL.iter().map(|kind| kind.name).filter(|name| names.iter().any(|given| given == name))
+}
+
+pub fn watched() -> impl Iterator<Item = &'static str> {
+    ALL.iter().filter(|kind| !matches!(kind.need, Need::Reports)).map(|kind| kind.name)
+}
+
+/// A document's kind and key, if it is of a kind that podberth reads.
+pub fn identify(document: &Document) -> Result<Option<(&'static Kind, Key)>> {
+    let Some(kind) = kind_of(document).map_err(|cause| document.error(cause))? else {
+        return Ok(None);
+    };
+    let Key { namespace, name } = document.key.clone();
+    let namespace = match (kind.is_namespaced, namespace.is_empty()) {
+        (true, true) => "default".into(),
+        (true, false) => namespace,
+        (false, _) => Str::default(),
+    };
+    if !name.is_empty() {
+        return Ok(Some((kind, Key { namespace, name })));
+    }
+    // A pod or workload that has only a generateName is not in the cluster yet.
+    if kind.name == pod::KIND.name || matches!(kind.need, Need::Reports) {
+        return Ok(None);
+    }
+    Err(document.error("metadata.name is missing, or needs quotes"))
+}
+
+/// A near miss is an error, since a policy that is passed over in silence protects nothing.
+fn kind_of(document: &Document) -> Result<Option<&'static Kind>, String> {
+    let Document { api_version, kind, .. } = document;
+    let claims_to_be_ours = api_version.starts_with(GROUP);
+    if let Some(known) =
+        ALL.iter().find(|known| known.name == kind && known.api_version == api_version)
+    {
+        return Ok(Some(known));
+    }
+    let mut required = ALL.iter().copied().filter(|known| matches!(known.need, Need::Required(_)));
+    let alike = required.find(|known| known.name.eq_ignore_ascii_case(kind));
+    match alike {
+        _ if !document.is_object() => Ok(None),
+        _ if kind.is_empty() => Err("kind is missing".to_owned()),
+        // Longhorn has a Node and OpenKruise a DaemonSet, each in a group of its own.
+        Some(known)
+            if claims_to_be_ours
+                || known.name == policy::CLUSTER.name
+                || !api_version.contains('.') =>
+        {
+            Err(format!("expected apiVersion {} and kind {}", known.api_version, known.name))
+        }
+        None if claims_to_be_ours && kind != SUITE_KIND => Err(format!(
+            "{API_VERSION} has ClusterPodPolicy, PodPolicy, NodeShape and {SUITE_KIND}, and no {kind}"
+        )),
+        _ => Ok(None),
+    }
+}

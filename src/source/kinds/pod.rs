@@ -1,0 +1,28 @@
+//! Pods. The webhook keeps only what daemon pods and static pods request.
+
+use crate::cluster::overhead::OverheadPod;
+use crate::k8s::{meta::Key, pod::Pod};
+use crate::source::kind::{Flaw, Keep::All, Keep::Fields, Kind, Need, POD_SPEC, decoded};
+use crate::source::store::{Store, put};
+
+pub static KIND: Kind = Kind {
+    name: "Pod",
+    api_version: "v1",
+    is_namespaced: true,
+    need: Need::Required(|store| store.inventory.overhead_pods.keys().cloned().collect()),
+    snapshot: &[POD_SPEC, ("status", Fields(&[("phase", All)]))],
+    set,
+};
+
+fn set(store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
+    let pod = decoded::<Pod>(json)?;
+    let overhead =
+        pod.as_ref().and_then(|pod| OverheadPod::of(pod, &key.namespace, store.settings()));
+    if put(&mut store.inventory.overhead_pods, key, overhead) {
+        store.room_changed();
+    }
+    if let (Some(workloads), Some(pod)) = (&mut store.workloads, pod) {
+        workloads.pods.insert(key.clone(), pod);
+    }
+    Ok(())
+}

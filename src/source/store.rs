@@ -1,0 +1,139 @@
+//! Holds the cluster's objects as they come and go, and makes views of them.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use crate::cluster::rules::{PolicyIndex, Rules, in_namespace};
+use crate::cluster::{fleet::Inventory, settings::Settings, view::View, workloads::Workloads};
+use crate::k8s::node::{Node, NodeProfile};
+use crate::k8s::{Str, meta::Key};
+use crate::{policy::Policy, simulate::overhead};
+
+#[derive(Default)]
+pub struct Store {
+    pub view: View,
+    pub inventory: Inventory,
+    pub cluster_policies: BTreeMap<Str, Arc<Policy>>,
+    /// Kept only for reports.
+    pub workloads: Option<Workloads>,
+    profiles: HashSet<Arc<NodeProfile>>,
+    has_news: bool,
+    stale_index: bool,
+    stale_fleet: bool,
+}
+
+/// Sets or removes an entry, and says whether that changed anything. A heartbeat does not.
+pub fn put<K: Ord + Clone, V: PartialEq>(
+    map: &mut BTreeMap<K, V>,
+    key: &K,
+    value: Option<V>,
+) -> bool {
+    if map.get(key) == value.as_ref() {
+        return false;
+    }
+    match value {
+        Some(value) => map.insert(key.clone(), value),
+        None => map.remove(key),
+    };
+    true
+}
+
+/// Like `put`, for a map that views share: it is copied only for a real change.
+pub fn put_shared<K: Ord + Clone, V: PartialEq>(
+    map: &mut Arc<BTreeMap<K, Arc<V>>>,
+    key: &K,
+    value: Option<V>,
+) -> bool {
+    map.get(key).map(Arc::as_ref) != value.as_ref()
+        && put(Arc::make_mut(map), key, value.map(Arc::new))
+}
+
+/// The keys of cluster-wide objects.
+pub fn keys_of<'a>(names: impl Iterator<Item = &'a Str>) -> Vec<Key> {
+    names.map(|name| Key { namespace: Str::default(), name: name.clone() }).collect()
+}
+
+impl Store {
+    pub fn new(settings: Arc<Settings>) -> Self {
+        let view = View { rules: Rules { settings, ..Rules::default() }, ..View::default() };
+        Self { view, ..Self::default() }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.view.rules.settings
+    }
+
+    pub fn view_changed(&mut self) {
+        self.has_news = true;
+    }
+
+    pub fn rules_changed(&mut self) {
+        self.view.revision += 1;
+        self.view_changed();
+    }
+
+    /// A namespace's rules decide what its DaemonSets cost, and so the room.
+    pub fn namespace_changed(&mut self, namespace: &Str) {
+        self.rules_changed();
+        self.stale_fleet |= in_namespace(&self.inventory.daemon_sets, namespace).next().is_some();
+    }
+
+    /// These decide which DaemonSets a reserved taint refuses, and so the room.
+    pub fn cluster_policies_changed(&mut self) {
+        self.rules_changed();
+        (self.stale_index, self.stale_fleet) = (true, true);
+    }
+
+    pub fn room_changed(&mut self) {
+        self.stale_fleet = true;
+    }
+
+    pub fn set_known(&mut self, kind: &'static str, is_known: bool) {
+        if self.view.known_kinds.contains(kind) != is_known {
+            let known = Arc::make_mut(&mut self.view.known_kinds);
+            if is_known {
+                known.insert(kind)
+            } else {
+                known.remove(kind)
+            };
+            self.view_changed();
+        }
+    }
+
+    pub fn with_shared_profile(&mut self, mut node: Node) -> Arc<Node> {
+        if let Some(shared) = self.profiles.get(&node.profile) {
+            node.profile = Arc::clone(shared);
+        } else {
+            self.profiles.insert(Arc::clone(&node.profile));
+        }
+        Arc::new(node)
+    }
+
+    /// Whether `quick_view` would differ from the last.
+    pub fn has_news(&self) -> bool {
+        self.has_news
+    }
+
+    pub fn fleet_is_stale(&self) -> bool {
+        self.stale_fleet
+    }
+
+    /// A view with current rules, and the room as it was last worked out.
+    pub fn quick_view(&mut self) -> View {
+        if std::mem::take(&mut self.stale_index) {
+            let index = PolicyIndex::new(self.cluster_policies.clone());
+            self.view.rules.cluster_policies = Arc::new(index);
+        }
+        self.has_news = false;
+        self.view.clone()
+    }
+
+    pub fn view(&mut self) -> View {
+        if std::mem::take(&mut self.stale_fleet) {
+            let rules = self.quick_view().rules;
+            self.view.fleet = Arc::new(overhead::fleet(&self.inventory, &rules));
+            self.profiles.retain(|profile| Arc::strong_count(profile) > 1);
+        }
+        self.quick_view()
+    }
+}

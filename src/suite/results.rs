@@ -1,0 +1,107 @@
+//! Runs cases, and keeps count of the policies that they exercise.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+
+use super::format::Case;
+use super::verify::{Difference, verify};
+use crate::cluster::view::View;
+use crate::decide::{decision::Decision, finding::Finding};
+use crate::policy::{Origin, PolicyId};
+use crate::simulate::{dry_run::DryRun, submission::Submission};
+
+pub struct CaseResult {
+    pub name: String,
+    pub differences: Vec<Difference>,
+}
+
+pub struct SuiteResult {
+    pub name: String,
+    pub cases: Vec<CaseResult>,
+}
+
+#[derive(Default)]
+pub struct Results {
+    pub suites: Vec<SuiteResult>,
+    policies: BTreeSet<String>,
+    exercised: BTreeSet<String>,
+}
+
+impl CaseResult {
+    pub fn passed(&self) -> bool {
+        self.differences.is_empty()
+    }
+}
+
+impl SuiteResult {
+    pub fn failed(&self) -> usize {
+        self.cases.iter().filter(|case| !case.passed()).count()
+    }
+}
+
+fn full_name(policy: &PolicyId, namespace: &str) -> String {
+    if policy.origin == Origin::PodPolicy {
+        format!("{policy} in {namespace}")
+    } else {
+        policy.to_string()
+    }
+}
+
+/// Those that select the pod, and those that act on it by reserving a taint.
+fn acting(decision: &Decision) -> impl Iterator<Item = &PolicyId> {
+    let predicted = decision.findings.iter().filter_map(|finding| match finding {
+        Finding::WouldDeny(denial) => Some(denial.as_ref()),
+        _ => None,
+    });
+    let reserving =
+        predicted.chain(&decision.denial).filter_map(|denial| denial.reserving_policy());
+    decision.policies.iter().map(|policy| &policy.id).chain(reserving)
+}
+
+impl Results {
+    pub fn total(&self) -> usize {
+        self.suites.iter().map(|suite| suite.cases.len()).sum()
+    }
+
+    pub fn failed(&self) -> usize {
+        self.suites.iter().map(SuiteResult::failed).sum()
+    }
+
+    pub fn unexercised(&self) -> Vec<&str> {
+        self.policies.difference(&self.exercised).map(String::as_str).collect()
+    }
+
+    pub fn expect_policies_of(&mut self, view: &View) {
+        for policy in view.rules.cluster_policies.by_name.values() {
+            self.policies.insert(policy.to_string());
+        }
+        for (key, policy) in view.rules.pod_policies.iter() {
+            self.policies.insert(full_name(&policy.id, &key.namespace));
+        }
+    }
+
+    pub fn run(
+        &mut self,
+        case: &Case,
+        submissions: Vec<Submission>,
+        view: &View,
+    ) -> Result<CaseResult> {
+        let mut result = CaseResult { name: case.name.clone(), differences: Vec::new() };
+        for submission in submissions {
+            let mut submission = submission.placed_in(case.namespace.as_deref(), "default");
+            submission.user = case.user.clone().unwrap_or(submission.user);
+            // A mistyped namespace has no policy, and would pass every case that expects no change.
+            let (rules, namespace) = (&view.rules, &submission.namespace);
+            let is_known = rules.namespaces.contains_key(namespace)
+                || namespace == "default"
+                || rules.settings.is_system(namespace);
+            ensure!(is_known, "namespace {namespace} is not in the suite's state");
+
+            let run = DryRun::of(&submission, view)?;
+            self.exercised.extend(acting(&run.decision).map(|policy| full_name(policy, namespace)));
+            result.differences.extend(verify(&case.expect, &submission, &run, view));
+        }
+        Ok(result)
+    }
+}

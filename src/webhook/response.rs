@@ -1,0 +1,39 @@
+//! The AdmissionReview that goes back.
+
+use std::sync::LazyLock;
+
+use base64::engine::{Engine, Simd, general_purpose::PAD};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{decide::decision::Decision, k8s::review::Review};
+
+static BASE64: LazyLock<Simd> = LazyLock::new(|| Simd::standard(PAD));
+
+/// Written piece by piece, so that the fixed text and the patch are not scanned for escapes.
+pub fn body<O>(review: &Review<O>, decision: &Decision, warnings: &[String]) -> Vec<u8> {
+    fn member(body: &mut Vec<u8>, lead: &str, value: &(impl Serialize + ?Sized)) {
+        body.extend(lead.as_bytes());
+        // Writing to memory cannot fail.
+        let _ = serde_json::to_writer(body, value);
+    }
+    let Decision { denial, patch, .. } = decision;
+    let mut body = Vec::with_capacity(512 + patch.json().len() / 3 * 4);
+    member(&mut body, r#"{"apiVersion":"#, &review.api_version);
+    member(&mut body, r#","kind":"AdmissionReview","response":{"uid":"#, &review.uid);
+    member(&mut body, r#","allowed":"#, &denial.is_none());
+    if let Some(message) = decision.message() {
+        let status = json!({"code": 403, "reason": "Forbidden", "message": message});
+        member(&mut body, r#","status":"#, &status);
+    }
+    if !patch.is_empty() {
+        body.extend(br#","patchType":"JSONPatch","patch":""#);
+        body.extend(BASE64.encode(patch.json()).as_bytes());
+        body.push(b'"');
+    }
+    if !warnings.is_empty() {
+        member(&mut body, r#","warnings":"#, warnings);
+    }
+    body.extend(b"}}");
+    body
+}
