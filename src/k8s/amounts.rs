@@ -32,7 +32,7 @@ impl Resource {
         Self::ALL.into_iter().find(|resource| resource.name() == name)
     }
 
-    /// PodResources that podberth works out are whole multiples of this.
+    /// Sizes that podberth works out are whole multiples of this.
     pub fn step(self) -> Quantity {
         match self {
             Self::Memory => Quantity::MI,

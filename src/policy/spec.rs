@@ -249,7 +249,7 @@ pub struct ResourceRule {
     pub requests: ResourceList,
     /// Limits to set always. A higher request is lowered with them.
     pub limits: ResourceList,
-    /// PodResources these containers so that the whole pod takes this part of a node's room, such as 1/4.
+    /// Sizes these containers so that the whole pod takes this part of a node's room, such as 1/4.
     pub node_share: Option<Share>,
 }
 

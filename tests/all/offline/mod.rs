@@ -1,5 +1,6 @@
 mod files;
 mod fit;
+mod imports;
 mod interface;
 mod outputs;
 mod placement;
