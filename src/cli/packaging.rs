@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::page;
 use crate::policy::crd::{self, Definition, definitions};
+use crate::policy::schema::schema_of;
 use crate::{source::documents::SUITE_KIND, suite::format::Suite};
 
 pub fn crds() -> Result<()> {
@@ -33,7 +34,7 @@ impl Schema {
             SchemaKind::ClusterPodPolicy => cluster_pod_policy.json_schema(),
             SchemaKind::PodPolicy => pod_policy.json_schema(),
             SchemaKind::NodeShape => node_shape.json_schema(),
-            SchemaKind::TestSuite => crd::published(crd::schema_of::<Suite>(), SUITE_KIND),
+            SchemaKind::TestSuite => crd::published(schema_of::<Suite>(), SUITE_KIND),
         })
     }
 }

@@ -1,8 +1,8 @@
 //! CustomResourceDefinitions and JSON Schemas, generated from the types.
 
-use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
+use super::schema::{schema_of, walk};
 use super::spec::{ADMINISTRATORS_FIELDS, PolicySpec};
 use super::{API_VERSION, GROUP, shape::ShapeSpec, status::PolicyStatus};
 
@@ -127,7 +127,9 @@ impl Definition {
         schema["required"] = json!(["apiVersion", "kind", "metadata"]);
         schema["properties"]["apiVersion"] = json!({"const": API_VERSION});
         schema["properties"]["kind"] = json!({"const": self.kind});
-        walk(&mut schema, &|node| drop(node.remove("x-kubernetes-validations")));
+        walk(&mut schema, &|node| {
+            node.remove("x-kubernetes-validations");
+        });
         published(schema, self.kind)
     }
 }
@@ -135,36 +137,6 @@ impl Definition {
 pub fn published(mut schema: Value, title: &str) -> Value {
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     schema["title"] = title.into();
-    schema
-}
-
-/// A type's schema with everything inline, and optional fields as plain fields.
-pub fn schema_of<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
-    walk(&mut schema, &|node| {
-        // A schema's default would be written into every stored object.
-        node.retain(|keyword, _| !["$schema", "title", "default"].contains(&keyword.as_str()));
-        if let Some(Value::Array(choices)) = node.get_mut("enum") {
-            choices.retain(|choice| !choice.is_null());
-        }
-        if let Some(Value::Array(kinds)) = node.get_mut("type") {
-            kinds.retain(|kind| kind != "null");
-            if let [only] = &kinds[..] {
-                node["type"] = only.clone();
-            }
-        }
-        if node
-            .get("format")
-            .and_then(Value::as_str)
-            .is_some_and(|format| format.starts_with("uint"))
-        {
-            node.remove("format");
-        }
-        if let Some(Value::String(text)) = node.get_mut("description") {
-            *text = text.replace('\n', " ");
-        }
-    });
     schema
 }
 
@@ -178,19 +150,5 @@ fn make_structural(node: &mut Map<String, Value>) {
         node.remove("type");
         node.insert("anyOf".to_owned(), json!([{"type": "integer"}, {"type": "string"}]));
         node.insert("x-kubernetes-int-or-string".to_owned(), true.into());
-    }
-}
-
-fn walk(schema: &mut Value, visit: &impl Fn(&mut Map<String, Value>)) {
-    let Some(node) = schema.as_object_mut() else { return };
-    visit(node);
-    for (keyword, child) in node {
-        match (keyword.as_str(), child) {
-            ("properties", Value::Object(fields)) => {
-                fields.values_mut().for_each(|field| walk(field, visit))
-            }
-            ("items" | "additionalProperties", child) => walk(child, visit),
-            _ => {}
-        }
     }
 }

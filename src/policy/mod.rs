@@ -3,6 +3,7 @@
 pub mod crd;
 pub mod legacy;
 pub mod namespace;
+pub mod schema;
 pub mod shape;
 pub mod spec;
 pub mod status;

@@ -1,12 +1,14 @@
 //! NodeShapes: pools that may have no node just now.
 
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Manifest;
 use super::validate::{self, at, ensure};
+use super::{Manifest, schema::Spelling};
 use crate::k8s::amounts::{EPHEMERAL_STORAGE, PODS, PerResource};
 use crate::k8s::json::{self, is_default};
 use crate::k8s::map::{Labels, ResourceList};
@@ -86,6 +88,8 @@ impl Shape {
     ) -> Result<Self, String> {
         let spec = json::decode_value::<Manifest<ShapeSpec>>(object)?.spec;
         validate::in_spec(spec.check().and_then(|()| taint_fields(&object["spec"]["taints"])))?;
+        static SPELLING: LazyLock<Spelling> = LazyLock::new(Spelling::of::<ShapeSpec>);
+        SPELLING.check(&object["spec"])?;
         let estimate = spec.machine.as_ref().map(Machine::estimate).transpose();
         let estimate = estimate.map_err(|cause| format!("spec.machine: {cause}"))?;
         let mut allocatable = spec.allocatable.clone().unwrap_or_default();

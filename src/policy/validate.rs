@@ -1,7 +1,10 @@
 //! What a policy must meet so that no patch made from it turns a valid pod invalid.
 
+use std::sync::LazyLock;
+
 use serde_json::Value;
 
+use super::schema::Spelling;
 use super::spec::{ADMINISTRATORS_FIELDS, Dedicated, PolicySpec, PolicyToleration, ResourceRule};
 use crate::k8s::amounts::{EPHEMERAL_STORAGE, Resource};
 use crate::k8s::map::{Labels, ResourceList};
@@ -53,7 +56,9 @@ fn optional<T>(field: &str, item: &Option<T>, check: impl Fn(&T) -> Checked) -> 
 
 pub fn policy(spec: &PolicySpec, is_pod_policy: bool, written: &Value) -> Checked {
     let bounds = if is_pod_policy { pod_policy_bounds(written) } else { Ok(()) };
-    in_spec(bounds.and_then(|()| fields(spec)))
+    static SPELLING: LazyLock<Spelling> = LazyLock::new(Spelling::of::<PolicySpec>);
+    in_spec(bounds.and_then(|()| fields(spec)))?;
+    SPELLING.check(written)
 }
 
 fn pod_policy_bounds(written: &Value) -> Checked {

@@ -4,3 +4,4 @@ mod install;
 mod outage;
 mod placement;
 mod tenants;
+mod validation;
