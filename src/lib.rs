@@ -9,6 +9,8 @@ mod k8s;
 mod machine;
 mod metrics;
 mod policy;
+#[cfg(test)]
+mod property_tests;
 mod report;
 mod schedule;
 mod simulate;

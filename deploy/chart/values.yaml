@@ -8,6 +8,8 @@ replicas: 2
 
 systemNamespaces: []
 transientTaints: []
+poolLabels: []
+openEndedPools: []
 legacyAnnotations: false
 strict: false
 timeoutSeconds: 3
@@ -15,6 +17,7 @@ timeoutSeconds: 3
 recordShapes:
   enabled: true
   lifetime: 30d
+  settle: 10m
 
 bindAddress: 0.0.0.0
 port: 8443

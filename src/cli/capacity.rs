@@ -114,7 +114,7 @@ fn daemons_total(pool: &PoolCapacity) -> PerResource<Quantity> {
 }
 
 fn describe(pool: &PoolCapacity, page: &mut Page) {
-    let growth = if pool.open_ended { ", and Karpenter may add larger ones" } else { "" };
+    let growth = if pool.open_ended { ", and larger ones may be added" } else { "" };
     page.gap();
     page.line(page::BOLD, format_args!("{}: {}{growth}", pool.title, count(pool.nodes, "node")));
     let ranged = |name: &str, range| {
@@ -144,6 +144,9 @@ fn describe(pool: &PoolCapacity, page: &mut Page) {
     rows.push(ranged("room", Some(pool.room)));
     page.table(&["", "MEMORY", "CPU", ""], rows);
     bar(pool, page);
+    for contradiction in &pool.contradictions {
+        page.line(page::NOTICE, format_args!("  {contradiction}"));
+    }
 }
 
 /// Where the memory of the pool's smallest node goes.

@@ -40,6 +40,9 @@ pub struct Serve {
     /// How long the record of a pool with no nodes is kept
     #[arg(long, value_name = "TIME", default_value = "30d", value_parser = lifetime)]
     record_lifetime: Duration,
+    /// How long a change that lets fewer pods in must hold on a ready node to enter a record
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = duration)]
+    record_settle: Duration,
     /// The log's format
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: Format,
@@ -208,7 +211,12 @@ impl Serve {
         if self.record_shapes {
             tasks.start(
                 "record",
-                records::run(client.clone(), latest.clone(), self.record_lifetime),
+                records::run(
+                    client.clone(),
+                    latest.clone(),
+                    self.record_lifetime,
+                    self.record_settle,
+                ),
             );
         }
         webhook

@@ -1,24 +1,19 @@
 //! Every node that exists or could, with its room, in classes that a pod is judged against at once.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::HashMap;
 
-use super::overhead::{Daemon, DaemonSet, NodeOverhead, OverheadPod};
-use super::pools::Pool;
-use crate::k8s::amounts::{Amounts, PerResource, Resource};
-use crate::k8s::node::{Basis, HOSTNAME, Node, NodeProfile};
-use crate::k8s::{Str, meta::Key};
+use super::inventory::{IdentityLabels, Inventory};
+use super::overhead::{Daemon, NodeOverhead};
+use super::pools::pool::{GroupId, OpenEnded, Pool, PoolTitle};
+use super::rules::Rules;
+use crate::k8s::node::{Basis, Node};
+use crate::k8s::{Str, amounts::Amounts, quantity::Quantity};
 use crate::policy::shape::Shape;
 
-/// The objects that a fleet is worked out from.
-#[derive(Default)]
-pub struct Inventory {
-    pub nodes: BTreeMap<Str, Arc<Node>>,
-    pub shapes: BTreeMap<Str, Arc<Shape>>,
-    pub daemon_sets: BTreeMap<Key, DaemonSet>,
-    pub overhead_pods: BTreeMap<Key, OverheadPod>,
-}
+/// How many of the largest classes are kept, to name one that a clamped pod could not reach.
+const LARGEST: usize = 32;
 
 /// A node and what it can offer a pod, headroom aside.
 #[derive(Clone)]
@@ -27,18 +22,30 @@ pub struct NodeInfo {
     pub pool: usize,
     pub room: Amounts,
     pub overhead: Arc<NodeOverhead>,
+    pub is_estimate: bool,
 }
 
-/// The nodes of one pool that have the same labels and taints, and differ only in room.
+/// How good a measure a node is for a node share, best first. Only the best within reach count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ShareRank {
+    Usual,
+    /// Far below most of its pool, or still to get its labels.
+    Odd,
+    Recorded,
+    /// Its pool has had another instance type since.
+    Superseded,
+}
+
+/// The nodes of one pool that have the same labels, taints and CPU, and about the same memory.
 pub struct Class {
+    /// The most memory first.
     pub members: Vec<usize>,
-    /// Of each resource, the least and the most room that a member has.
-    pub least: Amounts,
+    /// Of each resource, the most room that a member has.
     pub most: Amounts,
-    pub tightest: PerResource<usize>,
+    pub share_rank: ShareRank,
 }
 
-/// Classes by a key and its value.
+/// Classes or nodes by a key and its value.
 #[derive(Default)]
 pub struct Postings(HashMap<Str, HashMap<Str, Vec<usize>>>);
 
@@ -51,6 +58,10 @@ impl Postings {
         self.0.get(key).and_then(|values| values.get(value)).map_or(&[], Vec::as_slice)
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &Str> {
+        self.0.keys()
+    }
+
     pub fn with_any_value(&self, key: &str) -> impl Iterator<Item = &[usize]> {
         self.0.get(key).into_iter().flat_map(|values| values.values().map(Vec::as_slice))
     }
@@ -60,7 +71,9 @@ impl Postings {
 pub struct Fleet {
     /// Live nodes by name, those that report no size yet included.
     pub nodes: Vec<Arc<Node>>,
-    /// Live nodes by name, then shapes.
+    /// Those that report no size, in a pool of which nothing else is known.
+    pub unsized_nodes: Vec<Arc<Node>>,
+    /// Live nodes by name, then each pool's next.
     pub node_infos: Vec<NodeInfo>,
     pub classes: Vec<Class>,
     pub pools: Vec<Pool>,
@@ -68,72 +81,156 @@ pub struct Fleet {
     pub daemons: Vec<Daemon>,
     /// All shapes, the outranked ones included.
     pub shapes: BTreeMap<Str, Arc<Shape>>,
+    pub identity_labels: IdentityLabels,
     pub by_label: Postings,
     pub by_taint: Postings,
     /// Classes with no taint that keeps pods out.
     pub untainted: Vec<usize>,
+    /// Classes with no reserved taint, the most memory first.
+    pub largest: Vec<usize>,
     pub has_open_ended_pool: bool,
-    /// Sorted, each with the index of its node.
-    hostnames: Vec<(Str, usize)>,
+    pub gke_provisions: bool,
+    /// Sorted: an identity label's value, and the node that has it.
+    by_identity: Vec<(Str, usize)>,
+}
+
+/// Equal for amounts that are within about 3%, or else for neighbours.
+fn size_band(memory: Quantity) -> (u32, i128) {
+    let shift = memory.millis().max(1).ilog2().saturating_sub(5);
+    (shift, memory.millis() >> shift)
 }
 
 impl Fleet {
     pub fn new(
         inventory: &Inventory,
+        rules: &Rules,
         pools: Vec<Pool>,
         daemons: Vec<Daemon>,
         node_infos: Vec<NodeInfo>,
     ) -> Self {
+        let is_unknown = |node: &&Arc<Node>| {
+            let name = node.profile.pool_label.as_ref().map(|(_, name)| name);
+            !node.has_size() && !pools.iter().any(|pool| Some(&pool.name) == name)
+        };
         let mut fleet = Self {
             nodes: inventory.nodes.values().cloned().collect(),
-            has_open_ended_pool: pools.iter().any(|pool| pool.open_ended),
+            unsized_nodes: inventory.nodes.values().filter(is_unknown).cloned().collect(),
+            has_open_ended_pool: pools.iter().any(|pool| pool.open_ended.is_some()),
+            gke_provisions: pools.iter().any(|pool| pool.open_ended == Some(OpenEnded::Gke)),
             pools,
             daemons,
             node_infos,
             shapes: inventory.shapes.clone(),
+            identity_labels: inventory.identity_labels.clone(),
             ..Self::default()
         };
         fleet.classify();
+        fleet.index(rules);
         fleet
+    }
+
+    fn share_ranks(&self) -> Vec<ShareRank> {
+        // A record with no time is of a pool that has only just emptied.
+        let emptied = |pool: &Pool| {
+            pool.records().map(|record| record.empty_since.unwrap_or(jiff::Timestamp::MAX)).max()
+        };
+        let mut groups = HashMap::<GroupId, (Vec<Quantity>, _)>::default();
+        for pool in &self.pools {
+            let (rooms, last_emptied) = groups.entry(pool.group).or_default();
+            match pool.basis {
+                Basis::Recorded => *last_emptied = emptied(pool).max(*last_emptied),
+                _ => rooms.extend(
+                    pool.members.iter().map(|index| self.node_infos[*index].room.main.memory),
+                ),
+            }
+        }
+        for (rooms, _) in groups.values_mut() {
+            rooms.sort_unstable();
+        }
+        let rank = |info: &NodeInfo| {
+            let pool = self.pool_of(info);
+            let (rooms, last_emptied) = &groups[&pool.group];
+            match pool.basis {
+                Basis::Recorded if emptied(pool) < *last_emptied => ShareRank::Superseded,
+                Basis::Recorded => ShareRank::Recorded,
+                Basis::Live if pool.id.is_none() && !info.node.is_settled() => ShareRank::Odd,
+                _ if info.room.main.memory < rooms[rooms.len() / 2].band_floor() => ShareRank::Odd,
+                _ => ShareRank::Usual,
+            }
+        };
+        self.node_infos.iter().map(rank).collect()
+    }
+
+    fn classify(&mut self) {
+        let (mut known, ranks) = (HashMap::default(), self.share_ranks());
+        for (index, NodeInfo { node, pool, room, .. }) in self.node_infos.iter().enumerate() {
+            // A next node has open labels of its own, so it is a class by itself.
+            let alone = node.open.is_some().then_some(index);
+            let likeness = (
+                node.profile_id(),
+                *pool,
+                alone,
+                room.main.cpu,
+                size_band(room.main.memory),
+                ranks[index],
+            );
+            let class = *known.entry(likeness).or_insert(self.classes.len());
+            if class == self.classes.len() {
+                self.classes.push(Class {
+                    members: Vec::new(),
+                    most: room.clone(),
+                    share_rank: ranks[index],
+                });
+            }
+            self.classes[class].most.raise_to(room);
+            self.classes[class].members.push(index);
+        }
+        for class in &mut self.classes {
+            class.members.sort_by_key(|index| Reverse(self.node_infos[*index].room.main.memory));
+        }
+    }
+
+    fn index(&mut self, rules: &Rules) {
+        for (index, class) in self.classes.iter().enumerate() {
+            let profile = &self.node_infos[class.members[0]].node.profile;
+            for (key, value) in profile.labels.iter() {
+                self.by_label.add(key, value, index);
+            }
+            for taint in &profile.taints {
+                self.by_taint.add(&taint.key, &taint.value, index);
+            }
+            if !profile.taints.iter().any(|taint| taint.keeps_pods_out()) {
+                self.untainted.push(index);
+            }
+            // Another tenant's nodes are no surprise, and not this tenant's business.
+            if !profile
+                .taints
+                .iter()
+                .any(|taint| rules.cluster_policies.reservations.contains_key(&taint.key))
+            {
+                self.largest.push(index);
+            }
+        }
+        self.largest.sort_by_key(|class| Reverse(self.classes[*class].most.main.memory));
+        self.largest.dedup_by_key(|class| self.node_infos[self.classes[*class].members[0]].pool);
+        self.largest.truncate(LARGEST);
+        for (index, info) in self.node_infos.iter().enumerate() {
+            let own = info.node.identity.iter();
+            let written = info.node.open.iter().flat_map(|_| info.node.profile.labels.iter());
+            let identity = own.chain(written.filter(|(key, _)| self.identity_labels.contains(key)));
+            self.by_identity.extend(identity.map(|(_, value)| (value.clone(), index)));
+        }
+        self.by_identity.sort_unstable();
     }
 
     pub fn pool_of(&self, info: &NodeInfo) -> &Pool {
         &self.pools[info.pool]
     }
 
-    fn classify(&mut self) {
-        let mut known = HashMap::<(*const NodeProfile, usize), usize>::new();
-        for (index, NodeInfo { node, pool, room, .. }) in self.node_infos.iter().enumerate() {
-            self.hostnames.extend(node.label(HOSTNAME).map(|name| (name.clone(), index)));
-            let class =
-                *known.entry((Arc::as_ptr(&node.profile), *pool)).or_insert(self.classes.len());
-            if let Some(class) = self.classes.get_mut(class) {
-                for resource in Resource::ALL
-                    .into_iter()
-                    .filter(|each| room.main[*each] < class.least.main[*each])
-                {
-                    class.tightest[resource] = index;
-                }
-                class.least.lower_to(room);
-                class.most.raise_to(room);
-                class.members.push(index);
-                continue;
-            }
-            let (least, most) = (room.clone(), room.clone());
-            self.classes.push(Class {
-                members: vec![index],
-                least,
-                most,
-                tightest: PerResource::from_fn(|_| index),
-            });
-            let NodeProfile { labels, taints } = &*node.profile;
-            labels.iter().for_each(|(key, value)| self.by_label.add(key, value, class));
-            taints.iter().for_each(|taint| self.by_taint.add(&taint.key, &taint.value, class));
-            if !taints.iter().any(|taint| taint.keeps_pods_out()) {
-                self.untainted.push(class);
-            }
-        }
-        self.hostnames.sort();
+    pub fn title_of(&self, info: &NodeInfo) -> PoolTitle {
+        let mut title = self.pool_of(info).title();
+        title.is_estimate = info.is_estimate;
+        title
     }
 
     pub fn node(&self, name: &str) -> Option<&Node> {
@@ -141,16 +238,24 @@ impl Fleet {
         Some(&self.nodes[index])
     }
 
+    /// Of a live node, among `node_infos`.
     pub fn index_of(&self, name: &str) -> Option<usize> {
-        let wanted = (Basis::Live, name);
-        self.node_infos
-            .binary_search_by(|info| (info.node.basis, info.node.name.as_str()).cmp(&wanted))
-            .ok()
+        let order =
+            |info: &NodeInfo| (info.node.basis, info.node.name.as_str()).cmp(&(Basis::Live, name));
+        self.node_infos.binary_search_by(order).ok()
     }
 
-    pub fn indexes_with_hostname<'a>(&'a self, hostname: &'a Str) -> impl Iterator<Item = usize> {
-        let from = &self.hostnames[self.hostnames.partition_point(|(name, _)| name < hostname)..];
-        from.iter().take_while(move |(name, _)| name == hostname).map(|(_, info)| *info)
+    /// The index as its pool holds it, so that one node can be borrowed as a list.
+    pub fn member_index(&self, index: usize) -> &usize {
+        let members = &self.pool_of(&self.node_infos[index]).members;
+        &members[members.partition_point(|member| *member < index)]
+    }
+
+    /// The nodes that have this value in any identity label.
+    pub fn with_identity<'a>(&'a self, value: &'a Str) -> impl Iterator<Item = usize> {
+        let from =
+            &self.by_identity[self.by_identity.partition_point(|(known, _)| known < value)..];
+        from.iter().take_while(move |(known, _)| known == value).map(|(_, index)| *index)
     }
 
     /// A node that stands for its whole class in all but room and identity.
@@ -158,7 +263,13 @@ impl Fleet {
         &self.node_infos[self.classes[class].members[0]]
     }
 
+    /// The pool's live nodes and its next.
     pub fn members<'a>(&'a self, pool: &'a Pool) -> impl Iterator<Item = &'a NodeInfo> + Clone {
         pool.members.iter().map(|index| &self.node_infos[*index])
+    }
+
+    /// The pool's live nodes or, with none, its next.
+    pub fn present<'a>(&'a self, pool: &'a Pool) -> impl Iterator<Item = &'a NodeInfo> + Clone {
+        pool.members[pool.present()].iter().map(|index| &self.node_infos[*index])
     }
 }

@@ -2,9 +2,11 @@
 //! only looks things up.
 
 pub mod fleet;
+pub mod inventory;
 pub mod overhead;
 pub mod pools;
 pub mod rules;
 pub mod settings;
+pub mod storage;
 pub mod view;
 pub mod workloads;

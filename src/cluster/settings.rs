@@ -2,7 +2,7 @@
 
 use wildmatch::WildMatch;
 
-use crate::k8s::node::is_transient_taint;
+use crate::k8s::well_known::{Conventions, any_glob};
 
 /// The flags that change a decision. Give every command the ones that the webhook has.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -14,9 +14,11 @@ pub struct Settings {
     /// The namespace that podberth runs in, which is a system namespace
     #[arg(long, value_name = "NAME", env = "POD_NAMESPACE", default_value = "podberth")]
     pub own_namespace: String,
-    /// Treat this taint as temporary, like not-ready (repeatable)
-    #[arg(long = "transient-taint", value_name = "KEY")]
-    pub transient_taints: Vec<String>,
+    #[command(flatten)]
+    pub conventions: Conventions,
+    /// Pools of such a name may get a node of any size, so their pods are not clamped (repeatable)
+    #[arg(long = "open-ended-pool", value_name = "GLOB", value_parser = any_glob)]
+    pub open_ended_pools: Vec<WildMatch>,
     /// Honour the namespace annotations of PodTolerationRestriction, PodNodeSelector and OpenShift
     #[arg(long)]
     pub legacy_annotations: bool,
@@ -33,9 +35,5 @@ impl Settings {
         namespace == "kube-system"
             || namespace == self.own_namespace
             || self.system_namespaces.iter().any(|glob| glob.matches(namespace))
-    }
-
-    pub fn is_transient(&self, taint_key: &str) -> bool {
-        is_transient_taint(taint_key) || self.transient_taints.iter().any(|key| key == taint_key)
     }
 }

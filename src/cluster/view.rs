@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{fleet::Fleet, rules::Rules};
-use crate::k8s::meta::Key;
+use super::{fleet::Fleet, rules::Rules, storage::Storage};
+use crate::k8s::{Str, meta::Key};
 use crate::policy::status::PolicyStatus;
 
 /// A new view shares with the last all that did not change.
@@ -12,6 +12,9 @@ use crate::policy::status::PolicyStatus;
 pub struct View {
     pub rules: Rules,
     pub fleet: Arc<Fleet>,
+    pub storage: Storage,
+    /// By DeviceClass, the extended resource that it hands out through dynamic resource allocation.
+    pub device_classes: Arc<BTreeMap<Str, Arc<Str>>>,
     /// The status that each policy has in the cluster. No decision reads it.
     pub reported: Arc<BTreeMap<Key, Arc<Reported>>>,
     /// Goes up with each change that may alter a policy's status.

@@ -3,14 +3,14 @@
 use super::finding::{Denial, Finding, NodeNameConflict};
 use super::plan::{Plan, Sourced};
 use super::{grants::Grant, request::Admission};
-use crate::cluster::fleet::Fleet;
-use crate::k8s::node::{Basis, Node, is_identity_label};
+use crate::cluster::{fleet::Fleet, storage::TiedClaim};
+use crate::k8s::node::{Basis, Node};
 use crate::k8s::pod::Placement;
-use crate::k8s::selector::{self, Term};
-use crate::k8s::toleration::{Operator, Taint, deciding};
+use crate::k8s::selector::{self, Requirement, Term, multiply};
+use crate::k8s::toleration::{Operator, Taint, Toleration, deciding};
 use crate::policy::Origin;
 use crate::schedule::filters::{self, node_affinity};
-use crate::schedule::pod_info::PodInfo;
+use crate::schedule::{feasible::FeasibleNodes, pod_info::PodInfo};
 
 pub fn on_placement(
     plan: &Plan,
@@ -30,7 +30,7 @@ pub fn on_placement(
         return Ok(());
     }
     let Some(node) = fleet.node(&placement.node_name) else { return Ok(()) };
-    if filters::placement(PodInfo::new(placement), node).is_ok() {
+    if filters::placement(PodInfo::new(placement, &[]), node).is_ok() {
         return Ok(());
     }
     let legacy = admission.request.namespace.legacy.as_ref();
@@ -51,8 +51,46 @@ pub fn on_placement(
 }
 
 pub fn matches_any(node: &Node, terms: &[Term]) -> bool {
-    let anywhere = Placement::default();
-    terms.iter().any(|term| node_affinity::matches(PodInfo::new(&anywhere), node, term))
+    node_affinity::matches_any(PodInfo::new(&Placement::default(), &[]), node, terms)
+}
+
+/// A policy that sends the pod where its disk is not.
+pub fn on_volumes(plan: &Plan, admission: &Admission, pod: PodInfo) -> Option<Finding> {
+    if pod.volumes.is_empty() || plan.constraints.is_empty() {
+        return None;
+    }
+    let has_node = |placement, volumes| {
+        !FeasibleNodes::new(&admission.view.fleet, PodInfo::new(placement, volumes)).is_empty()
+    };
+    let contradicts =
+        |claim: &&TiedClaim| multiply(&plan.together, &claim.topology.all_terms()).is_empty();
+    let any_taint = vec![Toleration { operator: Operator::Exists, ..Toleration::default() }];
+    let own = Placement { tolerations: any_taint, ..admission.arrived.placement.clone() };
+    let claim = match pod.volumes.iter().find(contradicts) {
+        Some(claim) => claim,
+        None if has_node(pod.placement, pod.volumes) || !has_node(pod.placement, &[]) => {
+            return None;
+        }
+        // The pod's own selector is no policy's fault.
+        None if !has_node(&own, pod.volumes)
+            && (!own.selector.is_empty() || !own.terms.is_empty()) =>
+        {
+            return None;
+        }
+        None => pod
+            .volumes
+            .iter()
+            .find(|claim| !has_node(pod.placement, std::slice::from_ref(claim)))?,
+    };
+    let mut policies: Vec<_> =
+        plan.constraints.iter().map(|constraint| constraint.source.id.clone()).collect();
+    policies.dedup();
+    Some(Finding::VolumeConflict {
+        policies,
+        wanted: selector::describe(&plan.together),
+        claim: claim.name.clone(),
+        needed: selector::describe(&claim.topology.all_terms()),
+    })
 }
 
 /// One node of each class that has the granted taint. A mere record is nothing that one could fix.
@@ -68,7 +106,7 @@ fn unlabelled(fleet: &Fleet, grant: &Grant) -> Option<Finding> {
     let lacks_label = |node: &&Node| match node.label(key) {
         // With a nodeLabel, several pools may share the taint on purpose, each with its own value.
         Some(other) => other != value && *key == given.key,
-        None => !node.leaves_open(key),
+        None => !matches_any(node, &[Term::of(Requirement::equals(key, value))]),
     };
     let node = tainted(fleet, grant).find(lacks_label)?;
     let (taint, label) = (format!("{}={}", given.key, given.value), format!("{key}={value}"));
@@ -95,7 +133,7 @@ fn other_effect(fleet: &Fleet, grant: &Grant, placement: &Placement) -> Option<F
 pub fn warm_slot_problem(plan: &Plan, fleet: &Fleet) -> Option<Finding> {
     let Sourced { value: slot, source } = plan.warm_slot?;
     let (policy, key, value) = (source.id.clone(), slot.key.clone(), slot.value.clone());
-    if is_identity_label(&key) {
+    if fleet.identity_labels.contains(&key) {
         return Some(Finding::WarmLabelEverywhere { policy, key });
     }
     let mut classes: Vec<usize> = fleet.by_label.with_any_value(&key).flatten().copied().collect();

@@ -6,7 +6,7 @@ use super::finding::{Denial, Finding};
 use super::guard::{Enforcement, Guard, NodeAccess};
 use super::{advice, grants::Grants, place, plan::Plan, request::Admission, resources};
 use crate::k8s::pod::Spec;
-use crate::policy::Policy;
+use crate::{policy::Policy, schedule::pod_info::PodInfo};
 
 /// `spec` starts as the pod arrived. On a denial it is left as far as it got.
 pub fn policies(
@@ -19,6 +19,7 @@ pub fn policies(
     let Admission { view, request, sources, .. } = *admission;
     let namespace = request.namespace;
     let grants = Grants::new(policies, namespace);
+    let guard = Guard { rules: &view.rules, namespace, grants: &grants, enforcement };
     if request.exemption(view).is_none() {
         if let Some(problem) = sources.problem.as_ref().or(grants.problem.as_ref()) {
             return Err(Denial::Policy(problem.clone()));
@@ -27,9 +28,16 @@ pub fn policies(
             let plan = Plan::new(policies, &grants, findings)?;
             place::apply(&plan, admission, spec)?;
             advice::on_placement(&plan, admission, &spec.placement, findings)?;
-            resources::apply(&plan, admission, spec, findings)?;
+            let volumes = view.storage.tied(&namespace.name, &spec.claims);
+            findings.extend(advice::on_volumes(
+                &plan,
+                admission,
+                PodInfo::new(&spec.placement, &volumes),
+            ));
+            let later =
+                spec.gated.then(|| guard.with_all_that_may_be_given(&view.fleet, &spec.placement));
+            resources::apply(&plan, admission, &volumes, later.as_ref(), spec, findings)?;
         }
     }
-    let guard = Guard { rules: &view.rules, namespace, grants: &grants, enforcement };
     guard.check(&NodeAccess::of(view, request, spec))
 }

@@ -5,20 +5,21 @@ use std::fmt;
 use strum::IntoStaticStr;
 use thiserror::Error;
 
-use crate::cluster::pools::PoolTitle;
+use crate::cluster::pools::pool::PoolTitle;
 use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::meta::annotation::{ALLOW_LIST, NODE_SHARE};
 use crate::k8s::toleration::{Taint, Toleration};
 use crate::k8s::{Str, quantity::Quantity};
 use crate::policy::{PolicyId, values::Share};
 use crate::schedule::offer::Room;
+use crate::schedule::unknown::{Doubt, Unbounded};
 
 /// The variant's name, in kebab case, is its code.
 #[derive(Clone, Debug, PartialEq, Error, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Finding {
     #[error(
-        "namespace {namespace} has podberth.io/fit={value}, which is ignored: use clamp, warn, deny or ignore"
+        "namespace {namespace} has podberth.io/fit={value}, which is ignored: use trim, clamp, warn, deny or ignore"
     )]
     BadFitLabel { namespace: Str, value: Str },
     #[error("{policy} wants {dropped}, which is left out: no node can also have {kept}")]
@@ -42,12 +43,36 @@ pub enum Finding {
     #[error("{0}, so the kubelet will refuse it")]
     NodeNameConflict(NodeNameConflict),
 
-    #[error("{resource} {from} -> {to}: {room} on {pool}")]
-    Clamped { resource: Resource, from: Quantity, to: Quantity, room: Room, pool: PoolTitle },
+    #[error("{resource} {from} -> {to}: {room} on {pool}{}", Suffix(larger))]
+    Clamped {
+        resource: Resource,
+        from: Quantity,
+        to: Quantity,
+        room: Room,
+        pool: PoolTitle,
+        larger: Option<Box<RuledOut>>,
+    },
+    #[error("{resource} is back up to {to}: with what another webhook changed, the pod fits")]
+    Restored { resource: Resource, to: Quantity },
+    #[error(
+        "the pod fits no node and was left as it is, since it would lose {percent}% and Trim takes at most {bound}%: {shortfall}"
+    )]
+    TooLargeToTrim { shortfall: Shortfall, percent: u8, bound: u8 },
+    #[error("the pod fits no known node and was left as it is, since {doubt}: {shortfall}")]
+    MayFitElsewhere { shortfall: Shortfall, doubt: Doubt },
+    #[error(
+        "the memory limit of {container} is now {limit}, but {setting} still tells it to use more"
+    )]
+    StillToldToUseMore { container: Str, limit: Quantity, setting: &'static str },
+    #[error(
+        "{} requires {wanted}, but the volume of claim {claim} needs {needed}, and no known node has both",
+        listed(policies)
+    )]
+    VolumeConflict { policies: Vec<PolicyId>, wanted: String, claim: Str, needed: String },
     #[error("the pod relies on {0}, which has no node now and may have been deleted")]
     ReliesOnRecord(PoolTitle),
-    #[error("no known node has memory {} and cpu {}, but Karpenter pool {pool} may grow one; a NodeShape would bound it", need.memory, need.cpu)]
-    NoKnownBound { need: PerResource<Quantity>, pool: Str },
+    #[error("no known node has memory {} and cpu {}, but {why}", need.memory, need.cpu)]
+    NoKnownBound { need: PerResource<Quantity>, why: Unbounded },
     #[error("the pod fits no node: {0}")]
     FitsNoNode(Shortfall),
     #[error("the pod fits no node and cannot shrink, as {cause}: {shortfall}")]
@@ -85,6 +110,25 @@ pub enum Finding {
     AnnotationLeftOut(&'static str),
     #[error("left the pod as it is: {0}")]
     Undecided(String),
+}
+
+/// A larger pool that a clamped pod cannot go to. If that is a surprise, podberth's view is wrong.
+#[derive(Clone, Debug, PartialEq, Error)]
+#[error("{pool} is larger, but {why}")]
+pub struct RuledOut {
+    pub pool: PoolTitle,
+    pub why: String,
+}
+
+struct Suffix<'a>(&'a Option<Box<RuledOut>>);
+
+impl fmt::Display for Suffix<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.0 {
+            Some(larger) => write!(f, "; {larger}"),
+            None => Ok(()),
+        }
+    }
 }
 
 fn listed(policies: &[PolicyId]) -> String {

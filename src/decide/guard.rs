@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::finding::{Denial, Route};
 use super::{grants::Grants, request::Request};
-use crate::cluster::{rules::Rules, view::View};
+use crate::cluster::{fleet::Fleet, rules::Rules, view::View};
 use crate::k8s::toleration::{Effect, Operator, Toleration};
-use crate::k8s::{Str, node::Node, pod::Spec, resources::PodResources};
+use crate::k8s::{Str, node::Node, pod::Placement, pod::Spec, resources::PodResources};
 use crate::policy::{Origin, Policy, namespace::Namespace};
 
 /// Whether policies with `mode: Warn` count.
@@ -74,6 +74,27 @@ impl<'a> Guard<'a> {
                 self.permitted().any(|permitted| permitted.covers(&part))
             },
         )
+    }
+
+    /// The placement, with every toleration that a queue could add before it lifts the pod's gate.
+    pub fn with_all_that_may_be_given(&self, fleet: &Fleet, placement: &Placement) -> Placement {
+        let mut widest = placement.clone();
+        widest.tolerations.extend(self.permitted().cloned());
+        if self.allow_list().is_empty() {
+            let is_reserved = |key: &Str| {
+                let mut holders =
+                    self.rules.cluster_policies.reservations.get(key).into_iter().flatten();
+                holders.any(|policy| self.enforcement.counts(policy))
+            };
+            for key in fleet.by_taint.keys().filter(|key| !is_reserved(key)) {
+                widest.tolerations.push(Toleration {
+                    key: key.clone(),
+                    operator: Operator::Exists,
+                    ..Toleration::default()
+                });
+            }
+        }
+        widest
     }
 
     pub fn check(&self, access: &NodeAccess) -> Result<(), Denial> {

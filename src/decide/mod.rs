@@ -6,6 +6,7 @@ pub mod decision;
 pub mod finding;
 pub mod grants;
 pub mod guard;
+mod originals;
 pub mod patch;
 mod place;
 pub mod plan;
@@ -33,7 +34,10 @@ pub fn decide(view: &View, request: Request) -> Decision {
     }
     let sources = view.rules.sources(namespace).selecting(&pod.meta.labels);
     let arrived = view.rules.defaulted(&namespace.name, &pod.spec);
-    let admission = Admission { view, request, arrived: &arrived, sources: &sources };
+    let limits = || view.rules.limits(&namespace.name);
+    let original = originals::restored(&pod.meta.annotations, &arrived.sizes, limits);
+    let admission =
+        Admission { view, request, arrived: &arrived, original: &original, sources: &sources };
     let findings = &mut decision.findings;
     if let Some(value) = sources.bad_fit_label.clone() {
         findings.push(Finding::BadFitLabel { namespace: namespace.name.clone(), value });
@@ -44,7 +48,7 @@ pub fn decide(view: &View, request: Request) -> Decision {
     match apply::policies(&admission, &enforced, Enforcement::Enforced, &mut result, findings) {
         Ok(()) => {
             warn_mode::predict(&admission, &result, findings);
-            decision.patch = patch::annotated(pod, &arrived, &result, &enforced, findings);
+            decision.patch = patch::annotated(&admission, &result, &enforced, findings);
         }
         Err(denial) => decision = Decision::denied(denial),
     }

@@ -3,15 +3,13 @@
 //! A patch that does not apply fails the pod even when the webhook's failures are ignored, so
 //! every operation here goes by what the pod's own JSON has.
 
-use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
 use serde::Serialize;
-use serde_json::value::RawValue;
 
-use super::finding::Finding;
 use super::pointer::Pointer::{self, Root};
+use super::{finding::Finding, originals, request::Admission};
 use crate::k8s::map::Map;
 use crate::k8s::meta::{Annotations, annotation};
 use crate::k8s::pod::{Pod, Spec};
@@ -21,8 +19,6 @@ use crate::policy::Policy;
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
-/// Stands for pod-level resources among the originals. No container can have this name.
-const POD_LEVEL: &str = "(pod)";
 const USUAL_BYTES: usize = 1024;
 
 /// RFC 6902 operations, written straight to JSON.
@@ -190,72 +186,56 @@ impl Patch {
 
 /// The patch for a decision: the changes, and the annotations that a changed pod carries.
 pub fn annotated(
-    pod: &Pod,
-    arrived: &Spec,
+    admission: &Admission,
     result: &Spec,
     policies: &[Arc<Policy>],
     findings: &mut Vec<Finding>,
 ) -> Patch {
+    let Admission { request, arrived, original, .. } = *admission;
+    let (pod, own) = (request.pod, &request.pod.meta.annotations);
     let mut patch = Patch::between(pod, arrived, result);
     if patch.is_empty() {
         return patch;
     }
-    let own = &pod.meta.annotations;
     let mut names = String::with_capacity(64);
     for policy in policies {
         let _ = write!(names, "{}{policy}", if names.is_empty() { "" } else { "," });
     }
-    let originals =
-        originals(own.get(annotation::ORIGINAL_RESOURCES), &arrived.sizes, &result.sizes);
-    let mut new = Map::default();
-    let mut bytes = own.bytes.unwrap_or_default();
-    for (key, value) in
-        [(annotation::POLICIES, Some(names)), (annotation::ORIGINAL_RESOURCES, originals)]
-    {
-        let Some(value) = value.filter(|value| own.get(key) != Some(value)) else { continue };
+    let path = Root("/metadata/annotations");
+    let mut wanted = Vec::with_capacity(3);
+    match originals::written(original, &result.sizes) {
+        Some([had, given]) => wanted.extend([
+            (annotation::POLICIES, names),
+            (annotation::ORIGINAL_RESOURCES, had),
+            (annotation::APPLIED_RESOURCES, given),
+        ]),
+        None if result.sizes == arrived.sizes => wanted.push((annotation::POLICIES, names)),
+        // An earlier pass is undone, and leaves no trace.
+        None => {
+            patch.remove(path.key(annotation::ORIGINAL_RESOURCES));
+            patch.remove(path.key(annotation::APPLIED_RESOURCES));
+            if policies.iter().any(|policy| policy.spec.places_pods()) {
+                wanted.push((annotation::POLICIES, names));
+            } else if own.get(annotation::POLICIES).is_some() {
+                patch.remove(path.key(annotation::POLICIES));
+            }
+        }
+    }
+    let (mut new, mut bytes) = (Map::default(), own.bytes.unwrap_or_default());
+    for (key, value) in wanted {
         let grown =
             bytes + key.len() + value.len() - own.get(key).map_or(0, |old| key.len() + old.len());
         if grown > Annotations::MAX_BYTES {
             findings.push(Finding::AnnotationLeftOut(key));
-        } else {
+        } else if own.get(key) != Some(&value) {
             bytes = grown;
             new.insert(key, value);
         }
     }
     patch.ensure(pod.parents.metadata, Root("/metadata"));
-    let path = Root("/metadata/annotations");
     match own.bytes {
         None => patch.add(path, &new),
         Some(_) => new.iter().for_each(|(key, value)| patch.add(path.key(key), value)),
     }
     patch
-}
-
-/// What the resized containers had. An earlier pass saw the true originals, so its entries stay.
-fn originals(
-    recorded: Option<&str>,
-    arrived: &PodResources,
-    result: &PodResources,
-) -> Option<String> {
-    #[derive(Serialize)]
-    #[serde(untagged)]
-    enum Entry<'a> {
-        Earlier(&'a RawValue),
-        New(&'a Requirements),
-    }
-    let containers = arrived.containers.iter().zip(&result.containers);
-    let containers =
-        containers.map(|(old, new)| (old.name.as_str(), &old.resources, &new.resources));
-    let pod_level =
-        arrived.pod_level.iter().zip(&result.pod_level).map(|(old, new)| (POD_LEVEL, old, new));
-    let resized = containers.chain(pod_level).filter(|(_, old, new)| old != new);
-    let mut entries: BTreeMap<_, _> =
-        resized.map(|(name, old, _)| (name, Entry::New(old))).collect();
-    if entries.is_empty() {
-        return None;
-    }
-    let earlier =
-        recorded.and_then(|text| serde_json::from_str::<BTreeMap<&str, &RawValue>>(text).ok());
-    entries.extend(earlier.into_iter().flatten().map(|(name, raw)| (name, Entry::Earlier(raw))));
-    serde_json::to_string(&entries).ok()
 }

@@ -6,7 +6,7 @@ use super::finding::{Denial, Finding};
 use super::{grants::Grants, resource_rules::ResourceRules};
 use crate::k8s::Str;
 use crate::k8s::amounts::PerResource;
-use crate::k8s::selector::{self, Requirement, Term, satisfiable};
+use crate::k8s::selector::{self, Requirement, Term, multiply};
 use crate::policy::spec::{Fit, FitMode, WarmSlot};
 use crate::policy::{Policy, values::Headroom};
 
@@ -82,15 +82,6 @@ pub struct Plan<'a> {
     pub warm_slot: Option<Sourced<'a, &'a WarmSlot>>,
     pub resource_rules: ResourceRules<'a>,
     pub fit: FitPlan<'a>,
-}
-
-/// Every way to meet one of `ours` and one of `theirs`.
-fn multiply(ours: &[Term], theirs: &[Term]) -> Vec<Term> {
-    let both = |own: &Term, other: &Term| {
-        let term = own.and(other);
-        other.requirements().all(|each| satisfiable(term.on(&each.key))).then_some(term)
-    };
-    ours.iter().flat_map(|own| theirs.iter().filter_map(move |other| both(own, other))).collect()
 }
 
 impl<'a> Plan<'a> {

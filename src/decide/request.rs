@@ -2,6 +2,7 @@
 
 use crate::cluster::{rules::Sources, view::View};
 use crate::k8s::pod::{Pod, Spec};
+use crate::k8s::resources::PodResources;
 use crate::policy::namespace::Namespace;
 
 pub const DAEMON_SET_CONTROLLER: &str = "system:serviceaccount:kube-system:daemon-set-controller";
@@ -40,5 +41,7 @@ pub struct Admission<'a> {
     pub request: Request<'a>,
     /// The pod's spec with Kubernetes' own defaults.
     pub arrived: &'a Spec,
+    /// Its resources before an earlier pass of podberth's changed them.
+    pub original: &'a PodResources,
     pub sources: &'a Sources,
 }

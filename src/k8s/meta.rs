@@ -13,6 +13,7 @@ pub mod annotation {
     pub const NODE_SHARE: &str = "podberth.io/node-share";
     pub const POLICIES: &str = "podberth.io/policies";
     pub const ORIGINAL_RESOURCES: &str = "podberth.io/original-resources";
+    pub const APPLIED_RESOURCES: &str = "podberth.io/applied-resources";
     pub const MIRROR: &str = "kubernetes.io/config.mirror";
     pub const DEFAULT_TOLERATIONS: &str = "scheduler.alpha.kubernetes.io/defaultTolerations";
     pub const ALLOW_LIST: &str = "scheduler.alpha.kubernetes.io/tolerationsWhitelist";
@@ -29,7 +30,7 @@ pub mod annotation {
         NODE_SELECTOR,
         OPENSHIFT_NODE_SELECTOR,
     ];
-    pub const OUTPUTS: [&str; 2] = [POLICIES, ORIGINAL_RESOURCES];
+    pub const OUTPUTS: [&str; 3] = [POLICIES, ORIGINAL_RESOURCES, APPLIED_RESOURCES];
 
     pub fn is_input(key: &str) -> bool {
         INPUTS.contains(&key)

@@ -4,6 +4,7 @@ pub mod amounts;
 pub mod json;
 pub mod limit_range;
 pub mod map;
+pub mod memory_setting;
 pub mod meta;
 pub mod names;
 pub mod node;
@@ -14,6 +15,8 @@ pub mod review;
 pub mod selector;
 pub mod text;
 pub mod toleration;
+pub mod volume;
+pub mod well_known;
 
 /// Most names and label values are short enough to be stored inline.
 pub type Str = smol_str::SmolStr;

@@ -1,4 +1,4 @@
-//! Nodes, what their well-known labels and taints mean, and which pods they admit.
+//! Nodes: live ones, and those that a pool could add.
 
 use std::sync::Arc;
 
@@ -6,79 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::amounts::{Amounts, EPHEMERAL_STORAGE, PODS, PerResource};
 use super::map::{Labels, ResourceList};
+use super::selector::Requirement;
 use super::toleration::{Effect, Taint};
+use super::well_known::{
+    Conventions, INSTANCE_TYPE, KARPENTER_POOL, ZONE, is_identity_label, is_zone_label,
+};
 use super::{Str, meta::Meta, quantity::Quantity};
-
-pub const HOSTNAME: &str = "kubernetes.io/hostname";
-pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
-const KARPENTER_POOL: &str = "karpenter.sh/nodepool";
-const POOL_LABELS: [&str; 6] = [
-    KARPENTER_POOL,
-    "cloud.google.com/gke-nodepool",
-    "eks.amazonaws.com/nodegroup",
-    "alpha.eksctl.io/nodegroup-name",
-    "kubernetes.azure.com/agentpool",
-    "agentpool",
-];
-
-/// Whether each node has its own value for this label.
-pub fn is_identity_label(key: &str) -> bool {
-    matches!(
-        key,
-        HOSTNAME | "alpha.eksctl.io/instance-id" | "k3s.io/hostname" | "k3s.io/internal-ip"
-    )
-}
-
-/// The standard zone labels, and the copies that clouds and their disk drivers add.
-pub fn is_zone_label(key: &str) -> bool {
-    key == "failure-domain.beta.kubernetes.io/zone"
-        || key.starts_with("topology.") && (key.ends_with("/zone") || key.ends_with("/zone-id"))
-}
-
-/// Whether Karpenter picks this label's value anew for each node that it adds to a pool.
-pub fn is_machine_label(key: &str) -> bool {
-    let machine = [
-        INSTANCE_TYPE,
-        "beta.kubernetes.io/instance-type",
-        "kubernetes.io/arch",
-        "beta.kubernetes.io/arch",
-        "karpenter.sh/capacity-type",
-    ];
-    let providers = ["karpenter.k8s.aws/", "karpenter.azure.com/"];
-    is_zone_label(key)
-        || machine.contains(&key)
-        || providers.iter().any(|prefix| key.starts_with(prefix))
-}
-
-/// Whether a taint comes and goes with a node's condition, start-up or removal.
-pub fn is_transient_taint(key: &str) -> bool {
-    let (prefix, name) = key.split_once('/').unwrap_or(("", key));
-    match prefix {
-        "" => matches!(
-            name,
-            "ToBeDeletedByClusterAutoscaler" | "DeletionCandidateOfClusterAutoscaler"
-        ),
-        "node.kubernetes.io" => matches!(
-            name,
-            "not-ready"
-                | "unreachable"
-                | "unschedulable"
-                | "memory-pressure"
-                | "disk-pressure"
-                | "pid-pressure"
-                | "network-unavailable"
-                | "out-of-service"
-        ),
-        "node.cloudprovider.kubernetes.io" => matches!(name, "uninitialized" | "shutdown"),
-        "cloud.google.com" => name == "impending-node-termination",
-        "karpenter.sh" => matches!(name, "unregistered" | "disrupted" | "disruption"),
-        "ignore-taint.cluster-autoscaler.kubernetes.io"
-        | "startup-taint.cluster-autoscaler.kubernetes.io"
-        | "status-taint.cluster-autoscaler.kubernetes.io" => true,
-        // Cilium's start-up taint, and those of the EBS, EFS and Azure disk drivers.
-        _ => name == "agent-not-ready",
-    }
-}
 
 /// How podberth knows of a node, most trusted first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -98,35 +31,50 @@ pub struct PoolId {
 }
 
 /// What many nodes have in common, stored once.
-#[derive(Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct NodeProfile {
     pub labels: Labels,
-    /// Transient taints are left out.
+    /// Temporary taints are left out.
     pub taints: Vec<Taint>,
+    /// The label that names the pool, and its value.
+    pub pool_label: Option<(Str, Str)>,
 }
 
-impl NodeProfile {
-    pub fn pool_label(&self) -> Option<(&'static str, &Str)> {
-        POOL_LABELS
-            .into_iter()
-            .find_map(|key| Some((key, self.labels.get(key).filter(|name| !name.is_empty())?)))
-    }
+/// Equal for the nodes that share one stored profile.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct ProfileId(usize);
 
+impl NodeProfile {
     pub fn pool(&self) -> Option<PoolId> {
-        let (key, name) = self.pool_label()?;
+        let (key, name) = self.pool_label.as_ref()?;
         let instance_type = self.labels.get(INSTANCE_TYPE).cloned();
         Some(PoolId { name: name.clone(), karpenter: key == KARPENTER_POOL, instance_type })
     }
 }
 
-/// A live node, or one that a NodeShape says could exist.
+/// What is still to be chosen for a node that does not exist yet.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OpenLabels {
+    /// Empty for any.
+    pub zones: Vec<Str>,
+    /// Bounds on labels that its provisioner picks.
+    pub requirements: Vec<Requirement>,
+    /// Whether it may be any machine within those bounds.
+    pub any_machine: bool,
+}
+
+/// A live node, or a pool's next one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     pub name: Str,
     pub basis: Basis,
     pub profile: Arc<NodeProfile>,
+    /// The labels of which each node has its own value.
     pub identity: Labels,
+    /// None for a live node.
+    pub open: Option<Box<OpenLabels>>,
     pub transient_taints: Vec<Taint>,
+    pub is_ready: bool,
     pub allocatable: Amounts,
     pub capacity: PerResource<Quantity>,
 }
@@ -151,10 +99,18 @@ struct WireSpec {
 struct WireStatus {
     allocatable: ResourceList,
     capacity: ResourceList,
+    conditions: Vec<WireCondition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireCondition {
+    r#type: Str,
+    status: Str,
 }
 
 impl WireNode {
-    pub fn into_node(self, is_transient: impl Fn(&str) -> bool) -> Node {
+    pub fn into_node(self, conventions: &Conventions) -> Node {
         let Self { metadata, spec: WireSpec { mut taints, unschedulable }, status } = self;
         if unschedulable || metadata.is_deleting() {
             let key = "node.kubernetes.io/unschedulable".into();
@@ -162,15 +118,19 @@ impl WireNode {
         }
         let allocatable =
             if status.allocatable.is_empty() { &status.capacity } else { &status.allocatable };
+        // A manifest has no conditions, and stands for a ready node.
+        let is_unready =
+            |condition: &WireCondition| condition.r#type == "Ready" && condition.status != "True";
         Node {
             capacity: Amounts::from(&status.capacity).main,
+            is_ready: !status.conditions.iter().any(is_unready),
             ..Node::new(
                 metadata.name,
                 Basis::Live,
                 &metadata.labels,
                 taints,
                 allocatable,
-                is_transient,
+                conventions,
             )
         }
     }
@@ -183,11 +143,12 @@ impl Node {
         labels: &Labels,
         mut taints: Vec<Taint>,
         allocatable: &ResourceList,
-        is_transient: impl Fn(&str) -> bool,
+        conventions: &Conventions,
     ) -> Self {
         taints.sort();
         taints.dedup();
-        let transient_taints = taints.extract_if(.., |taint| is_transient(&taint.key)).collect();
+        let transient_taints =
+            taints.extract_if(.., |taint| conventions.is_transient(&taint.key)).collect();
         taints.shrink_to_fit();
         // A kubelet always reports these. What is written by hand and omits them has enough.
         let mut amounts = Amounts::from(allocatable);
@@ -197,26 +158,67 @@ impl Node {
         if basis != Basis::Live && !allocatable.has(EPHEMERAL_STORAGE) {
             amounts.other.insert(EPHEMERAL_STORAGE, Quantity::MAX);
         }
-        Self {
+        let profile = NodeProfile {
+            labels: labels.filtered(|key| !is_identity_label(key)),
+            taints,
+            pool_label: conventions.pool_label(labels),
+        };
+        let mut node = Self {
             name,
             basis,
-            profile: Arc::new(NodeProfile {
-                labels: labels.filtered(|key| !is_identity_label(key)),
-                taints,
-            }),
+            profile: Arc::new(profile),
             identity: labels.filtered(|key| is_identity_label(key)),
+            open: None,
             transient_taints,
+            is_ready: true,
             allocatable: amounts,
             capacity: PerResource::default(),
+        };
+        if basis != Basis::Live {
+            let zones = node.zone().cloned().into_iter().collect();
+            node.open = Some(Box::new(OpenLabels { zones, ..OpenLabels::default() }));
         }
+        node
     }
 
     pub fn label(&self, key: &str) -> Option<&Str> {
         self.profile.labels.get(key).or_else(|| self.identity.get(key))
     }
 
-    /// A shape that names no zone may come up in any.
-    pub fn leaves_open(&self, key: &str) -> bool {
-        self.basis != Basis::Live && is_zone_label(key) && self.label(key).is_none()
+    pub fn labels(&self) -> impl Iterator<Item = (&Str, &Str)> + Clone {
+        self.profile.labels.iter().chain(self.identity.iter())
+    }
+
+    pub fn zone(&self) -> Option<&Str> {
+        let copy = || self.labels().find(|(key, _)| is_zone_label(key) && key.ends_with("/zone"));
+        self.label(ZONE).or_else(|| Some(copy()?.1))
+    }
+
+    /// Whether it is live, and neither starting nor leaving.
+    pub fn is_settled(&self) -> bool {
+        self.basis == Basis::Live && self.is_ready && self.transient_taints.is_empty()
+    }
+
+    pub fn has_size(&self) -> bool {
+        self.allocatable.main.memory > Quantity::ZERO
+    }
+
+    pub fn profile_id(&self) -> ProfileId {
+        ProfileId(Arc::as_ptr(&self.profile).addr())
+    }
+
+    /// The same node, with these labels kept out of its profile.
+    pub fn with_identity(&self, is_identity: impl Fn(&str) -> bool) -> Self {
+        let labels: Labels =
+            self.labels().map(|(key, value)| (key.clone(), value.clone())).collect();
+        let profile = NodeProfile {
+            labels: labels.filtered(|key| !is_identity(key)),
+            ..NodeProfile::clone(&self.profile)
+        };
+        Self {
+            profile: Arc::new(profile),
+            identity: labels.filtered(|key| is_identity(key)),
+            ..self.clone()
+        }
     }
 }

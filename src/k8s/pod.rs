@@ -7,9 +7,10 @@ use serde_json::Value;
 
 use super::json::{Object, nullable};
 use super::map::{Labels, ResourceList};
+use super::memory_setting::Scan;
 use super::resources::{Container, PodResources, Requirements, Role};
 use super::selector::{Preference, Term};
-use super::{Str, meta::Meta, names, toleration::Toleration};
+use super::{Str, meta::Meta, names, quantity::Quantity, toleration::Toleration};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Object<WirePod>")]
@@ -30,6 +31,13 @@ pub struct Spec {
     pub sizes: PodResources,
     pub runtime_class: Str,
     pub gated: bool,
+    pub scheduler_name: Str,
+    /// The names of its PersistentVolumeClaims.
+    pub claims: Vec<Str>,
+    /// Whether it asks for a device through dynamic resource allocation.
+    pub has_device_claim: bool,
+    /// The size limit of its largest memory-backed emptyDir.
+    pub memory_volume: Option<Quantity>,
 }
 
 /// What decides the nodes that a pod may go to.
@@ -125,6 +133,29 @@ struct WireSpec {
     image_pull_secrets: Option<Vec<SecretName>>,
     runtime_class_name: Option<Str>,
     scheduling_gates: Option<Vec<IgnoredAny>>,
+    scheduler_name: Option<Str>,
+    resource_claims: Option<Vec<IgnoredAny>>,
+    volumes: Option<Vec<WireVolume>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireVolume {
+    persistent_volume_claim: Option<WireClaimSource>,
+    empty_dir: Option<WireEmptyDir>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireClaimSource {
+    claim_name: Option<Str>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireEmptyDir {
+    medium: Option<Str>,
+    size_limit: Option<Quantity>,
 }
 
 #[derive(Deserialize)]
@@ -132,6 +163,12 @@ struct WireSpec {
 struct WireContainer {
     name: Option<Str>,
     restart_policy: Option<Str>,
+    #[serde(default)]
+    command: Scan,
+    #[serde(default)]
+    args: Scan,
+    #[serde(default)]
+    env: Scan,
     resources: Option<Object<Requirements>>,
 }
 
@@ -176,7 +213,14 @@ fn container(Object(wire): Object<WireContainer>, is_init: bool) -> Container {
     };
     let mut has_resources = false;
     let resources = noting(wire.resources, &mut has_resources);
-    Container { name: wire.name.unwrap_or_default(), role, resources, has_resources }
+    let memory_setting = wire.command.largest.max(wire.args.largest).max(wire.env.largest);
+    Container {
+        name: wire.name.unwrap_or_default(),
+        role,
+        resources,
+        has_resources,
+        memory_setting,
+    }
 }
 
 impl From<Object<WirePod>> for Pod {
@@ -192,7 +236,20 @@ impl From<Object<WirePod>> for Pod {
         let regular =
             spec.containers.unwrap_or_default().into_iter().map(|each| container(each, false));
         let phase = status.and_then(|status| status.phase);
+        let (mut claims, mut memory_volume) = (Vec::new(), None);
+        for volume in spec.volumes.unwrap_or_default() {
+            claims.extend(volume.persistent_volume_claim.and_then(|source| source.claim_name));
+            if let Some(WireEmptyDir { medium: Some(medium), size_limit }) = volume.empty_dir
+                && medium == "Memory"
+            {
+                memory_volume = memory_volume.max(size_limit);
+            }
+        }
         let spec = Spec {
+            claims,
+            memory_volume,
+            scheduler_name: spec.scheduler_name.unwrap_or_default(),
+            has_device_claim: spec.resource_claims.is_some_and(|claims| !claims.is_empty()),
             placement: Placement {
                 node_name: spec.node_name.unwrap_or_default(),
                 selector: spec.node_selector,

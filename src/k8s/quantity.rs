@@ -56,6 +56,11 @@ impl Quantity {
         (self - cost).max(Self::ZERO)
     }
 
+    /// The least that is within 5% of this.
+    pub fn band_floor(self) -> Self {
+        self - self.scale(5, 100)
+    }
+
     /// Whether the two differ by at most 1% of the smaller.
     pub fn is_near(self, other: Self) -> bool {
         (self.0 - other.0).abs() * 100 <= self.0.min(other.0)

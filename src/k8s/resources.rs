@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::amounts::{Amounts, PerResource, Resource};
+use super::memory_setting::MemorySetting;
 use super::{Str, map::ResourceList, quantity::Quantity};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -56,6 +57,7 @@ pub struct Container {
     pub resources: Requirements,
     /// Whether the JSON has a `resources` object for a patch to add to.
     pub has_resources: bool,
+    pub memory_setting: Option<MemorySetting>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

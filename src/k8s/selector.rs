@@ -13,7 +13,7 @@ use super::{Str, map::Labels, names};
 /// Fields newer than these types, kept so that a rewritten term loses nothing.
 pub type Unknown = BTreeMap<String, Value>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Relation {
     In,
     NotIn,
@@ -23,7 +23,7 @@ pub enum Relation {
     Lt,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("additionalProperties" = false, "x-kubernetes-validations" = [{
     "rule": "(has(self.values) ? size(self.values) : 0) == 0 ? self.operator in ['Exists', 'DoesNotExist'] : self.operator in ['In', 'NotIn'] || (self.operator in ['Gt', 'Lt'] && size(self.values) == 1)",
     "message": "In and NotIn need values, Gt and Lt one value, Exists and DoesNotExist none",
@@ -109,7 +109,7 @@ pub fn satisfiable<'a>(requirements: impl Iterator<Item = &'a Requirement> + Clo
 }
 
 /// Requirements that must all hold. In a pod, an empty term matches no node.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(extend("additionalProperties" = false, "x-kubernetes-validations" = [{
     "rule": "(has(self.matchExpressions) && size(self.matchExpressions) > 0) || (has(self.matchFields) && size(self.matchFields) > 0)",
@@ -163,6 +163,15 @@ impl Term {
             unknown: self.unknown.clone(),
         }
     }
+}
+
+/// Every way to meet one of `ours` and one of `theirs`.
+pub fn multiply(ours: &[Term], theirs: &[Term]) -> Vec<Term> {
+    let both = |own: &Term, other: &Term| {
+        let term = own.and(other);
+        other.requirements().all(|each| satisfiable(term.on(&each.key))).then_some(term)
+    };
+    ours.iter().flat_map(|own| theirs.iter().filter_map(move |other| both(own, other))).collect()
 }
 
 /// Terms of which any one will do, in words.

@@ -69,7 +69,8 @@ impl Namespace {
 }
 
 fn fit_mode(value: &str) -> Option<FitMode> {
-    use FitMode::{Clamp, Deny, Ignore, Warn};
-    let modes = [("clamp", Clamp), ("warn", Warn), ("deny", Deny), ("ignore", Ignore)];
+    use FitMode::{Clamp, Deny, Ignore, Trim, Warn};
+    let modes =
+        [("trim", Trim), ("clamp", Clamp), ("warn", Warn), ("deny", Deny), ("ignore", Ignore)];
     modes.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(value)).map(|(_, mode)| mode)
 }

@@ -12,8 +12,10 @@ use super::{Manifest, schema::Spelling};
 use crate::k8s::amounts::{EPHEMERAL_STORAGE, PODS, PerResource};
 use crate::k8s::json::{self, is_default};
 use crate::k8s::map::{Labels, ResourceList};
+use crate::k8s::names::{LabelValue, ObjectName, check_value};
 use crate::k8s::node::{Basis, Node};
-use crate::k8s::{Str, meta::Key, names::ObjectName, quantity::Quantity, toleration::Taint};
+use crate::k8s::well_known::Conventions;
+use crate::k8s::{Str, meta::Key, quantity::Quantity, toleration::Taint};
 use crate::machine::reservation::Machine;
 
 /// What a node of the pool looks like.
@@ -24,8 +26,7 @@ use crate::machine::reservation::Machine;
     "message": "give either allocatable or machine",
 }]))]
 pub struct ShapeSpec {
-    /// The node's labels: its pool label, and all that pods and DaemonSets select. With no zone
-    /// label it may be in any zone.
+    /// The node's labels: its pool label, and all that pods and DaemonSets select.
     pub labels: Labels,
     /// The node's taints.
     #[schemars(length(max = 64))]
@@ -36,6 +37,14 @@ pub struct ShapeSpec {
     /// The machine to estimate allocatable from.
     #[serde(skip_serializing_if = "is_default")]
     pub machine: Option<Machine>,
+    /// The zones in which the pool adds nodes. If absent, that of its zone label, or else any.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<LabelValue>", length(max = 64))]
+    pub zones: Vec<Str>,
+    /// The most nodes that the pool may have. With 0 it adds none.
+    #[serde(rename = "maxNodes", skip_serializing_if = "is_default")]
+    #[schemars(range(max = 1_000_000))]
+    pub max_nodes: Option<u32>,
     /// Set by podberth on the shapes that it records.
     #[serde(skip_serializing_if = "is_default")]
     pub record: Option<Record>,
@@ -52,6 +61,9 @@ pub struct Record {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub empty_since: Option<Timestamp>,
+    /// Whether the pool has kept nodes of another instance type beside these.
+    #[serde(skip_serializing_if = "is_default")]
+    pub mixed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -81,11 +93,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub fn read(
-        name: Str,
-        object: &Value,
-        is_transient: impl Fn(&str) -> bool,
-    ) -> Result<Self, String> {
+    pub fn read(name: Str, object: &Value, conventions: &Conventions) -> Result<Self, String> {
         let spec = json::decode_value::<Manifest<ShapeSpec>>(object)?.spec;
         validate::in_spec(spec.check().and_then(|()| taint_fields(&object["spec"]["taints"])))?;
         static SPELLING: LazyLock<Spelling> = LazyLock::new(Spelling::of::<ShapeSpec>);
@@ -101,10 +109,15 @@ impl Shape {
             }
         }
         let basis = if spec.record.is_some() { Basis::Recorded } else { Basis::Declared };
-        let node = Node {
+        let mut node = Node {
             capacity: estimate.map(|estimate| estimate.capacity).unwrap_or_default(),
-            ..Node::new(name, basis, &spec.labels, spec.taints.clone(), &allocatable, is_transient)
+            ..Node::new(name, basis, &spec.labels, spec.taints.clone(), &allocatable, conventions)
         };
+        if let Some(open) = &mut node.open
+            && !spec.zones.is_empty()
+        {
+            open.zones.clone_from(&spec.zones);
+        }
         let resource_version =
             object["metadata"]["resourceVersion"].as_str().unwrap_or_default().into();
         Ok(Self { spec, node, resource_version })
@@ -119,6 +132,8 @@ impl ShapeSpec {
         )?;
         at("labels", validate::labels(&self.labels))?;
         validate::each("taints", &self.taints, 64, Taint::check)?;
+        validate::each("zones", &self.zones, 64, |zone| check_value(zone))?;
+        at("maxNodes", ensure(self.max_nodes <= Some(1_000_000), "the limit is 1000000"))?;
         let Some(allocatable) = &self.allocatable else { return Ok(()) };
         at("allocatable", self.check_allocatable(allocatable))
     }

@@ -65,6 +65,18 @@ pub struct PolicySpec {
     pub fit: Option<Box<Fit>>,
 }
 
+impl PolicySpec {
+    /// Whether it gives a pod anything but a size.
+    pub fn places_pods(&self) -> bool {
+        !self.tolerations.is_empty()
+            || !self.dedicated.is_empty()
+            || !self.node_selector.is_empty()
+            || self.node_affinity != NodeAffinity::default()
+            || self.warm_slot.is_some()
+            || !self.image_pull_secrets.is_empty()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 pub enum Mode {
     #[default]
@@ -256,13 +268,14 @@ pub struct ResourceRule {
 #[derive(Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Fit {
-    /// For too much memory: Clamp, Warn, Deny or Ignore (the default).
+    /// For too much memory: Trim, Clamp, Warn, Deny or Ignore (the default).
     pub memory: Option<FitMode>,
-    /// For too much CPU: Clamp, Warn, Deny or Ignore (the default).
+    /// For too much CPU: Trim, Clamp, Warn, Deny or Ignore (the default).
     pub cpu: Option<FitMode>,
     /// Kept free on each node: a quantity, or a percentage of the room such as 2%.
     pub headroom: PerResource<Option<Headroom>>,
-    /// Denies a pod that a clamp would shrink by more than this.
+    /// The most that a pod may lose. Past it, Trim leaves the pod as it is and Clamp denies it. For
+    /// Trim the default is 25.
     #[schemars(range(max = 100))]
     pub max_shrink_percent: Option<u8>,
 }
@@ -278,6 +291,7 @@ impl Fit {
 pub enum FitMode {
     #[default]
     Ignore,
+    Trim,
     Clamp,
     Warn,
     Deny,

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::cluster::fleet::{Fleet, NodeInfo};
-use crate::cluster::pools::Pool;
+use crate::cluster::pools::pool::Pool;
 use crate::k8s::amounts::PerResource;
-use crate::k8s::{Str, node::Basis, node::INSTANCE_TYPE, quantity::Quantity};
+use crate::k8s::{Str, node::Basis, quantity::Quantity, well_known::INSTANCE_TYPE};
 
 #[derive(Clone, Copy, Serialize)]
 pub struct Range {
@@ -44,6 +44,9 @@ pub struct PoolCapacity {
     pub instance_type: Option<Str>,
     pub basis: Basis,
     pub open_ended: bool,
+    pub estimated: bool,
+    /// Where its settled nodes differ from its declared shape.
+    pub contradictions: Vec<String>,
     pub nodes: usize,
     /// Unknown for a shape that gives only its allocatable, as is `reserved`.
     pub capacity: Option<Range>,
@@ -61,7 +64,7 @@ pub fn of(fleet: &Fleet) -> Vec<PoolCapacity> {
 }
 
 fn of_pool(pool: &Pool, fleet: &Fleet) -> Option<PoolCapacity> {
-    let node_infos = fleet.members(pool);
+    let node_infos = fleet.present(pool);
     let measured = node_infos
         .clone()
         .map(|info| &info.node)
@@ -80,11 +83,13 @@ fn of_pool(pool: &Pool, fleet: &Fleet) -> Option<PoolCapacity> {
     };
     Some(PoolCapacity {
         name: pool.name.clone(),
-        title: pool.title().to_string(),
+        title: fleet.title_of(node_infos.clone().next()?).to_string(),
         instance_type: node_infos.clone().next()?.node.label(INSTANCE_TYPE).cloned(),
         basis: pool.basis,
-        open_ended: pool.open_ended,
-        nodes: if pool.basis == Basis::Live { pool.members.len() } else { 0 },
+        open_ended: pool.open_ended.is_some(),
+        estimated: node_infos.clone().any(|info| info.is_estimate),
+        contradictions: super::shapes::contradictions(fleet, pool),
+        nodes: pool.live_nodes,
         capacity: Range::over(measured.clone().map(|node| node.capacity)),
         reserved: Range::over(measured.map(|node| {
             PerResource::from_fn(|each| node.capacity[each].less(node.allocatable.main[each]))

@@ -4,10 +4,10 @@ use serde::Serialize;
 
 use crate::cluster::fleet::{Fleet, NodeInfo};
 use crate::k8s::amounts::{PerResource, Resource};
-use crate::k8s::node::{INSTANCE_TYPE, is_zone_label};
+use crate::k8s::well_known::{INSTANCE_TYPE, is_zone_label};
 use crate::k8s::{Str, map::Labels, quantity::Quantity};
 use crate::policy::values::{Headroom, Share};
-use crate::{cluster::pools::Pool, schedule::offer::Offer};
+use crate::{cluster::pools::pool::Pool, schedule::offer::Offer};
 
 pub struct ChoiceOptions {
     /// By default 2% of the room, and at most 2Gi and one CPU.
@@ -43,7 +43,7 @@ pub struct PoolChoices {
 }
 
 pub fn of(pool: &Pool, fleet: &Fleet, options: &ChoiceOptions) -> Option<PoolChoices> {
-    let node_infos = fleet.members(pool);
+    let node_infos = fleet.present(pool);
     let with_headroom = |headroom| {
         node_infos.clone().map(|info| Offer::of(info, fleet, headroom)).reduce(Offer::merge)
     };
@@ -85,13 +85,13 @@ pub fn of(pool: &Pool, fleet: &Fleet, options: &ChoiceOptions) -> Option<PoolCho
 fn selector<'a>(pool: &Pool, mut node_infos: impl Iterator<Item = &'a NodeInfo>) -> Option<Labels> {
     let node = &node_infos.next()?.node;
     let profile = &node.profile;
-    let mut labels = match profile.pool_label() {
+    let mut labels = match &profile.pool_label {
         Some((pool_key, _)) => {
             profile.labels.filtered(|key| key == pool_key || key == INSTANCE_TYPE)
         }
         None => profile.labels.filtered(|key| !is_zone_label(key)),
     };
-    if pool.id.is_none() && pool.members.len() == 1 && !labels.has(INSTANCE_TYPE) {
+    if pool.id.is_none() && pool.live_nodes == 1 && !labels.has(INSTANCE_TYPE) {
         labels.fill_from(&node.identity);
     }
     Some(labels)

@@ -2,10 +2,12 @@
 
 use serde::Serialize;
 
-use crate::cluster::{view::View, workloads::Workloads};
+use crate::cluster::{fleet::NodeInfo, view::View, workloads::Workloads};
 use crate::k8s::toleration::{Effect, Taint, Toleration, deciding};
 use crate::k8s::{Str, meta::Key, node::Node, pod::Pod, selector::LabelSelector};
-use crate::schedule::{feasible::FeasibleNodes, filters::node_resources::Demand};
+use crate::schedule::{
+    feasible::FeasibleNodes, filters::node_resources::Demand, pod_info::PodInfo, unknown,
+};
 use crate::simulate::submission::Submission;
 
 /// What becomes of an evicted pod.
@@ -116,11 +118,13 @@ fn fate(
     let decision = replacement.decide(view);
     let result = decision.result.as_ref().unwrap_or(&replacement.pod.spec);
     let has_other_node = || {
-        let (feasible, need) =
-            (FeasibleNodes::new(&view.fleet, &result.placement), result.sizes.requested());
-        let mut others = feasible.nodes().filter(|info| !gets_taint(&info.node));
-        feasible.unbounded_pool().is_some()
-            || others.any(|info| Demand::exactly(&need).is_met_by(&info.room))
+        let (volumes, need) =
+            (view.storage.tied(&key.namespace, &result.claims), result.sizes.requested());
+        let feasible = FeasibleNodes::new(&view.fleet, PodInfo::new(&result.placement, &volumes));
+        let holds_it = |info: &NodeInfo| {
+            !gets_taint(&info.node) && Demand::exactly(&need).is_met_by(&info.room)
+        };
+        feasible.nodes().any(holds_it) || unknown::of_pools(&feasible).is_some()
     };
     match deciding(&result.placement.tolerations, taint) {
         _ if decision.denial.is_some() => Fate::Denied,

@@ -12,9 +12,9 @@ use crate::k8s::amounts::{Amounts, PODS, PerResource, Resource};
 use crate::k8s::pod::{Pod, Spec};
 use crate::k8s::{Str, map::ResourceList, meta::Key, node::Basis, quantity::Quantity};
 use crate::policy::{Policy, spec::FitMode, values::Headroom};
-use crate::schedule::feasible::{FeasibleNodes, reaches};
+use crate::schedule::feasible::FeasibleNodes;
 use crate::schedule::filters::{self, node_resources::Demand};
-use crate::schedule::{offer::Offer, pod_info::PodInfo, rejection::Rejection};
+use crate::schedule::{offer::Offer, pod_info::PodInfo, rejection::Rejection, unknown};
 use crate::simulate::{overhead::without_daemon, submission::Submission};
 
 /// Best first.
@@ -86,13 +86,16 @@ fn pools(
     spec: &Spec,
     usage: &Usage,
 ) -> Vec<PoolVerdict> {
-    let (need, reach) =
-        (&spec.sizes.effective(), &FeasibleNodes::new(&view.fleet, &spec.placement));
+    let volumes = view.storage.tied(&request.namespace.name, &spec.claims);
+    let pod = PodInfo::new(&spec.placement, &volumes);
+    let (need, growing) =
+        (&spec.sizes.effective(), &unknown::growing_pools(&FeasibleNodes::new(&view.fleet, pod)));
     let enforced = Enforcement::Enforced.pick(&decision.policies);
     let fit = FitPlan::new(&enforced);
     let may_clamp = PerResource::from_fn(|resource| {
         request.exemption(view).is_none()
-            && fit.modes[resource].is_none_or(|mode| mode.value != FitMode::Clamp)
+            && fit.modes[resource]
+                .is_none_or(|mode| ![FitMode::Clamp, FitMode::Trim].contains(&mode.value))
     });
     // The scheduler knows nothing of headroom, so it counts only where podberth denies for it.
     let headroom = if decision.denial.is_some() { fit.headroom() } else { PerResource::default() };
@@ -103,7 +106,7 @@ fn pools(
     let review = |info: &NodeInfo| {
         let refunded = own_daemon.and_then(|daemon| without_daemon(info, daemon, &view.fleet));
         let info = refunded.as_ref().unwrap_or(info);
-        NodeReview { view, spec, need, reach, may_clamp, headroom, info }.verdict(usage)
+        NodeReview { view, pod, need, growing, may_clamp, headroom, info }.verdict(usage)
     };
     let best = |pool| {
         view.fleet.members(pool).map(review).min_by_key(|each| (each.verdict, each.distance))
@@ -115,9 +118,9 @@ fn pools(
 
 struct NodeReview<'a> {
     view: &'a View,
-    spec: &'a Spec,
+    pod: PodInfo<'a>,
     need: &'a Amounts,
-    reach: &'a FeasibleNodes<'a>,
+    growing: &'a [&'a crate::cluster::pools::pool::Pool],
     may_clamp: PerResource<bool>,
     headroom: PerResource<Headroom>,
     info: &'a NodeInfo,
@@ -154,12 +157,10 @@ impl NodeReview<'_> {
 
     fn verdict(&self, usage: &Usage) -> PoolVerdict {
         let NodeInfo { node, room, .. } = self.info;
-        let pod = PodInfo::new(&self.spec.placement);
+        let pod = self.pod;
         let placed = filters::placement(pod, node);
         let is_up = node.basis == Basis::Live && placed.is_ok();
-        if let Err(rejection) = placed
-            && !reaches(&self.view.fleet, pod, self.info)
-        {
+        if let Err(rejection) = placed {
             return self.unbounded(&rejection).unwrap_or_else(|| self.unreachable(&rejection));
         }
         let free = if is_up { usage.free_on(&node.name).unwrap_or(room) } else { room };
@@ -229,7 +230,7 @@ impl NodeReview<'_> {
 
     /// `flaw` rules this node out, but not the next one if Karpenter may pick that to suit the pod.
     fn unbounded(&self, flaw: &dyn Display) -> Option<PoolVerdict> {
-        self.reach.is_unbounded(self.offer().pool).then(|| {
+        self.growing.iter().any(|pool| pool.group == self.offer().pool.group).then(|| {
             let pool = self.offer().pool.title();
             let remedy =
                 format!("declare a NodeShape for {pool}, so that its largest node is known");
@@ -271,6 +272,7 @@ impl NodeReview<'_> {
             Rejection::Affinity(_) => {
                 (format!("label {pool} to match the affinity, or change the affinity"), 2)
             }
+            Rejection::VolumeAffinity(_) => ("add a pool where the volume is".to_owned(), 2),
             _ => ("remove the pod's nodeName".to_owned(), 3),
         };
         let too_small = i128::from(!self.info.room.holds(self.need));

@@ -5,4 +5,5 @@ pub mod choices;
 pub mod eviction;
 pub mod explain;
 pub mod settings;
+pub mod shapes;
 pub mod status;

@@ -1,175 +1,150 @@
 //! The nodes that a pod can reach, and what they offer it.
 
-use foldhash::HashSet;
+use std::cmp::Reverse;
 
+use super::filters::node_affinity::NAME_FIELD;
 use super::filters::{self, node_resources::Demand};
-use super::offer::{Offer, Room};
-use super::pod_info::PodInfo;
-use super::shortlist::{distinct, listing, named_nodes, shortlist};
-use crate::cluster::fleet::{Fleet, NodeInfo};
-use crate::cluster::pools::Pool;
-use crate::k8s::amounts::{Amounts, PerResource};
-use crate::k8s::node::{INSTANCE_TYPE, is_machine_label, is_zone_label};
-use crate::k8s::{Str, pod::Placement};
+use super::shortlist::{named_nodes, shortlist};
+use super::{offer::Offer, pod_info::PodInfo};
+use crate::cluster::fleet::{Fleet, NodeInfo, ShareRank};
+use crate::cluster::pools::pool::Pool;
+use crate::k8s::amounts::{Amounts, PerResource, Resource};
+use crate::k8s::{node::Node, well_known::is_zone_label};
 
+/// Nodes of one class, the most memory first.
 #[derive(Clone, Copy)]
-enum Group {
-    Class(usize),
-    NodeInfo(usize),
+struct Group<'a> {
+    members: &'a [usize],
+    most: &'a Amounts,
+    share_rank: ShareRank,
 }
 
 pub struct FeasibleNodes<'a> {
-    fleet: &'a Fleet,
-    groups: Vec<Group>,
-    /// The pools to which Karpenter may add a node of any size for the pod.
-    unbounded: Vec<usize>,
+    pub fleet: &'a Fleet,
+    pub pod: PodInfo<'a>,
+    groups: Vec<Group<'a>>,
+    /// Whether the pod may take some of a group and not the rest.
+    is_per_node: bool,
 }
 
 impl<'a> FeasibleNodes<'a> {
-    pub fn new(fleet: &'a Fleet, placement: &Placement) -> Self {
-        let pod = PodInfo::new(placement);
-        let admits = |info: &NodeInfo| reaches(fleet, pod, info);
-        let named = named_nodes(fleet, placement);
-        let may_grow = fleet.has_open_ended_pool && named.is_none();
-        let shortlisted = || shortlist(fleet, placement, is_zone_label).into_iter();
-        let groups = if pod.singles_out_nodes() {
-            let members = |class: usize| fleet.classes[class].members.iter().copied();
-            let node_infos = named.unwrap_or_else(|| shortlisted().flat_map(members).collect());
-            node_infos
-                .into_iter()
-                .filter(|index| admits(&fleet.node_infos[*index]))
-                .map(Group::NodeInfo)
-                .collect()
-        } else {
-            shortlisted().filter(|class| admits(fleet.sample(*class))).map(Group::Class).collect()
-        };
-        let mut reach = Self { fleet, groups, unbounded: Vec::new() };
-        if may_grow && !reach.has_every_type_in(placement) {
-            reach.unbounded = growing_pools(fleet, placement);
+    pub fn new(fleet: &'a Fleet, pod: PodInfo<'a>) -> Self {
+        let is_per_node = pod.singles_out_nodes(&fleet.identity_labels);
+        let mut groups = Vec::new();
+        if is_per_node && let Some(named) = named_nodes(fleet, pod) {
+            for index in named {
+                let members = std::slice::from_ref(fleet.member_index(index));
+                groups.push(Group {
+                    members,
+                    most: &fleet.node_infos[index].room,
+                    share_rank: ShareRank::Usual,
+                });
+            }
+            return Self { fleet, pod, groups, is_per_node };
         }
-        reach
+        let is_identity =
+            |_: &Node, key: &str| key == NAME_FIELD || fleet.identity_labels.contains(key);
+        let for_class = if is_per_node { pod.assuming(&is_identity) } else { pod };
+        for index in shortlist(fleet, pod.placement, is_zone_label) {
+            if filters::placement(for_class, &fleet.sample(index).node).is_ok() {
+                let class = &fleet.classes[index];
+                groups.push(Group {
+                    members: &class.members,
+                    most: &class.most,
+                    share_rank: class.share_rank,
+                });
+            }
+        }
+        Self { fleet, pod, groups, is_per_node }
     }
 
-    /// Whether the pod lists its instance types and each has a known size, which is then its bound.
-    fn has_every_type_in(&self, placement: &Placement) -> bool {
-        named_types(placement).is_some_and(|names| {
-            let known: HashSet<_> =
-                self.pools().filter_map(|pool| pool.id.as_ref()?.instance_type.as_ref()).collect();
-            names.iter().all(|name| known.contains(name))
-        })
+    fn members(&self, members: &'a [usize]) -> impl DoubleEndedIterator<Item = &'a NodeInfo> {
+        let infos = members.iter().map(|index| &self.fleet.node_infos[*index]);
+        infos.filter(|info| !self.is_per_node || filters::placement(self.pod, &info.node).is_ok())
     }
 
-    fn pool_of(&self, group: Group) -> &'a Pool {
-        let info = match group {
-            Group::Class(class) => self.fleet.sample(class),
-            Group::NodeInfo(info) => &self.fleet.node_infos[info],
-        };
-        &self.fleet.pools[info.pool]
-    }
-
-    pub fn pools(&self) -> impl Iterator<Item = &'a Pool> {
-        self.groups.iter().map(|group| self.pool_of(*group))
+    fn meeting(
+        &self,
+        group: &Group<'a>,
+        demand: Demand,
+    ) -> impl DoubleEndedIterator<Item = Offer<'a>> {
+        let members = if demand.is_met_by(group.most) { group.members } else { &[] };
+        let infos = self.members(members).filter(move |info| demand.is_met_by(&info.room));
+        infos.map(move |info| Offer::of(info, self.fleet, demand.headroom))
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &'a NodeInfo> {
-        let members = self.groups.iter().flat_map(|group| match group {
-            Group::Class(class) => &self.fleet.classes[*class].members,
-            Group::NodeInfo(index) => std::slice::from_ref(index),
-        });
-        members.map(|index| &self.fleet.node_infos[*index])
+        self.groups.iter().flat_map(|group| self.members(group.members))
     }
 
-    pub fn unbounded_pool(&self) -> Option<&'a Pool> {
-        self.unbounded.first().map(|pool| &self.fleet.pools[*pool])
+    /// A pool may come more than once.
+    pub fn pools(&self) -> impl Iterator<Item = &'a Pool> {
+        let firsts = self.groups.iter().filter_map(|group| self.members(group.members).next());
+        firsts.map(|info| self.fleet.pool_of(info))
     }
 
-    /// Whether the pool's nodes are no bound on what it may give the pod.
-    pub fn is_unbounded(&self, pool: &Pool) -> bool {
-        self.unbounded.binary_search(&pool.index).is_ok()
+    pub fn is_empty(&self) -> bool {
+        self.pools().next().is_none()
     }
 
-    /// The most of each resource that any one reachable node has.
+    /// The most of each resource that any one of the nodes has.
     pub fn most(&self) -> Amounts {
         let mut most = Amounts::default();
-        self.groups.iter().for_each(|group| {
-            most.raise_to(match *group {
-                Group::Class(class) => &self.fleet.classes[class].most,
-                Group::NodeInfo(info) => &self.fleet.node_infos[info].room,
-            })
-        });
+        for group in &self.groups {
+            match self.is_per_node {
+                true => self.members(group.members).for_each(|info| most.raise_to(&info.room)),
+                false => most.raise_to(group.most),
+            }
+        }
         most
     }
 
-    /// An offer from each group that has nodes which meet the demand.
+    /// The roomiest node of each class that has one which meets the demand.
     pub fn candidates(&self, demand: Demand) -> impl Iterator<Item = Offer<'a>> {
-        let fleet = self.fleet;
-        let from_node = move |index: usize| {
-            let info = &fleet.node_infos[index];
-            demand.is_met_by(&info.room).then(|| Offer::of(info, fleet, demand.headroom))
-        };
-        self.groups.iter().filter_map(move |&group| match group {
-            Group::NodeInfo(info) => from_node(info),
-            Group::Class(class) => match &fleet.classes[class] {
-                class if demand.is_met_by(&class.least) => {
-                    let rooms = PerResource::from_fn(|resource| {
-                        let tightest = &fleet.node_infos[class.tightest[resource]];
-                        Room::on(tightest, resource, demand.headroom[resource])
-                    });
-                    Some(Offer { pool: self.pool_of(group), rooms })
-                }
-                // Only a pod that fits some of a class and not the rest needs a look at each node.
-                class if demand.is_met_by(&class.most) => {
-                    class.members.iter().copied().filter_map(from_node).reduce(Offer::merge)
-                }
-                _ => None,
-            },
-        })
+        self.groups.iter().filter_map(move |group| self.meeting(group, demand).next())
     }
 
-    /// An offer from each pool that has candidates.
-    pub fn offers(&self, demand: Demand) -> Vec<Offer<'a>> {
+    /// The candidates, the one that needs the least shrinking first.
+    pub fn ranked(&self, demand: Demand) -> Vec<Offer<'a>> {
         let mut offers: Vec<_> = self.candidates(demand).collect();
-        offers.sort_by_key(|offer| offer.pool.index);
-        offers.dedup_by(|next, kept| {
-            let same_pool = next.pool.index == kept.pool.index;
-            if same_pool {
-                *kept = kept.merge(*next);
-            }
-            same_pool
-        });
+        offers
+            .sort_by_cached_key(|offer| (Reverse(offer.kept(demand.need.main)), offer.pool.basis));
         offers
     }
-}
 
-/// The instance types that the pod lists, if it can go to no others.
-fn named_types(placement: &Placement) -> Option<Vec<&Str>> {
-    if let Some(name) = placement.selector.get(INSTANCE_TYPE) {
-        return Some(vec![name]);
+    /// The lowest room within 5% of a candidate's, among its pool's nodes of any instance type. So a
+    /// pod fits all that differ by a few MiB, and one crowded node sets nobody's size.
+    pub fn lowest_near(&self, best: Offer<'a>, demand: Demand) -> Offer<'a> {
+        let mut need = demand.need.clone();
+        for resource in Resource::ALL {
+            if need.main[resource] > best.room(resource) {
+                need.main[resource] = best.room(resource).band_floor();
+            }
+        }
+        let near = Demand { need: &need, flexible: PerResource::default(), ..demand };
+        let is_of_pool = |group: &&Group| {
+            self.fleet.pool_of(&self.fleet.node_infos[group.members[0]]).group == best.pool.group
+        };
+        let lowest = self
+            .groups
+            .iter()
+            .filter(is_of_pool)
+            .filter_map(|group| self.meeting(group, near).next_back());
+        lowest.fold(best, Offer::merge)
     }
-    let lists = placement
-        .terms
-        .iter()
-        .map(|term| listing(&term.labels).find(|each| each.key == INSTANCE_TYPE))
-        .collect::<Option<Vec<_>>>()?;
-    (!lists.is_empty()).then(|| lists.iter().flat_map(|each| &each.values).collect())
-}
 
-/// The open-ended pools that could have a node for the pod, whatever machines they have now.
-fn growing_pools(fleet: &Fleet, placement: &Placement) -> Vec<usize> {
-    let could_grow = |NodeInfo { node, pool, .. }: &&NodeInfo| {
-        fleet.pools[*pool].open_ended
-            && filters::placement(PodInfo::new(placement).assuming(is_machine_label), node).is_ok()
-    };
-    let classes = shortlist(fleet, placement, is_machine_label).into_iter();
-    let samples = classes.map(|class| fleet.sample(class));
-    distinct(samples.filter(could_grow).map(|info| info.pool).collect())
-}
-
-/// Whether the pod may go on this node, or on one like it in another of its pool's zones.
-pub fn reaches(fleet: &Fleet, pod: PodInfo, info: &NodeInfo) -> bool {
-    let is_declared_for_pod =
-        || fleet.pool_of(info).declared().any(|shape| filters::placement(pod, &shape.node).is_ok());
-    filters::placement(pod, &info.node).is_ok()
-        || is_declared_for_pod()
-            && filters::placement(pod.assuming(is_zone_label), &info.node).is_ok()
+    /// What a node share is taken of: the pool with the least room, among the best measures.
+    pub fn least(&self, demand: Demand, counts: impl Fn(&Pool) -> bool) -> Option<Offer<'a>> {
+        let lowest =
+            |group: &Group<'a>| Some((group.share_rank, self.meeting(group, demand).next_back()?));
+        let offers: Vec<_> =
+            self.groups.iter().filter_map(lowest).filter(|(_, offer)| counts(offer.pool)).collect();
+        let (rank, least) = *offers.iter().min_by_key(|(rank, offer)| {
+            (*rank, Resource::ALL.map(|resource| offer.room(resource)))
+        })?;
+        let peers = offers
+            .iter()
+            .filter(|(other, offer)| *other == rank && offer.pool.group == least.pool.group);
+        Some(peers.map(|(_, offer)| *offer).fold(least, Offer::merge))
+    }
 }

@@ -6,3 +6,4 @@ pub mod offer;
 pub mod pod_info;
 pub mod rejection;
 mod shortlist;
+pub mod unknown;

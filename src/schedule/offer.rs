@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::cluster::fleet::{Fleet, NodeInfo};
-use crate::cluster::pools::Pool;
+use crate::cluster::pools::pool::{Pool, PoolTitle};
 use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::quantity::Quantity;
 use crate::policy::values::Headroom;
@@ -56,24 +56,43 @@ impl fmt::Display for Room {
 pub struct Offer<'a> {
     pub pool: &'a Pool,
     pub rooms: PerResource<Room>,
+    pub is_estimate: bool,
 }
 
 impl<'a> Offer<'a> {
     pub fn of(info: &NodeInfo, fleet: &'a Fleet, headroom: PerResource<Headroom>) -> Self {
         let rooms = PerResource::from_fn(|resource| Room::on(info, resource, headroom[resource]));
-        Self { pool: fleet.pool_of(info), rooms }
+        Self { pool: fleet.pool_of(info), rooms, is_estimate: info.is_estimate }
     }
 
     pub fn room(&self, resource: Resource) -> Quantity {
         self.rooms[resource].left
     }
 
-    pub fn merge(mut self, other: Self) -> Self {
-        for resource in Resource::ALL {
-            if other.room(resource) < self.room(resource) {
-                self.rooms[resource] = other.rooms[resource];
-            }
+    /// What a pod keeps here of what it asks for, memory first.
+    pub fn kept(&self, asked: PerResource<Quantity>) -> [Quantity; 2] {
+        Resource::ALL.map(|resource| match self.room(resource) {
+            room if asked[resource] <= room => asked[resource],
+            room => room.floor(resource.step()),
+        })
+    }
+
+    /// The lower room of each resource. The one with less memory gives the name.
+    pub fn merge(self, other: Self) -> Self {
+        let (mut lower, higher) = if other.room(Resource::Memory) < self.room(Resource::Memory) {
+            (other, self)
+        } else {
+            (self, other)
+        };
+        if higher.room(Resource::Cpu) < lower.room(Resource::Cpu) {
+            lower.rooms.cpu = higher.rooms.cpu;
         }
-        self
+        lower
+    }
+
+    pub fn title(&self) -> PoolTitle {
+        let mut title = self.pool.title();
+        title.is_estimate = self.is_estimate;
+        title
     }
 }

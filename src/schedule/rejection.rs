@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::cluster::storage::TiedClaim;
 use crate::k8s::selector::{self, Term};
 use crate::k8s::{Str, quantity::Quantity, toleration::Taint};
 
@@ -12,6 +13,7 @@ pub enum Rejection<'a> {
     Affinity(&'a [Term]),
     Taint(&'a Taint),
     TemporaryTaint(&'a Taint),
+    VolumeAffinity(TiedClaim<'a>),
     /// Even with no other pod on it, the node has too little.
     TooSmall {
         resource: &'a str,
@@ -41,6 +43,11 @@ impl fmt::Display for Rejection<'_> {
             }
             Self::Taint(taint) => write!(f, "the pod does not tolerate {taint}"),
             Self::TemporaryTaint(taint) => write!(f, "it has the temporary taint {taint}"),
+            Self::VolumeAffinity(TiedClaim { name, topology }) => write!(
+                f,
+                "the volume of claim {name} needs {}",
+                selector::describe(&topology.all_terms())
+            ),
             Self::TooSmall { resource, room } => write!(f, "it has room for {resource} {room}"),
             Self::Full { resource, free } => write!(f, "it has {resource} {free} free"),
         }

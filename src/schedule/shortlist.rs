@@ -1,7 +1,7 @@
 //! Narrows the nodes to try, by the fleet's indexes. Only the filters say where a pod may go.
 
+use super::pod_info::PodInfo;
 use crate::cluster::fleet::Fleet;
-use crate::k8s::node::{HOSTNAME, is_identity_label};
 use crate::k8s::selector::{Relation, Requirement, Term};
 use crate::k8s::{pod::Placement, toleration::Operator};
 
@@ -15,23 +15,29 @@ pub fn listing(requirements: &[Requirement]) -> impl Iterator<Item = &Requiremen
     requirements.iter().filter(|item| item.operator == Relation::In)
 }
 
-/// The nodes that the pod lists by name or hostname, if it can go to no others.
-pub fn named_nodes(fleet: &Fleet, placement: &Placement) -> Option<Vec<usize>> {
+/// The nodes that the pod lists by name or by an identity label, if it can go to no others.
+pub fn named_nodes(fleet: &Fleet, pod: PodInfo) -> Option<Vec<usize>> {
+    let placement = pod.placement;
     if !placement.node_name.is_empty() {
         return Some(fleet.index_of(&placement.node_name).into_iter().collect());
     }
-    if let Some(hostname) = placement.selector.get(HOSTNAME) {
-        return Some(fleet.indexes_with_hostname(hostname).collect());
+    if let Some((_, value)) =
+        placement.selector.iter().find(|(key, _)| fleet.identity_labels.contains(key))
+    {
+        return Some(distinct(fleet.with_identity(value).collect()));
     }
     let of_term = |term: &Term| -> Option<Vec<usize>> {
         if let Some(names) = listing(&term.fields).next() {
             return Some(names.values.iter().filter_map(|name| fleet.index_of(name)).collect());
         }
-        let hostnames = listing(&term.labels).find(|item| item.key == HOSTNAME)?;
-        Some(hostnames.values.iter().flat_map(|name| fleet.indexes_with_hostname(name)).collect())
+        let listed =
+            listing(&term.labels).find(|item| fleet.identity_labels.contains(&item.key))?;
+        Some(listed.values.iter().flat_map(|value| fleet.with_identity(value)).collect())
     };
-    let lists = placement.terms.iter().map(of_term).collect::<Option<Vec<_>>>()?;
-    (!lists.is_empty()).then(|| distinct(lists.concat()))
+    pod.term_lists().filter(|terms| !terms.is_empty()).find_map(|terms| {
+        let lists = terms.iter().map(of_term).collect::<Option<Vec<_>>>()?;
+        Some(distinct(lists.concat()))
+    })
 }
 
 /// The fewest classes that the indexes show to include all that the pod can reach, if the open
@@ -40,7 +46,7 @@ pub fn shortlist(fleet: &Fleet, placement: &Placement, is_open: fn(&str) -> bool
     fn size(lists: &[&[usize]]) -> usize {
         lists.iter().map(|list| list.len()).sum()
     }
-    let is_indexed = |key: &str| !is_identity_label(key) && !is_open(key);
+    let is_indexed = |key: &str| !fleet.identity_labels.contains(key) && !is_open(key);
     let selected = placement.selector.iter().filter(|(key, _)| is_indexed(key));
     let by_selector =
         selected.map(|(key, value)| fleet.by_label.get(key, value)).min_by_key(|list| list.len());

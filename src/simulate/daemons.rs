@@ -2,13 +2,13 @@
 
 use foldhash::HashSet;
 
-use crate::cluster::fleet::Inventory;
+use crate::cluster::inventory::Inventory;
 use crate::cluster::overhead::{ChargedOn, Daemon, DaemonSet};
 use crate::cluster::rules::Rules;
 use crate::decide::finding::Denial;
 use crate::decide::grants::Grants;
 use crate::decide::guard::{Enforcement, Guard, NodeAccess};
-use crate::k8s::{meta::Key, node::Node};
+use crate::k8s::{Str, meta::Key, node::Node};
 use crate::schedule::{filters, pod_info::PodInfo};
 
 /// System namespaces first: they have first call on a node.
@@ -69,7 +69,14 @@ pub fn denials(daemon: &Daemon, rules: &Rules, enforcement: Enforcement) -> Vec<
     guard.denials(&access).collect()
 }
 
-pub fn lands_on(daemon: &Daemon, node: &Node) -> bool {
-    daemon.charged_on != ChargedOn::Nowhere
-        && filters::placement(PodInfo::new(&daemon.template.placement), node).is_ok()
+impl Daemon {
+    pub fn pod_info(&self) -> PodInfo<'_> {
+        PodInfo::new(&self.template.placement, &[])
+    }
+
+    /// `zone` is where a next node is taken to come up.
+    pub fn lands_on(&self, node: &Node, zone: Option<&Str>) -> bool {
+        self.charged_on != ChargedOn::Nowhere
+            && filters::placement(PodInfo { zone, ..self.pod_info() }, node).is_ok()
+    }
 }

@@ -2,26 +2,25 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::HashMap;
 
-use super::daemons::{self, lands_on};
-use crate::cluster::fleet::{Fleet, Inventory, NodeInfo};
+use super::daemons;
+use crate::cluster::fleet::{Fleet, NodeInfo};
 use crate::cluster::overhead::{ChargedOn, Daemon, DaemonCost, NodeOverhead};
-use crate::cluster::pools::{Pool, Pools};
-use crate::cluster::rules::Rules;
+use crate::cluster::pools::{next_node::Member, pool::Pool, sort::Pools};
+use crate::cluster::{inventory::Inventory, rules::Rules};
 use crate::k8s::amounts::{Amounts, PerResource};
-use crate::k8s::node::{Basis, Node, NodeProfile};
-use crate::k8s::quantity::Quantity;
-use crate::schedule::pod_info::PodInfo;
+use crate::k8s::node::{Node, ProfileId};
+use crate::k8s::{Str, quantity::Quantity, well_known::is_zone_label};
+
+/// Bounds what a tenant's DaemonSet can add to the work.
+const MAX_ZONES: usize = 16;
 
 pub fn fleet(inventory: &Inventory, rules: &Rules) -> Fleet {
-    // A node that has registered but reported nothing would make its whole pool look empty.
-    let sized =
-        inventory.nodes.values().filter(|node| node.allocatable.main.memory > Quantity::ZERO);
-    let Pools { pools, nodes, .. } = Pools::new(sized, &inventory.shapes);
+    let Pools { pools, members, .. } = Pools::new(inventory, &rules.settings);
     let daemons = daemons::all(inventory, rules);
-    let node_infos = OverheadFinder::new(&daemons, &pools, inventory).node_infos(nodes);
-    Fleet::new(inventory, pools, daemons, node_infos)
+    let node_infos = OverheadFinder::new(&daemons, &pools, inventory).node_infos(members);
+    Fleet::new(inventory, rules, pools, daemons, node_infos)
 }
 
 /// The node as one of this daemon's own pods finds it, if the daemon is charged there.
@@ -36,100 +35,142 @@ pub fn without_daemon(info: &NodeInfo, daemon: usize, fleet: &Fleet) -> Option<N
     Some(NodeInfo { room, overhead: Arc::new(overhead), ..info.clone() })
 }
 
+/// A pod on a node: its daemon, unless it is static, and what it requests.
+type PodCost<'a> = (Option<usize>, &'a Amounts);
+
 /// Finds what is charged to each node.
 struct OverheadFinder<'a> {
     daemons: &'a [Daemon],
     pools: &'a [Pool],
     daemon_index: HashMap<(&'a str, &'a str), usize>,
-    pods_on: HashMap<&'a str, Vec<(Option<usize>, &'a Amounts)>>,
+    pods_on: HashMap<&'a str, Vec<PodCost<'a>>>,
     /// Which daemons can tell two nodes of one profile apart.
     per_node: Vec<bool>,
+    /// The zones that daemons name.
+    zones: Vec<&'a Str>,
 }
 
 impl<'a> OverheadFinder<'a> {
     fn new(daemons: &'a [Daemon], pools: &'a [Pool], inventory: &'a Inventory) -> Self {
-        let daemon_index: HashMap<_, _> = daemons
-            .iter()
-            .enumerate()
-            .map(|(index, each)| ((&*each.key.namespace, &*each.key.name), index))
-            .collect();
-        let mut pods_on = HashMap::<_, Vec<_>>::new();
-        for (key, pod) in &inventory.overhead_pods {
-            let owner = pod
-                .daemon_set
-                .as_ref()
-                .map(|name| daemon_index.get(&(&*key.namespace, &**name)).copied());
-            // A pod whose DaemonSet is gone, or never existed, is an ordinary pod.
-            if owner != Some(None) {
-                pods_on.entry(&*pod.node).or_default().push((owner.flatten(), &pod.cost));
-            }
+        let (mut daemon_index, mut per_node, mut zones) =
+            (HashMap::default(), Vec::new(), Vec::new());
+        for (index, daemon) in daemons.iter().enumerate() {
+            daemon_index.insert((&*daemon.key.namespace, &*daemon.key.name), index);
+            per_node.push(daemon.pod_info().singles_out_nodes(&inventory.identity_labels));
+            zones.extend(daemon.pod_info().values_for(is_zone_label));
         }
-        let per_node = daemons
-            .iter()
-            .map(|daemon| PodInfo::new(&daemon.template.placement).singles_out_nodes())
-            .collect();
-        Self { daemons, pools, daemon_index, pods_on, per_node }
-    }
-
-    fn node_infos(&self, nodes: Vec<(Arc<Node>, usize)>) -> Vec<NodeInfo> {
-        let daemons = self.daemons;
-        // For each profile in a pool: the daemons that may be charged, and the last overhead to share.
-        let mut seen =
-            HashMap::<(*const NodeProfile, usize), (Vec<usize>, Arc<NodeOverhead>)>::new();
-        let info = |(node, pool): (Arc<Node>, usize)| {
-            let (landing, last_overhead) = seen
-                .entry((Arc::as_ptr(&node.profile), pool))
-                .or_insert_with(|| (self.landing(&node, &self.pools[pool]), Arc::default()));
-            let templates = landing
-                .iter()
-                .filter(|index| !self.per_node[**index] || lands_on(&daemons[**index], &node));
-            let templates = templates.map(|index| (*index, &daemons[*index].cost));
-            let (overhead, room) = if node.basis == Basis::Live {
-                charge(
-                    &node,
-                    self.pods_on.get(&*node.name).into_iter().flatten().copied(),
-                    templates,
-                )
-            } else {
-                let recalled = self.recalled(&node, &self.pools[pool]);
-                charge(&node, recalled.iter().map(|(daemon, cost)| (*daemon, cost)), templates)
+        zones.sort();
+        zones.dedup();
+        zones.truncate(MAX_ZONES);
+        let mut pods_on = HashMap::<_, Vec<_>>::default();
+        for (key, pod) in &inventory.overhead_pods {
+            let daemon = match &pod.daemon_set {
+                None => None,
+                Some(name) => match daemon_index.get(&(&*key.namespace, &**name)) {
+                    Some(index) => Some(*index),
+                    // A pod whose DaemonSet is gone, or never existed, is an ordinary pod.
+                    None => continue,
+                },
             };
-            if overhead != **last_overhead {
-                *last_overhead = Arc::new(overhead);
-            }
-            NodeInfo { node, pool, room, overhead: Arc::clone(last_overhead) }
-        };
-        nodes.into_iter().map(info).collect()
+            pods_on.entry(&*pod.node).or_default().push((daemon, &pod.cost));
+        }
+        Self { daemons, pools, daemon_index, pods_on, per_node, zones }
     }
 
-    fn landing(&self, node: &Node, pool: &Pool) -> Vec<usize> {
-        let ran = |daemon: &Daemon| {
-            pool.records()
-                .flat_map(|record| &record.daemon_sets)
-                .any(|each| each.key() == daemon.key)
+    fn node_infos(&self, members: Vec<Member>) -> Vec<NodeInfo> {
+        let mut landing = HashMap::<(ProfileId, usize), Vec<usize>>::default();
+        let (mut infos, mut shared) =
+            (Vec::with_capacity(members.len()), Arc::<NodeOverhead>::default());
+        for member in members {
+            let (node, pool) = (&member.node, &self.pools[member.pool]);
+            let (overhead, room) = if node.open.is_some() {
+                self.of_next(&member)
+            } else {
+                let may_land = |index: &usize| {
+                    self.per_node[*index] || self.daemons[*index].lands_on(node, None)
+                };
+                let for_profile = landing
+                    .entry((node.profile_id(), member.pool))
+                    .or_insert_with(|| self.charged_in(pool).filter(may_land).collect());
+                let lands = |index: &&usize| {
+                    !self.per_node[**index] || self.daemons[**index].lands_on(node, None)
+                };
+                let templates = for_profile
+                    .iter()
+                    .filter(lands)
+                    .map(|index| (*index, &self.daemons[*index].cost));
+                charge(node, self.pods_on(&node.name), templates)
+            };
+            // Neighbours by name are mostly of one pool, and charged the same.
+            if overhead != *shared {
+                shared = Arc::new(overhead);
+            }
+            let Member { node, pool, is_estimate, .. } = member;
+            infos.push(NodeInfo { node, pool, room, overhead: Arc::clone(&shared), is_estimate });
+        }
+        infos
+    }
+
+    fn pods_on(&self, node: &str) -> impl Iterator<Item = PodCost<'a>> {
+        self.pods_on.get(node).into_iter().flatten().copied()
+    }
+
+    /// The daemons whose templates count in this pool, where they land.
+    fn charged_in(&self, pool: &Pool) -> impl Iterator<Item = usize> {
+        let counts = move |index: &usize| {
+            let daemon = &self.daemons[*index];
+            let mut ran = pool.records().flat_map(|record| &record.daemon_sets);
+            daemon.charged_on == ChargedOn::Everywhere
+                || ran.any(|recorded| recorded.key() == daemon.key)
         };
-        let counts = |(index, daemon): &(usize, &Daemon)| {
-            (self.per_node[*index] || lands_on(daemon, node))
-                && (daemon.charged_on == ChargedOn::Everywhere || ran(daemon))
+        (0..self.daemons.len()).filter(counts)
+    }
+
+    /// A node comes up in one zone, so it is charged one zone's daemons: those that leave the most.
+    fn of_next(&self, member: &Member) -> (NodeOverhead, Amounts) {
+        let (node, pool) = (&member.node, &self.pools[member.pool]);
+        let recorded = self.recorded_pods(pool);
+        let in_zone = |zone: Option<&Str>| {
+            let lands = |index: &usize| self.daemons[*index].lands_on(node, zone);
+            let mut pods: Vec<_> = match &member.like {
+                Some(live) => self.pods_on(live).collect(),
+                None => recorded.iter().map(|(daemon, cost)| (*daemon, cost)).collect(),
+            };
+            pods.retain(|(daemon, _)| daemon.as_ref().is_none_or(lands));
+            let templates =
+                self.charged_in(pool).filter(lands).map(|index| (index, &self.daemons[index].cost));
+            charge(node, pods.into_iter(), templates)
         };
-        self.daemons.iter().enumerate().filter(counts).map(|(index, _)| index).collect()
+        let zones = match &node.open {
+            Some(open) if !open.zones.is_empty() && !self.zones.is_empty() => {
+                open.zones.iter().collect()
+            }
+            _ => self.zones.clone(),
+        };
+        let charged = zones.into_iter().map(|zone| in_zone(Some(zone)));
+        charged.max_by_key(|(_, room)| room.main.memory).unwrap_or_else(|| in_zone(None))
     }
 
     /// The pods that a pool's nodes had, and a new one would have again.
-    fn recalled(&self, node: &Node, pool: &Pool) -> Vec<(Option<usize>, Amounts)> {
-        let pod = |main, pods| Amounts { main, pods, ..Amounts::default() };
-        let daemons = pool.records().flat_map(|record| &record.daemon_sets).filter_map(|each| {
-            let index = *self.daemon_index.get(&(&*each.namespace, &*each.name))?;
-            lands_on(&self.daemons[index], node)
-                .then(|| (Some(index), pod(each.requests, Quantity::ONE)))
-        });
-        let most_static =
-            |resource| pool.records().map(|record| record.static_pods[resource]).max();
-        let static_pods = pod(
-            PerResource::from_fn(|resource| most_static(resource).unwrap_or_default()),
-            Quantity::ZERO,
-        );
-        daemons.chain([(None, static_pods)]).collect()
+    fn recorded_pods(&self, pool: &Pool) -> Vec<(Option<usize>, Amounts)> {
+        let (mut pods, mut static_pods) = (Vec::new(), Amounts::default());
+        for record in pool.records() {
+            static_pods.raise_to(&Amounts { main: record.static_pods, ..Amounts::default() });
+            for daemon in &record.daemon_sets {
+                if let Some(index) = self.daemon_index.get(&(&*daemon.namespace, &*daemon.name)) {
+                    pods.push((
+                        Some(*index),
+                        Amounts {
+                            main: daemon.requests,
+                            pods: Quantity::ONE,
+                            ..Amounts::default()
+                        },
+                    ));
+                }
+            }
+        }
+        pods.push((None, static_pods));
+        pods
     }
 }
 

@@ -95,6 +95,9 @@ pub const POD_SPEC: (&str, Keep) = (
         ("tolerations", All),
         ("runtimeClassName", All),
         ("schedulingGates", All),
+        ("schedulerName", All),
+        ("resourceClaims", All),
+        ("volumes", Fields(&[("name", All), ("persistentVolumeClaim", All), ("emptyDir", All)])),
     ]),
 );
 

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use crate::cluster::inventory::{IdentityLabels, Inventory};
 use crate::cluster::rules::{PolicyIndex, Rules, in_namespace};
-use crate::cluster::{fleet::Inventory, settings::Settings, view::View, workloads::Workloads};
+use crate::cluster::{settings::Settings, view::View, workloads::Workloads};
 use crate::k8s::node::{Node, NodeProfile};
-use crate::k8s::{Str, meta::Key};
+use crate::k8s::{Str, meta::Key, volume::Topology};
 use crate::{policy::Policy, simulate::overhead};
 
 #[derive(Default)]
@@ -17,7 +18,9 @@ pub struct Store {
     /// Kept only for reports.
     pub workloads: Option<Workloads>,
     profiles: HashSet<Arc<NodeProfile>>,
+    topologies: HashSet<Arc<Topology>>,
     has_news: bool,
+    stale_labels: bool,
     stale_index: bool,
     stale_fleet: bool,
 }
@@ -46,6 +49,31 @@ pub fn put_shared<K: Ord + Clone, V: PartialEq>(
 ) -> bool {
     map.get(key).map(Arc::as_ref) != value.as_ref()
         && put(Arc::make_mut(map), key, value.map(Arc::new))
+}
+
+/// Like `put`, for a map of which a view copies only what changes.
+pub fn put_persistent<K: Ord + Clone, V: PartialEq + Clone>(
+    map: &mut imbl::OrdMap<K, V>,
+    key: &K,
+    value: Option<V>,
+) -> bool {
+    if map.get(key) == value.as_ref() {
+        return false;
+    }
+    match value {
+        Some(value) => map.insert(key.clone(), value),
+        None => map.remove(key),
+    };
+    true
+}
+
+/// The stored copy of a value.
+fn shared<T: Eq + std::hash::Hash>(stored: &mut HashSet<Arc<T>>, value: Arc<T>) -> Arc<T> {
+    if let Some(known) = stored.get(&value) {
+        return Arc::clone(known);
+    }
+    stored.insert(Arc::clone(&value));
+    value
 }
 
 /// The keys of cluster-wide objects.
@@ -100,13 +128,38 @@ impl Store {
         }
     }
 
-    pub fn with_shared_profile(&mut self, mut node: Node) -> Arc<Node> {
-        if let Some(shared) = self.profiles.get(&node.profile) {
-            node.profile = Arc::clone(shared);
-        } else {
-            self.profiles.insert(Arc::clone(&node.profile));
-        }
+    pub fn set_node(&mut self, name: &Str, node: Option<Node>) {
+        let node = node.map(|node| self.with_shared_profile(&node));
+        let labels_of = |node: &Arc<Node>| (node.profile_id(), node.identity.clone());
+        self.stale_labels |=
+            self.inventory.nodes.get(name).map(labels_of) != node.as_ref().map(labels_of);
+        self.stale_fleet |= put(&mut self.inventory.nodes, name, node);
+    }
+
+    fn with_shared_profile(&mut self, node: &Node) -> Arc<Node> {
+        let mut node = node.with_identity(|key| self.inventory.identity_labels.contains(key));
+        node.profile = shared(&mut self.profiles, node.profile);
         Arc::new(node)
+    }
+
+    /// A label with a value for each node would give each a profile of its own.
+    fn find_identity_labels(&mut self) {
+        let found = IdentityLabels::of(self.inventory.nodes.values());
+        if found != self.inventory.identity_labels {
+            self.inventory.identity_labels = found;
+            self.profiles.clear();
+            for (name, node) in std::mem::take(&mut self.inventory.nodes) {
+                let node = self.with_shared_profile(&node);
+                self.inventory.nodes.insert(name, node);
+            }
+        }
+    }
+
+    pub fn shared_topology(&mut self, topology: Topology) -> Arc<Topology> {
+        if self.topologies.len() == self.topologies.capacity() {
+            self.topologies.retain(|topology| Arc::strong_count(topology) > 1);
+        }
+        shared(&mut self.topologies, Arc::new(topology))
     }
 
     /// Whether `quick_view` would differ from the last.
@@ -130,6 +183,9 @@ impl Store {
 
     pub fn view(&mut self) -> View {
         if std::mem::take(&mut self.stale_fleet) {
+            if std::mem::take(&mut self.stale_labels) {
+                self.find_identity_labels();
+            }
             let rules = self.quick_view().rules;
             self.view.fleet = Arc::new(overhead::fleet(&self.inventory, &rules));
             self.profiles.retain(|profile| Arc::strong_count(profile) > 1);

@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use wildmatch::WildMatch;
 
 use crate::cluster::settings::{Settings, glob};
+use crate::k8s::well_known::label_key;
 use crate::policy::API_VERSION;
 
 /// Pods and what podberth is expected to do with them.
@@ -38,6 +40,10 @@ struct Flags {
     system_namespaces: Vec<String>,
     /// As --transient-taint.
     transient_taints: Vec<String>,
+    /// As --pool-label.
+    pool_labels: Vec<String>,
+    /// As --open-ended-pool.
+    open_ended_pools: Vec<String>,
     /// As --legacy-annotations.
     legacy_annotations: bool,
 }
@@ -167,7 +173,17 @@ impl Suite {
                 glob(pattern).map_err(|cause| format!("settings.systemNamespaces: {cause}"))?,
             );
         }
-        settings.transient_taints.extend_from_slice(&self.settings.transient_taints);
+        let globs = |patterns: &[String]| {
+            patterns.iter().map(|pattern| WildMatch::new(pattern)).collect::<Vec<_>>()
+        };
+        settings.conventions.transient_taints.extend(globs(&self.settings.transient_taints));
+        settings.open_ended_pools.extend(globs(&self.settings.open_ended_pools));
+        for key in &self.settings.pool_labels {
+            settings
+                .conventions
+                .pool_labels
+                .push(label_key(key).map_err(|cause| format!("settings.poolLabels: {cause}"))?);
+        }
         settings.legacy_annotations |= self.settings.legacy_annotations;
         Ok(settings)
     }

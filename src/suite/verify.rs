@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::format::Expectation;
 use crate::cluster::view::View;
 use crate::k8s::quantity::Quantity;
-use crate::schedule::feasible::FeasibleNodes;
+use crate::schedule::{feasible::FeasibleNodes, pod_info::PodInfo};
 use crate::simulate::{dry_run::DryRun, submission::Submission};
 
 /// One way in which a pod is not as expected.
@@ -76,7 +76,8 @@ pub fn verify(
     }
     if let Some(names) = &expect.pools {
         let spec = run.decision.result.as_ref().unwrap_or(&submission.pod.spec);
-        let feasible = FeasibleNodes::new(&view.fleet, &spec.placement);
+        let volumes = view.storage.tied(&submission.namespace, &spec.claims);
+        let feasible = FeasibleNodes::new(&view.fleet, PodInfo::new(&spec.placement, &volumes));
         let reached: BTreeSet<_> = feasible.pools().map(|pool| pool.name.to_string()).collect();
         let expected: BTreeSet<_> = names.iter().cloned().collect();
         if reached != expected {

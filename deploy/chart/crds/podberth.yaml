@@ -151,9 +151,10 @@ spec:
                 description: What to do with a pod that is too large for every node that it can reach.
                 properties:
                   cpu:
-                    description: "For too much CPU: Clamp, Warn, Deny or Ignore (the default)."
+                    description: "For too much CPU: Trim, Clamp, Warn, Deny or Ignore (the default)."
                     enum:
                     - Ignore
+                    - Trim
                     - Clamp
                     - Warn
                     - Deny
@@ -181,14 +182,15 @@ spec:
                         x-kubernetes-int-or-string: true
                     type: object
                   maxShrinkPercent:
-                    description: Denies a pod that a clamp would shrink by more than this.
+                    description: The most that a pod may lose. Past it, Trim leaves the pod as it is and Clamp denies it. For Trim the default is 25.
                     maximum: 100
                     minimum: 0
                     type: integer
                   memory:
-                    description: "For too much memory: Clamp, Warn, Deny or Ignore (the default)."
+                    description: "For too much memory: Trim, Clamp, Warn, Deny or Ignore (the default)."
                     enum:
                     - Ignore
+                    - Trim
                     - Clamp
                     - Warn
                     - Deny
@@ -841,9 +843,10 @@ spec:
                 description: What to do with a pod that is too large for every node that it can reach.
                 properties:
                   cpu:
-                    description: "For too much CPU: Clamp, Warn, Deny or Ignore (the default)."
+                    description: "For too much CPU: Trim, Clamp, Warn, Deny or Ignore (the default)."
                     enum:
                     - Ignore
+                    - Trim
                     - Clamp
                     - Warn
                     - Deny
@@ -871,14 +874,15 @@ spec:
                         x-kubernetes-int-or-string: true
                     type: object
                   maxShrinkPercent:
-                    description: Denies a pod that a clamp would shrink by more than this.
+                    description: The most that a pod may lose. Past it, Trim leaves the pod as it is and Clamp denies it. For Trim the default is 25.
                     maximum: 100
                     minimum: 0
                     type: integer
                   memory:
-                    description: "For too much memory: Clamp, Warn, Deny or Ignore (the default)."
+                    description: "For too much memory: Trim, Clamp, Warn, Deny or Ignore (the default)."
                     enum:
                     - Ignore
+                    - Trim
                     - Clamp
                     - Warn
                     - Deny
@@ -1434,7 +1438,7 @@ spec:
                   maxLength: 63
                   pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                   type: string
-                description: "The node's labels: its pool label, and all that pods and DaemonSets select. With no zone label it may be in any zone."
+                description: "The node's labels: its pool label, and all that pods and DaemonSets select."
                 maxProperties: 256
                 type: object
               machine:
@@ -1492,6 +1496,11 @@ spec:
                 x-kubernetes-validations:
                 - message: eks needs maxPods, the instance type's ENI pod limit
                   rule: self.provider != 'eks' || has(self.maxPods)
+              maxNodes:
+                description: The most nodes that the pool may have. With 0 it adds none.
+                maximum: 1000000
+                minimum: 0
+                type: integer
               record:
                 description: Set by podberth on the shapes that it records.
                 properties:
@@ -1541,6 +1550,9 @@ spec:
                     description: When the pool was first seen with no node. The record expires some time after.
                     format: date-time
                     type: string
+                  mixed:
+                    description: Whether the pool has kept nodes of another instance type beside these.
+                    type: boolean
                   staticPods:
                     description: What static pods requested on each node.
                     properties:
@@ -1589,6 +1601,14 @@ spec:
                   - key
                   - effect
                   type: object
+                maxItems: 64
+                type: array
+              zones:
+                description: The zones in which the pool adds nodes. If absent, that of its zone label, or else any.
+                items:
+                  maxLength: 63
+                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                  type: string
                 maxItems: 64
                 type: array
             type: object

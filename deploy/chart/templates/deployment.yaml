@@ -74,6 +74,7 @@ spec:
             - --log-level={{ .Values.log.level }}
             - --record-shapes={{ .Values.recordShapes.enabled }}
             - --record-lifetime={{ .Values.recordShapes.lifetime }}
+            - --record-settle={{ .Values.recordShapes.settle | default "10m" }}
             {{- if .Values.certManager.enabled }}
             - --tls-cert=/tls/tls.crt
             - --tls-key=/tls/tls.key
@@ -86,6 +87,12 @@ spec:
             {{- end }}
             {{- range .Values.transientTaints }}
             - --transient-taint={{ . }}
+            {{- end }}
+            {{- range .Values.poolLabels }}
+            - --pool-label={{ . }}
+            {{- end }}
+            {{- range .Values.openEndedPools }}
+            - --open-ended-pool={{ . }}
             {{- end }}
             {{- if .Values.legacyAnnotations }}
             - --legacy-annotations

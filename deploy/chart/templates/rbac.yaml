@@ -14,6 +14,9 @@ rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [nodes, pods, limitranges], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [podberth.io], resources: [clusterpodpolicies, podpolicies, nodeshapes], verbs: [list, watch]}

@@ -1,13 +1,18 @@
 //! The fit rule: whether a pod fits a node that it can reach, and what to do if not.
 
-use std::cmp::Reverse;
-
 use super::{shrink::Shrink, sizing::Sizing};
-use crate::decide::finding::{Denial, Finding, NoCandidate, Shortfall};
+use crate::decide::finding::{Denial, Finding, NoCandidate, RuledOut, Shortfall};
 use crate::k8s::amounts::{Amounts, PerResource, Resource};
 use crate::k8s::{meta::annotation, node::Basis, quantity::Quantity, resources::PodResources};
 use crate::policy::spec::FitMode;
-use crate::schedule::{feasible::FeasibleNodes, filters::node_resources::Demand, offer::Offer};
+use crate::schedule::filters::{self, node_resources::Demand};
+use crate::schedule::{feasible::FeasibleNodes, offer::Offer, unknown};
+
+/// The most that a near miss loses, unless the policy has a `maxShrinkPercent`.
+const NEAR_MISS_PERCENT: u8 = 25;
+
+/// Each later pool needs more shrinking, so it seldom works where so many have not.
+const MAX_POOLS_TRIED: usize = 16;
 
 /// The pool that a pod is too large for.
 pub struct Clamp<'a> {
@@ -15,14 +20,52 @@ pub struct Clamp<'a> {
     shortfall: Shortfall,
 }
 
-impl Clamp<'_> {
-    pub fn report(&self, result: &PodResources, findings: &mut Vec<Finding>) {
-        let (now, Shortfall { asked, rooms, pool }) = (result.effective().main, &self.shortfall);
+impl<'a> Clamp<'a> {
+    fn to(best: Offer<'a>, feasible: &FeasibleNodes<'a>, demand: Demand) -> Self {
+        let offer = feasible.lowest_near(best, demand);
+        Self {
+            shortfall: Shortfall {
+                asked: demand.need.main,
+                rooms: offer.rooms,
+                pool: offer.title(),
+            },
+            offer,
+        }
+    }
+
+    pub fn report(&self, sizing: &Sizing, result: &PodResources, findings: &mut Vec<Finding>) {
+        let (now, Shortfall { asked, rooms, pool }) = (result.effective(), &self.shortfall);
+        let mut larger = self.larger_pool(sizing.widest(), &now).map(Box::new);
         for resource in self.shortfall.resources() {
-            let (from, to, room) = (asked[resource], now[resource], rooms[resource]);
-            findings.push(Finding::Clamped { resource, from, to, room, pool: pool.clone() });
+            let (from, to, room) = (asked[resource], now.main[resource], rooms[resource]);
+            findings.push(Finding::Clamped {
+                resource,
+                from,
+                to,
+                room,
+                pool: pool.clone(),
+                larger: larger.take(),
+            });
         }
         warn_of_record(&self.offer, findings);
+    }
+
+    /// The largest pool that would have spared the pod some of its loss, and what rules it out.
+    fn larger_pool(&self, feasible: &FeasibleNodes, clamped: &Amounts) -> Option<RuledOut> {
+        let (fleet, resource) = (feasible.fleet, self.shortfall.resources().next()?);
+        for info in fleet.largest.iter().map(|class| fleet.sample(*class)) {
+            if info.room.main[resource].band_floor()
+                <= self.offer.room(resource) + self.offer.rooms[resource].headroom
+            {
+                continue;
+            }
+            let outcome = filters::placement(feasible.pod, &info.node)
+                .and(Demand::exactly(clamped).check(&info.room));
+            if let Err(rejection) = outcome {
+                return Some(RuledOut { pool: fleet.title_of(info), why: rejection.to_string() });
+            }
+        }
+        None
     }
 }
 
@@ -46,7 +89,7 @@ pub fn apply<'a>(
     sizes: &mut PodResources,
     findings: &mut Vec<Finding>,
 ) -> Result<Option<Clamp<'a>>, Denial> {
-    let (modes, feasible) = (modes(sizing), &sizing.feasible);
+    let (modes, feasible) = (modes(sizing), sizing.widest());
     if modes == PerResource::default() {
         return Ok(None);
     }
@@ -55,28 +98,33 @@ pub fn apply<'a>(
     if fits(feasible, demand, findings) {
         return Ok(None);
     }
-    if let Some(pool) = feasible.unbounded_pool() {
-        findings.push(Finding::NoKnownBound { need: need.main, pool: pool.name.clone() });
+    if let Some(why) = sizing.unbounded.clone().or_else(|| unknown::of_pools(feasible)) {
+        findings.push(Finding::NoKnownBound { need: need.main, why });
         return Ok(None);
     }
     // The mildest mode that finds a node decides: a clamp that works needs no warning or denial.
-    for mode in [FitMode::Clamp, FitMode::Warn, FitMode::Deny] {
-        if modes.memory != mode && modes.cpu != mode {
+    let exact = demand;
+    for step in [&[FitMode::Trim, FitMode::Clamp][..], &[FitMode::Warn], &[FitMode::Deny]] {
+        if !step.contains(&modes.memory) && !step.contains(&modes.cpu) {
             continue;
         }
         for resource in Resource::ALL {
-            demand.flexible[resource] |= modes[resource] == mode;
+            demand.flexible[resource] |= step.contains(&modes[resource]);
         }
-        let ranked = ranked(feasible, demand);
+        let ranked = feasible.ranked(demand);
         let Some(best) = ranked.first() else { continue };
-        match mode {
-            FitMode::Clamp => return clamp(ranked, sizing, sizes, findings),
-            FitMode::Deny => deny(&best.shortfall, sizing)?,
-            _ => findings.push(Finding::FitsNoNode(best.shortfall.clone())),
+        match step {
+            [FitMode::Warn] => {
+                findings.push(Finding::FitsNoNode(Clamp::to(*best, feasible, demand).shortfall))
+            }
+            [FitMode::Deny] => {
+                deny(Clamp::to(*best, feasible, demand).shortfall, sizing, exact, findings)?
+            }
+            _ => return clamp(&ranked, sizing, demand, sizes, findings),
         }
         return Ok(None);
     }
-    deny_on_its_resources_alone(sizing, demand, modes)?;
+    deny_on_its_resources_alone(sizing, demand, modes, findings)?;
     findings.push(Finding::NoCandidate(why_no_candidate(feasible, demand)));
     Ok(None)
 }
@@ -94,14 +142,24 @@ fn fits(feasible: &FeasibleNodes, demand: Demand, findings: &mut Vec<Finding>) -
     true
 }
 
-/// Fails if the pod is short of a resource whose mode is Deny.
-fn deny(shortfall: &Shortfall, sizing: &Sizing) -> Result<(), Denial> {
-    for resource in shortfall.resources() {
-        if let Some(mode) = sizing.plan.fit.modes[resource]
-            && mode.value == FitMode::Deny
-        {
-            let (policy, shortfall) = (mode.source.id.clone(), Box::new(shortfall.clone()));
-            return Err(Denial::FitsNoNode { policy, shortfall });
+/// Fails if the pod is short of a resource whose mode is Deny, and no other node may hold it.
+fn deny(
+    shortfall: Shortfall,
+    sizing: &Sizing,
+    exact: Demand,
+    findings: &mut Vec<Finding>,
+) -> Result<(), Denial> {
+    let modes = shortfall.resources().filter_map(|resource| sizing.plan.fit.modes[resource]);
+    let Some(mode) = modes.into_iter().find(|mode| mode.value == FitMode::Deny) else {
+        return Ok(());
+    };
+    match unknown::doubt(sizing.view, sizing.widest(), exact) {
+        Some(doubt) => findings.push(Finding::MayFitElsewhere { shortfall, doubt }),
+        None => {
+            return Err(Denial::FitsNoNode {
+                policy: mode.source.id.clone(),
+                shortfall: Box::new(shortfall),
+            });
         }
     }
     Ok(())
@@ -112,64 +170,52 @@ fn deny_on_its_resources_alone(
     sizing: &Sizing,
     demand: Demand,
     modes: PerResource<FitMode>,
+    findings: &mut Vec<Finding>,
 ) -> Result<(), Denial> {
-    let mut need = Amounts::default();
+    let (feasible, mut need) = (sizing.widest(), Amounts::default());
     for resource in Resource::ALL {
         if modes[resource] == FitMode::Deny {
             need.main[resource] = demand.need.main[resource];
         }
     }
     let alone = Demand { need: &need, ..demand };
-    if sizing
-        .feasible
-        .candidates(Demand { flexible: PerResource::default(), ..alone })
-        .next()
-        .is_some()
-    {
-        return Ok(());
-    }
-    match ranked(&sizing.feasible, alone).first() {
-        Some(best) => deny(&best.shortfall, sizing),
-        None => Ok(()),
+    let exact = Demand { flexible: PerResource::default(), ..alone };
+    match feasible.ranked(alone).first() {
+        Some(best) if feasible.candidates(exact).next().is_none() => {
+            deny(Clamp::to(*best, feasible, alone).shortfall, sizing, exact, findings)
+        }
+        _ => Ok(()),
     }
 }
 
-/// The pools that have candidates, the one that needs the least shrinking first.
-fn ranked<'a>(feasible: &FeasibleNodes<'a>, demand: Demand) -> Vec<Clamp<'a>> {
-    let asked = demand.need.main;
-    let mut offers = feasible.offers(demand);
-    offers.sort_by_key(|offer| {
-        let kept = |resource: Resource| match offer.room(resource) {
-            room if asked[resource] <= room => asked[resource],
-            room => room.floor(resource.step()),
-        };
-        (Reverse(Resource::ALL.map(kept)), offer.pool.basis)
-    });
-    let clamp = |offer: Offer<'a>| Clamp {
-        shortfall: Shortfall { asked, rooms: offer.rooms, pool: offer.pool.title() },
-        offer,
-    };
-    offers.into_iter().map(clamp).collect()
-}
-
+/// Tries each pool in turn, until the pod can and may shrink to one.
 fn clamp<'a>(
-    ranked: Vec<Clamp<'a>>,
-    sizing: &Sizing,
+    ranked: &[Offer<'a>],
+    sizing: &Sizing<'a>,
+    demand: Demand,
     sizes: &mut PodResources,
     findings: &mut Vec<Finding>,
 ) -> Result<Option<Clamp<'a>>, Denial> {
-    let mut first_failure = None;
-    for clamp in ranked {
-        match shrunk(sizes, &clamp.shortfall, sizing) {
-            Ok(smaller) => {
-                within_max_shrink(&clamp.shortfall, &smaller, sizing)?;
-                *sizes = smaller;
-                return Ok(Some(clamp));
-            }
-            Err(cause) => {
-                first_failure
-                    .get_or_insert(Finding::CannotShrink { cause, shortfall: clamp.shortfall });
-            }
+    let (mut first_failure, mut tried) = (None, Vec::new());
+    for best in ranked {
+        if tried.contains(&best.pool.group) {
+            continue;
+        }
+        let clamp = Clamp::to(*best, sizing.widest(), demand);
+        let failure = match shrunk(sizes, &clamp.shortfall, sizing) {
+            Ok(smaller) => match objection(&clamp.shortfall, &smaller, sizing, demand)? {
+                Some(objection) => objection,
+                None => {
+                    *sizes = smaller;
+                    return Ok(Some(clamp));
+                }
+            },
+            Err(cause) => Finding::CannotShrink { cause, shortfall: clamp.shortfall },
+        };
+        first_failure.get_or_insert(failure);
+        tried.push(best.pool.group);
+        if tried.len() == MAX_POOLS_TRIED {
+            break;
         }
     }
     findings.extend(first_failure);
@@ -198,30 +244,44 @@ fn percent_lost(from: Quantity, to: Quantity) -> u8 {
     u8::try_from((lost * 100 + asked - 1) / asked).unwrap_or(100)
 }
 
-fn within_max_shrink(
+/// Why the pod is not to lose so much. Fails if it is denied for that.
+fn objection(
     shortfall: &Shortfall,
     smaller: &PodResources,
     sizing: &Sizing,
-) -> Result<(), Denial> {
-    let Some(bound) = sizing.plan.fit.max_shrink_percent else { return Ok(()) };
-    let now = smaller.effective().main;
+    demand: Demand,
+) -> Result<Option<Finding>, Denial> {
+    let (fit, now) = (&sizing.plan.fit, smaller.effective().main);
+    let bound = fit.max_shrink_percent.map_or(NEAR_MISS_PERCENT, |bound| bound.value);
     for resource in shortfall.resources() {
         let percent = percent_lost(shortfall.asked[resource], now[resource]);
-        if percent > bound.value {
+        if percent <= bound {
+            continue;
+        }
+        let shortfall = shortfall.clone();
+        if fit.modes[resource].is_some_and(|mode| mode.value == FitMode::Trim) {
+            return Ok(Some(Finding::TooLargeToTrim { shortfall, percent, bound }));
+        }
+        let demand = Demand { flexible: PerResource::default(), ..demand };
+        if let Some(doubt) = unknown::doubt(sizing.view, sizing.widest(), demand) {
+            return Ok(Some(Finding::MayFitElsewhere { shortfall, doubt }));
+        }
+        if let Some(source) = fit.max_shrink_percent.map(|bound| bound.source) {
+            let (policy, shortfall) = (source.id.clone(), Box::new(shortfall));
             return Err(Denial::ShrinksTooFar {
-                policy: bound.source.id.clone(),
-                shortfall: Box::new(shortfall.clone()),
+                policy,
+                shortfall,
                 to: now[resource],
                 percent,
-                bound: bound.value,
+                bound,
             });
         }
     }
-    Ok(())
+    Ok(None)
 }
 
 fn why_no_candidate(feasible: &FeasibleNodes, demand: Demand) -> NoCandidate {
-    if feasible.pools().next().is_none() {
+    if feasible.is_empty() {
         return NoCandidate::OutOfReach;
     }
     let (mut most, mut fixed) = (feasible.most(), demand.need.clone());

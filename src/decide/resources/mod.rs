@@ -1,6 +1,7 @@
 //! Sets a pod's resources and fits it, so that a second pass finds nothing to do.
 
 mod fit;
+mod lowered_limit;
 mod node_share;
 mod set;
 mod shrink;
@@ -8,16 +9,21 @@ mod sizing;
 
 use super::finding::{Denial, Finding};
 use super::{plan::Plan, request::Admission};
-use crate::k8s::{amounts::Resource, pod::Spec};
-use crate::schedule::feasible::FeasibleNodes;
+use crate::cluster::storage::TiedClaim;
+use crate::k8s::amounts::Resource;
+use crate::k8s::pod::{Placement, Spec};
+use crate::schedule::{feasible::FeasibleNodes, pod_info::PodInfo, unknown};
 use sizing::Sizing;
 
 /// Sizes settle in a round or two. The bound is there so that no input can loop.
 const MAX_ROUNDS: usize = 8;
 
+/// `later` is the placement that a gated pod may yet be given.
 pub fn apply(
     plan: &Plan,
     admission: &Admission,
+    volumes: &[TiedClaim],
+    later: Option<&Placement>,
     spec: &mut Spec,
     findings: &mut Vec<Finding>,
 ) -> Result<(), Denial> {
@@ -28,11 +34,19 @@ pub fn apply(
         return Ok(());
     }
     rules.within_limits(&spec.sizes)?;
+    let (view, meta) = (admission.view, &admission.request.pod.meta);
+    if *admission.original != spec.sizes {
+        spec.sizes = admission.original.clone();
+    }
+    let feasible = |placement| FeasibleNodes::new(&view.fleet, PodInfo::new(placement, volumes));
     let sizing = Sizing {
         plan,
-        meta: &admission.request.pod.meta,
-        limits: admission.view.rules.limits(&admission.request.namespace.name),
-        feasible: FeasibleNodes::new(&admission.view.fleet, &spec.placement),
+        meta,
+        view,
+        limits: view.rules.limits(&admission.request.namespace.name),
+        feasible: feasible(&spec.placement),
+        feasible_later: later.map(feasible),
+        unbounded: unknown::of_pod(view, spec, &meta.labels),
         wanted: spec.sizes.containers.iter().map(|container| rules.wanted(container)).collect(),
     };
     let sizes = &mut spec.sizes;
@@ -40,18 +54,29 @@ pub fn apply(
     let clamp = fit::apply(&sizing, sizes, findings)?;
     // A forced value comes back on each pass, and beside containers that are already smaller
     // its clamp can come out a little differently. Go on to where that ends.
-    if !rules.is_empty() && sizes != arrived {
-        let mut seen = vec![arrived.clone()];
+    if !rules.is_empty() && sizes != admission.original {
+        let mut seen = vec![admission.original.clone()];
         while seen.len() <= MAX_ROUNDS && !seen.contains(sizes) {
             seen.push(sizes.clone());
             set::apply(&sizing, sizes, &mut Vec::new());
             fit::apply(&sizing, sizes, &mut Vec::new())?;
         }
     }
-    if let Some(offer) = clamp
-        && sizes != arrived
-    {
-        offer.report(sizes, findings);
+    if sizes == arrived {
+        return Ok(());
     }
+    if let Some(clamp) = &clamp {
+        clamp.report(&sizing, sizes, findings);
+    }
+    if admission.original != arrived {
+        let (original, before, now) =
+            (admission.original.effective().main, arrived.effective().main, sizes.effective().main);
+        for resource in Resource::ALL {
+            if before[resource] < now[resource] && now[resource] == original[resource] {
+                findings.push(Finding::Restored { resource, to: now[resource] });
+            }
+        }
+    }
+    lowered_limit::warn(admission.original, sizes, spec.memory_volume, findings);
     Ok(())
 }

@@ -1,13 +1,16 @@
 //! Node shares: the largest size at which so many pods, sidecars and all, fit a node.
 
 use super::{fit::warn_of_record, shrink::Shrink, sizing::Sizing};
+use crate::cluster::pools::pool::Pool;
 use crate::decide::finding::{Finding, ShareSum};
 use crate::decide::resource_rules::Targets;
 use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::resources::{PodResources, Role};
 use crate::k8s::{meta::annotation, quantity::Quantity};
 use crate::policy::values::Share;
-use crate::schedule::{filters::node_resources::Demand, offer::Offer};
+use crate::schedule::{
+    feasible::FeasibleNodes, filters::node_resources::Demand, offer::Offer, unknown,
+};
 
 /// A share of the candidate with the least room.
 pub struct NodeShare<'a> {
@@ -33,15 +36,19 @@ impl<'a> NodeShare<'a> {
         }
         let share = picked(strongest, sizing, findings);
 
-        let (feasible, need) = (&sizing.feasible, &sizes.effective());
-        let least = |flexible| {
-            let offers =
-                feasible.offers(Demand { need, headroom: sizing.plan.fit.headroom(), flexible });
-            let bounded = offers.into_iter().filter(|offer| !feasible.is_unbounded(offer.pool));
-            bounded.min_by_key(|offer| Resource::ALL.map(|each| offer.room(each)))
+        let need = sizes.effective();
+        let least = |feasible: &FeasibleNodes<'a>| {
+            let growing = unknown::growing_pools(feasible);
+            let is_bounded = |pool: &Pool| !growing.iter().any(|other| other.group == pool.group);
+            let demand = Demand { need: &need, headroom: sizing.plan.fit.headroom(), flexible };
+            // If no node has enough of the other resource, that is the fit rule's to fix.
+            let any_size = Demand { flexible: PerResource::from_fn(|_| true), ..demand };
+            feasible.least(demand, is_bounded).or_else(|| feasible.least(any_size, is_bounded))
         };
-        // If no node has enough of the other resource, that is the fit rule's to fix.
-        let offer = least(flexible).or_else(|| least(PerResource::from_fn(|_| true)));
+        let offer = match sizing.unbounded {
+            Some(_) => None,
+            None => least(&sizing.feasible).or_else(|| least(sizing.feasible_later.as_ref()?)),
+        };
         let Some(offer) = offer else {
             findings.push(Finding::NoNodeForShare(share));
             return None;
@@ -75,7 +82,7 @@ impl<'a> NodeShare<'a> {
         let sum = ShareSum {
             share: self.share,
             room: self.offer.rooms[resource],
-            pool: self.offer.pool.title(),
+            pool: self.offer.title(),
             rest: others + sizes.overhead_of(resource),
         };
         if each <= Quantity::ZERO {

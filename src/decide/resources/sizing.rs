@@ -2,15 +2,28 @@
 
 use std::collections::BTreeMap;
 
+use crate::cluster::view::View;
 use crate::decide::{plan::Plan, resource_rules::Targets};
 use crate::k8s::{limit_range::Limits, meta::Meta};
-use crate::schedule::feasible::FeasibleNodes;
+use crate::schedule::{feasible::FeasibleNodes, unknown::Unbounded};
 
 pub struct Sizing<'a> {
     pub plan: &'a Plan<'a>,
     pub meta: &'a Meta,
     pub limits: Limits<'a>,
+    pub view: &'a View,
     pub feasible: FeasibleNodes<'a>,
+    /// For a gated pod: those that it can reach once it has been given any toleration.
+    pub feasible_later: Option<FeasibleNodes<'a>>,
+    /// Set if the pod itself puts its node beyond what is known.
+    pub unbounded: Option<Unbounded>,
     /// For each container, what the rules want of each resource.
     pub wanted: Vec<BTreeMap<&'a str, Targets<'a>>>,
+}
+
+impl<'a> Sizing<'a> {
+    /// The nodes that the fit rule counts.
+    pub fn widest(&self) -> &FeasibleNodes<'a> {
+        self.feasible_later.as_ref().unwrap_or(&self.feasible)
+    }
 }

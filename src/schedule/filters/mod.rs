@@ -4,6 +4,7 @@ pub mod node_affinity;
 mod node_name;
 pub mod node_resources;
 mod taint_toleration;
+mod volume_binding;
 
 use super::{pod_info::PodInfo, rejection::Rejection};
 use crate::cluster::fleet::NodeInfo;
@@ -13,7 +14,8 @@ use node_resources::Demand;
 type Filter = for<'a> fn(PodInfo<'a>, &'a Node) -> Result<(), Rejection<'a>>;
 
 /// These read only the pod and the node, so what they reject stays rejected.
-const PLACEMENT: [Filter; 3] = [node_name::filter, node_affinity::filter, taint_toleration::filter];
+const PLACEMENT: [Filter; 4] =
+    [node_name::filter, node_affinity::filter, taint_toleration::filter, volume_binding::filter];
 
 /// Whether the pod may ever go on the node, size aside.
 pub fn placement<'a>(pod: PodInfo<'a>, node: &'a Node) -> Result<(), Rejection<'a>> {

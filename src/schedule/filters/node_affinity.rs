@@ -1,28 +1,73 @@
 //! The node selector and required node affinity.
 
+use crate::k8s::Str;
 use crate::k8s::node::{Basis, Node};
-use crate::k8s::selector::{Requirement, Term};
+use crate::k8s::selector::{Relation, Requirement, Term, satisfiable};
+use crate::k8s::well_known::{is_identity_label, is_machine_label, is_zone_label};
 use crate::schedule::{pod_info::PodInfo, rejection::Rejection};
+
+/// What `assumed` is asked about for `matchFields`.
+pub const NAME_FIELD: &str = "metadata.name";
 
 pub fn filter<'a>(pod: PodInfo<'a>, node: &'a Node) -> Result<(), Rejection<'a>> {
     for (key, value) in pod.placement.selector.iter() {
-        if node.label(key) != Some(value) && !pod.is_open(node, key) {
+        if !has_label(pod, node, key, value) {
             return Err(Rejection::Selector(key, value));
         }
     }
     let terms = &pod.placement.terms;
-    if terms.is_empty() || terms.iter().any(|term| matches(pod, node, term)) {
+    if terms.is_empty() || matches_any(pod, node, terms) {
         return Ok(());
     }
     Err(Rejection::Affinity(terms))
 }
 
+pub fn has_label(pod: PodInfo, node: &Node, key: &str, value: &Str) -> bool {
+    let label = node.label(key);
+    let may_get_it = label.is_none() && node.open.is_some();
+    label == Some(value)
+        || (may_get_it || pod.assumed.is_some())
+            && meets(pod, node, &Requirement::equals(key, value))
+}
+
+pub fn matches_any(pod: PodInfo, node: &Node, terms: &[Term]) -> bool {
+    terms.iter().any(|term| matches(pod, node, term))
+}
+
 pub fn matches(pod: PodInfo, node: &Node, term: &Term) -> bool {
     let name = (node.basis == Basis::Live).then_some(&node.name);
-    let holds = |label: &Requirement| {
-        label.accepts(node.label(&label.key)) || pod.is_open(node, &label.key)
-    };
+    let is_assumed = || pod.assumed.is_some_and(|assumed| assumed(node, NAME_FIELD));
     !term.is_empty()
-        && term.labels.iter().all(holds)
-        && term.fields.iter().all(|field| field.accepts(name))
+        && term.labels.iter().all(|requirement| meets(pod, node, requirement))
+        && term.fields.iter().all(|field| field.accepts(name) || is_assumed())
+}
+
+/// Whether the node meets the requirement or, if it does not exist yet, could.
+pub fn meets(pod: PodInfo, node: &Node, requirement: &Requirement) -> bool {
+    let key = &requirement.key;
+    if pod.assumed.is_some_and(|assumed| assumed(node, key)) {
+        return true;
+    }
+    let (label, Some(open)) = (node.label(key), &node.open) else {
+        return requirement.accepts(node.label(key));
+    };
+    if label.is_some() {
+        return requirement.accepts(label);
+    }
+    // A zone's id cannot be told from its name.
+    if is_zone_label(key) && key.ends_with("/zone") {
+        let zones = pod.zone.map_or(&open.zones[..], std::slice::from_ref);
+        if !zones.is_empty() && !zones.iter().any(|zone| requirement.accepts(Some(zone))) {
+            return false;
+        }
+    }
+    let bounds = open.requirements.iter().filter(|bound| bound.key == *key);
+    if bounds.clone().next().is_some() {
+        return satisfiable(bounds.chain([requirement]));
+    }
+    if is_identity_label(key) {
+        // It will have a new value, which no pod can have named.
+        return matches!(requirement.operator, Relation::NotIn | Relation::Exists);
+    }
+    is_zone_label(key) || (open.any_machine && is_machine_label(key)) || requirement.accepts(None)
 }

@@ -1,6 +1,8 @@
 //! One file for each kind that podberth reads.
 
+mod claim;
 mod daemon_set;
+mod device_class;
 mod limit_range;
 pub mod namespace;
 mod node;
@@ -8,6 +10,8 @@ mod node_shape;
 pub mod pod;
 pub mod policy;
 mod runtime_class;
+mod storage_class;
+mod volume;
 mod workload;
 
 use anyhow::Result;
@@ -27,6 +31,10 @@ pub static ALL: &[&Kind] = &[
     &policy::CLUSTER,
     &policy::NAMESPACED,
     &node_shape::KIND,
+    &claim::KIND,
+    &volume::KIND,
+    &storage_class::KIND,
+    &device_class::KIND,
     &workload::DEPLOYMENT,
     &workload::REPLICA_SET,
     &workload::STATEFUL_SET,

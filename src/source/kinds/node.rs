@@ -2,7 +2,7 @@
 
 use crate::k8s::{meta::Key, node::WireNode};
 use crate::source::kind::{Flaw, Keep::All, Keep::Fields, Kind, Need, decoded};
-use crate::source::store::{Store, keys_of, put};
+use crate::source::store::{Store, keys_of};
 
 pub static KIND: Kind = Kind {
     name: "Node",
@@ -11,18 +11,20 @@ pub static KIND: Kind = Kind {
     need: Need::Required(|store| keys_of(store.inventory.nodes.keys())),
     snapshot: &[
         ("spec", Fields(&[("taints", All), ("unschedulable", All)])),
-        ("status", Fields(&[("allocatable", All), ("capacity", All)])),
+        (
+            "status",
+            Fields(&[
+                ("allocatable", All),
+                ("capacity", All),
+                ("conditions", Fields(&[("type", All), ("status", All)])),
+            ]),
+        ),
     ],
     set,
 };
 
 fn set(store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
-    let node = decoded::<WireNode>(json)?.map(|wire| {
-        let node = wire.into_node(|taint| store.settings().is_transient(taint));
-        store.with_shared_profile(node)
-    });
-    if put(&mut store.inventory.nodes, &key.name, node) {
-        store.room_changed();
-    }
+    let node = decoded::<WireNode>(json)?.map(|wire| wire.into_node(&store.settings().conventions));
+    store.set_node(&key.name, node);
     Ok(())
 }

@@ -17,9 +17,9 @@ pub static KIND: Kind = Kind {
 };
 
 fn set(store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
-    let is_transient = |taint: &str| store.settings().is_transient(taint);
+    let conventions = &store.settings().conventions;
     let shape = pruned(json)?
-        .map(|object| Shape::read(key.name.clone(), &object, is_transient))
+        .map(|object| Shape::read(key.name.clone(), &object, conventions))
         .transpose()?;
     if put(&mut store.inventory.shapes, &key.name, shape.map(Arc::new)) {
         store.room_changed();

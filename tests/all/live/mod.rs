@@ -1,7 +1,10 @@
 mod agreement;
+mod autoscaled;
 mod capacity;
 mod install;
+mod later;
 mod outage;
 mod placement;
+mod records;
 mod tenants;
 mod validation;

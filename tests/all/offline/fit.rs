@@ -7,16 +7,12 @@ use crate::support::{items, yaml};
 
 /// The pod's memory after a clamp in this cluster.
 #[track_caller]
-fn clamped(cluster: &[Value], pod: &Value) -> Vec<String> {
+pub fn clamped(cluster: &[Value], pod: &Value) -> Vec<String> {
     memory_of(&check(&[&[clamping()], cluster].concat(), pod)["pod"])
 }
 
-fn fitting(fit: &str) -> Value {
+pub fn fitting(fit: &str) -> Value {
     policy("fit", &format!("fit: {{{fit}}}"))
-}
-
-fn pooled(name: &str, pool: &str, memory: &str) -> Value {
-    node(name, memory).labelled(&format!("agentpool: {pool}"))
 }
 
 fn with_init(pod: Value, containers: &[Value]) -> Value {
@@ -50,7 +46,7 @@ fn a_clamp_shows_its_arithmetic_and_keeps_the_originals() {
         json!([format!("podberth: memory 14Gi -> 11155Mi: {sum} on pool ci")])
     );
     let originals = r#"{"c0":{"requests":{"memory":"14Gi"}}}"#;
-    let expected = json!({"podberth.io/policies": "ClusterPodPolicy/fit", "podberth.io/original-resources": originals});
+    let expected = json!({"podberth.io/policies": "ClusterPodPolicy/fit", "podberth.io/original-resources": originals, "podberth.io/applied-resources": r#"{"c0":{"requests":{"memory":"11155Mi"}}}"#});
     assert_eq!(entry["pod"]["metadata"]["annotations"], expected);
 }
 
@@ -363,7 +359,9 @@ fn a_later_sidecar_is_fitted_in_and_the_first_originals_stay() {
     ]);
     let twice = &check(&cluster, &once)["pod"];
     assert_eq!(memory_of(twice), ["7Gi", "1Gi"]);
-    assert_eq!(twice["metadata"]["annotations"], once["metadata"]["annotations"]);
+    let originals =
+        |pod: &Value| pod["metadata"]["annotations"]["podberth.io/original-resources"].clone();
+    assert_eq!(originals(twice), originals(&once));
 }
 
 #[test]

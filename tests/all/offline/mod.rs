@@ -10,6 +10,7 @@ mod reports;
 mod reserved;
 mod sizes;
 mod suites;
+mod unknown;
 mod wire;
 
 use serde_json::{Value, json};

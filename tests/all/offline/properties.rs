@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use crate::random::{Random, effective_request};
 use crate::support::objects::*;
 use crate::support::process::check_all;
-use crate::support::text;
 
 #[test]
 fn every_patch_applies_and_a_second_pass_is_empty() {
@@ -38,6 +37,32 @@ fn every_patch_applies_and_a_second_pass_is_empty() {
         }
     }
     assert!(patched > 4000, "only {patched} pods were patched");
+}
+
+/// The fit rule by brute force: the node that costs the pod least, then its pool's lowest within 5%.
+fn right_room(
+    nodes: &[Value],
+    pod: &Value,
+    resource: &str,
+    room: impl Fn(&Value, &str) -> i128,
+) -> i128 {
+    let kept = |node: &Value| {
+        [("memory", MI), ("cpu", 1)].map(|(name, step)| match effective_request(pod, name) {
+            asked if asked <= room(node, name) => asked,
+            _ => room(node, name) / step * step,
+        })
+    };
+    let best = nodes.iter().rev().max_by_key(|node| kept(node)).unwrap();
+    let is_near = |node: &&Value| {
+        let enough = |name| match effective_request(pod, name) {
+            asked if asked <= room(best, name) => room(node, name) >= asked,
+            _ => room(node, name) * 100 >= room(best, name) * 95,
+        };
+        node["metadata"]["labels"]["agentpool"] == best["metadata"]["labels"]["agentpool"]
+            && enough("memory")
+            && enough("cpu")
+    };
+    nodes.iter().filter(is_near).map(|node| room(node, resource)).min().unwrap()
 }
 
 #[test]
@@ -92,11 +117,8 @@ fn a_clamp_raises_nothing_fits_and_wastes_nothing() {
                     }
                 }
                 if effective_request(new, resource) < effective_request(old, resource) {
-                    let pool = text(&after["warnings"][0]).rsplit(' ').next().unwrap();
-                    let members =
-                        nodes.iter().filter(|node| node["metadata"]["labels"]["agentpool"] == pool);
-                    let unused = members.map(|node| room(node, resource)).min().unwrap()
-                        - effective_request(new, resource);
+                    let unused =
+                        right_room(&nodes, old, resource, room) - effective_request(new, resource);
                     assert!(
                         (0..step * containers_of(new).count() as i128).contains(&unused),
                         "seed {seed}: {unused} unused in {after}"

@@ -127,7 +127,10 @@ fn a_share_is_of_a_node_that_has_the_cpu_that_a_stronger_rule_forces() {
 fn a_share_warns_of_a_mere_record_and_of_a_second_share() {
     let old =
         shape("r", "labels: {agentpool: old}, allocatable: {memory: 8Gi, cpu: 4}, record: {}");
-    let entry = check(&[rule("nodeShare: 1/2"), node("a", "64Gi"), old], &plain_pod());
+    let beside_a_node =
+        check(&[rule("nodeShare: 1/2"), node("a", "64Gi"), old.clone()], &plain_pod());
+    assert_eq!(memory_of(&beside_a_node["pod"]), ["32Gi/32Gi"]);
+    let entry = check(&[rule("nodeShare: 1/2"), old], &plain_pod());
     assert_eq!(memory_of(&entry["pod"]), ["4Gi/4Gi"]);
     assert_warns(&entry, &["recorded pool old"]);
 

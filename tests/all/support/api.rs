@@ -11,7 +11,7 @@ use tokio::runtime::Runtime;
 
 use super::{items, text};
 
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 #[derive(Debug, Default)]
 pub struct Reply {

@@ -4,6 +4,7 @@ pub mod control_plane;
 pub mod objects;
 pub mod process;
 pub mod server;
+pub mod webhook;
 
 use std::fmt::Debug;
 use std::time::{Duration, Instant};

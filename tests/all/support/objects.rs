@@ -75,6 +75,34 @@ pub fn node(name: &str, memory: &str) -> Value {
     sized_node(name, memory, "8")
 }
 
+pub fn pooled(name: &str, pool: &str, memory: &str) -> Value {
+    node(name, memory).labelled(&format!("agentpool: {pool}"))
+}
+
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const TYPE: &str = "node.kubernetes.io/instance-type";
+
+/// A claim in namespace `t`, and the volume that it is bound to, in a zone.
+pub fn disk(name: &str, zone: &str) -> [Value; 2] {
+    let both = "accessModes: [ReadWriteOnce], storageClassName: ''";
+    let volume = object("v1", "PersistentVolume", name).spec(&format!(
+        "{both}, capacity: {{storage: 1Gi}}, csi: {{driver: example.org, volumeHandle: {name}}}, claimRef: {{namespace: t, name: {name}}},
+         nodeAffinity: {{required: {{nodeSelectorTerms: [{}]}}}}",
+        term(ZONE, "In", zone)
+    ));
+    let claim = object("v1", "PersistentVolumeClaim", name).within("t");
+    [
+        volume,
+        claim.spec(&format!(
+            "{both}, volumeName: {name}, resources: {{requests: {{storage: 1Gi}}}}"
+        )),
+    ]
+}
+
+pub fn mounting(claim: &str) -> String {
+    format!("volumes: [{{name: data, persistentVolumeClaim: {{claimName: {claim}}}}}]")
+}
+
 pub fn customer_node(name: &str, customer: &str) -> Value {
     node(name, "16Gi")
         .labelled(&format!("customer: {customer}"))

@@ -1,0 +1,92 @@
+//! One instance type of one pool.
+
+use std::{fmt, ops::Range, sync::Arc};
+
+use crate::k8s::Str;
+use crate::k8s::node::{Basis, PoolId};
+use crate::policy::shape::{Record, Shape};
+
+/// Equal for all the instance types of one pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GroupId(pub usize);
+
+/// Why a pool's known nodes are no bound on its next.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum OpenEnded {
+    Karpenter,
+    Gke,
+    /// `--open-ended-pool` names it.
+    Named,
+}
+
+pub struct Pool {
+    pub group: GroupId,
+    /// The pool label's value; without one, the name of the shape or of the first node.
+    pub name: Str,
+    pub id: Option<PoolId>,
+    /// Live if it has nodes, or else how it is described.
+    pub basis: Basis,
+    pub open_ended: Option<OpenEnded>,
+    /// Nothing says in which zones it can grow: only where it has been seen.
+    pub may_add_zones: bool,
+    /// Indexes into the fleet's nodes: the live ones, then the next.
+    pub members: Vec<usize>,
+    pub live_nodes: usize,
+    /// The declared shapes and the records that speak of it.
+    pub shapes: Vec<Arc<Shape>>,
+}
+
+impl Pool {
+    /// What ran on the pool when it last had nodes.
+    pub fn records(&self) -> impl Iterator<Item = &Record> {
+        self.shapes.iter().filter_map(|shape| shape.spec.record.as_ref())
+    }
+
+    pub fn declared(&self) -> impl Iterator<Item = &Shape> {
+        self.shapes.iter().map(Arc::as_ref).filter(|shape| shape.node.basis == Basis::Declared)
+    }
+
+    /// Among the members, the live nodes or, with none, the next.
+    pub fn present(&self) -> Range<usize> {
+        0..if self.live_nodes > 0 { self.live_nodes } else { self.members.len() }
+    }
+
+    pub fn instance_type(&self) -> Option<&Str> {
+        self.id.as_ref()?.instance_type.as_ref()
+    }
+
+    pub fn title(&self) -> PoolTitle {
+        let noun = match (self.basis, &self.id, self.live_nodes) {
+            (Basis::Live, None, 1) => "node",
+            (Basis::Live, None, _) => "nodes like",
+            (Basis::Live, Some(_), _) => "pool",
+            (Basis::Declared, ..) => "declared pool",
+            (Basis::Recorded, ..) => "recorded pool",
+        };
+        PoolTitle {
+            noun,
+            name: self.name.clone(),
+            instance_type: self.instance_type().cloned(),
+            is_estimate: false,
+        }
+    }
+}
+
+/// How a message names a pool.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PoolTitle {
+    noun: &'static str,
+    name: Str,
+    pub instance_type: Option<Str>,
+    pub is_estimate: bool,
+}
+
+impl fmt::Display for PoolTitle {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}", self.noun, self.name)?;
+        if let Some(name) = &self.instance_type {
+            write!(f, " ({name})")?;
+        }
+        if self.is_estimate { f.write_str(" (estimated)") } else { Ok(()) }
+    }
+}

@@ -1,0 +1,54 @@
+//! Where each claim lets a pod go.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use imbl::OrdMap;
+
+use crate::k8s::volume::{Claim, StorageClass, Topology};
+use crate::k8s::{Str, meta::Key};
+
+/// Claims and volumes are many and change often, so a new view copies only a path of each map.
+#[derive(Clone, Default)]
+pub struct Storage {
+    pub claims: OrdMap<Key, Claim>,
+    pub volumes: OrdMap<Str, Arc<Topology>>,
+    pub classes: Arc<BTreeMap<Str, Arc<StorageClass>>>,
+}
+
+/// A claim that only some nodes can attach.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct TiedClaim<'a> {
+    pub name: &'a Str,
+    pub topology: &'a Topology,
+}
+
+impl Storage {
+    pub fn claim(&self, namespace: &Str, name: &Str) -> Option<(&Key, &Claim)> {
+        self.claims.get_key_value(&Key { namespace: namespace.clone(), name: name.clone() })
+    }
+
+    /// Its volume's, or else where its class would make one.
+    pub fn topology(&self, claim: &Claim) -> Option<&Topology> {
+        if claim.volume.is_empty() {
+            return self.classes.get(&claim.class).map(|class| &class.topology);
+        }
+        self.volumes.get(&claim.volume).map(Arc::as_ref)
+    }
+
+    /// A claim that does not exist yet, or is on its way out, ties the pod to nothing.
+    pub fn tied(&self, namespace: &Str, names: &[Str]) -> Vec<TiedClaim<'_>> {
+        let mut tied = Vec::new();
+        let mut seen = foldhash::HashSet::default();
+        for name in names {
+            if let Some((key, claim)) = self.claim(namespace, name)
+                && !claim.is_deleting
+                && let Some(topology) = self.topology(claim)
+                && !topology.is_anywhere()
+                && seen.insert(topology)
+            {
+                tied.push(TiedClaim { name: &key.name, topology });
+            }
+        }
+        tied
+    }
+}

@@ -1,0 +1,84 @@
+//! Records each labelled pool as a NodeShape, so that a pool at zero is known after a restart.
+
+mod learn;
+mod plan;
+mod timers;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use kube::api::{ApiResource, DeleteParams, DynamicObject, Preconditions};
+use kube::{Api, Client};
+use serde_json::json;
+use tracing::{info, warn};
+
+use super::{lost_a_race, next_round, post_params};
+use crate::policy::API_VERSION;
+use crate::source::{api, latest::Latest};
+use plan::{Recorder, Write};
+
+const LABEL: &str = "podberth.io/recorded";
+
+pub async fn run(
+    client: Client,
+    latest: Arc<Latest>,
+    lifetime: Duration,
+    settle: Duration,
+) -> Result<()> {
+    let resource = api::resource(API_VERSION, "NodeShape");
+    let shapes = Api::<DynamicObject>::all_with(client, &resource);
+    let (mut changes, mut recorder) = (latest.changes(), Recorder::new(lifetime, settle));
+    loop {
+        next_round(&mut changes, (lifetime.min(settle) / 4).min(Duration::from_secs(60))).await;
+        // A replica that has lost its watches would undo the other's work.
+        let Some(view) = latest.get().filter(|view| !view.is_stale) else {
+            recorder.forget_timers();
+            continue;
+        };
+        let writes = recorder.writes(&view, Timestamp::now());
+        drop(view);
+        for write in writes {
+            match apply(&shapes, &resource, &write).await {
+                Ok(true) => {}
+                Ok(false) => {
+                    warn!(
+                        "the NodeShape CRD is of an older release, so records keep no zones; apply the new CRDs and restart"
+                    );
+                    recorder.has_old_crd = true;
+                    break;
+                }
+                Err(error) if lost_a_race(&error) => {}
+                Err(error) => {
+                    warn!(shape = %write.name, cause = api::describe(&error), "cannot write a pool's record")
+                }
+            }
+        }
+    }
+}
+
+/// Returns whether the cluster kept every field.
+async fn apply(
+    shapes: &Api<DynamicObject>,
+    resource: &ApiResource,
+    write: &Write,
+) -> kube::Result<bool> {
+    let (name, version) = (&write.name, write.version.clone().map(String::from));
+    let Some(spec) = &write.spec else {
+        let preconditions = Some(Preconditions { resource_version: version, uid: None });
+        shapes.delete(name, &DeleteParams { preconditions, ..DeleteParams::default() }).await?;
+        info!(shape = %name, "deleted a pool's record");
+        return Ok(true);
+    };
+    let mut object = DynamicObject::new(name, resource).data(json!({"spec": spec}));
+    object.metadata.labels = Some([(LABEL.to_owned(), "true".to_owned())].into());
+    object.metadata.resource_version = version;
+    let (stored, what) = match write.version {
+        Some(_) => (shapes.replace(name, &post_params(), &object).await?, "updated"),
+        None => (shapes.create(&post_params(), &object).await?, "created"),
+    };
+    info!(shape = %name, "{what} a pool's record");
+    Ok(["/spec/zones", "/spec/record/mixed"]
+        .iter()
+        .all(|field| stored.data.pointer(field) == object.data.pointer(field)))
+}

@@ -1,0 +1,55 @@
+//! Declared shapes that their pool's settled nodes contradict.
+
+use crate::cluster::{fleet::Fleet, pools::pool::Pool};
+use crate::k8s::{amounts::Resource, node::Node, well_known::is_zone_label};
+use crate::policy::{is_extended_resource, shape::Shape};
+
+pub fn contradictions(fleet: &Fleet, pool: &Pool) -> Vec<String> {
+    let nodes: Vec<_> =
+        fleet.members(pool).map(|info| &*info.node).filter(|node| node.is_settled()).collect();
+    let mut found = Vec::new();
+    for shape in pool.declared().filter(|_| !nodes.is_empty()) {
+        let name = &shape.node.name;
+        found.extend(
+            differences(shape, &nodes).into_iter().map(|what| format!("NodeShape {name} {what}")),
+        );
+    }
+    found
+}
+
+/// One odd node contradicts nothing: each of these holds for them all.
+fn differences(shape: &Shape, nodes: &[&Node]) -> Vec<String> {
+    let (declared, mut found) = (&shape.node, Vec::new());
+    for (resource, amount) in declared.allocatable.iter() {
+        let most =
+            nodes.iter().map(|node| node.allocatable.get(resource)).max().unwrap_or_default();
+        // An estimate is a lower bound, and may be a tenth below the real figure.
+        let slack =
+            if shape.spec.machine.is_some() { most.scale(85, 100) } else { most.band_floor() };
+        let differs = match Resource::named(resource) {
+            Some(_) => most < amount.band_floor() || amount < slack,
+            None => is_extended_resource(resource) && most != amount,
+        };
+        if differs {
+            found.push(format!("has {resource} {amount}, and its nodes have {most}"));
+        }
+    }
+    for (key, value) in shape.spec.labels.iter() {
+        if !is_zone_label(key) && !nodes.iter().any(|node| node.label(key) == Some(value)) {
+            found.push(format!("has the label {key}={value}, and its nodes do not"));
+        }
+    }
+    for taint in &declared.profile.taints {
+        if !nodes.iter().any(|node| node.profile.taints.contains(taint)) {
+            found.push(format!("has the taint {taint}, and its nodes do not"));
+        }
+    }
+    for taint in
+        nodes[0].profile.taints.iter().filter(|taint| !declared.profile.taints.contains(taint))
+    {
+        if nodes.iter().all(|node| node.profile.taints.contains(taint)) {
+            found.push(format!("lacks the taint {taint}, which its nodes have"));
+        }
+    }
+    found
+}

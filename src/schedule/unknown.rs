@@ -1,0 +1,172 @@
+//! What podberth cannot see is unknown, not absent. These say why a pod that fits no known node may
+//! yet run as it is.
+
+use foldhash::HashSet;
+use thiserror::Error;
+
+use super::feasible::FeasibleNodes;
+use super::filters::{self, node_resources::Demand};
+use super::shortlist::{listing, named_nodes, shortlist};
+use crate::cluster::fleet::NodeInfo;
+use crate::cluster::pools::pool::{OpenEnded, Pool, PoolTitle};
+use crate::cluster::view::View;
+use crate::k8s::pod::{Placement, Spec};
+use crate::k8s::selector::Term;
+use crate::k8s::well_known::{GKE_POOL, INSTANCE_TYPE, is_machine_label, is_zone_label};
+use crate::k8s::{Str, map::Labels, node::Node};
+
+const COMPUTE_CLASS: &str = "cloud.google.com/compute-class";
+
+/// Nothing is known to bound the pod's node, so the pod is never clamped.
+#[derive(Clone, Debug, PartialEq, Error)]
+pub enum Unbounded {
+    #[error("Karpenter pool {0} may grow one; a NodeShape would bound it")]
+    Karpenter(Str),
+    #[error("pool {0} is open-ended and may grow one")]
+    Named(Str),
+    #[error("GKE may provision a pool for the pod")]
+    Gke,
+    #[error("Fargate makes a node for the pod")]
+    Fargate,
+    #[error("its device comes through dynamic resource allocation, so its nodes are not known")]
+    DeviceClaim,
+}
+
+/// A node that holds the pod may or may not exist, so only a near miss is clamped.
+#[derive(Clone, Debug, PartialEq, Error)]
+pub enum Doubt {
+    #[error("{0} has the room, and may grow in a zone where it has not been seen")]
+    Zone(PoolTitle),
+    #[error("{0} has the room, and may have a label that its NodeShape leaves out")]
+    Label(PoolTitle),
+    #[error("node {0} has not reported its size yet")]
+    UnsizedNode(Str),
+    #[error("podberth's view of the cluster is out of date")]
+    StaleView,
+}
+
+pub fn is_for_fargate(spec: &Spec, labels: &Labels) -> bool {
+    spec.scheduler_name == "fargate-scheduler" || labels.has("eks.amazonaws.com/fargate-profile")
+}
+
+/// Reasons that lie in the pod itself.
+pub fn of_pod(view: &View, spec: &Spec, labels: &Labels) -> Option<Unbounded> {
+    if is_for_fargate(spec, labels) {
+        return Some(Unbounded::Fargate);
+    }
+    let is_claimed = |name: &Str| {
+        name.starts_with("deviceclass.resource.kubernetes.io/")
+            || view.device_classes.values().any(|resource| **resource == *name)
+    };
+    let mut requested =
+        spec.sizes.requirements().flat_map(|requirements| requirements.requests.keys());
+    (spec.has_device_claim || requested.any(is_claimed)).then_some(Unbounded::DeviceClaim)
+}
+
+/// The pools that could get a node for the pod, whatever machines they have now.
+pub fn growing_pools<'a>(feasible: &FeasibleNodes<'a>) -> Vec<&'a Pool> {
+    let (fleet, pod) = (feasible.fleet, feasible.pod);
+    if !fleet.has_open_ended_pool || is_tied_to_known_sizes(feasible) {
+        return Vec::new();
+    }
+    let any_machine = |_: &Node, key: &str| is_machine_label(key);
+    let could_grow = |info: &&NodeInfo| {
+        fleet.pool_of(info).open_ended.is_some()
+            && filters::placement(pod.assuming(&any_machine), &info.node).is_ok()
+    };
+    let samples = shortlist(fleet, pod.placement, is_machine_label)
+        .into_iter()
+        .map(|class| fleet.sample(class));
+    samples.filter(could_grow).map(|info| fleet.pool_of(info)).collect()
+}
+
+/// Reasons that lie in a provisioner.
+pub fn of_pools(feasible: &FeasibleNodes) -> Option<Unbounded> {
+    if let Some(pool) = growing_pools(feasible).first() {
+        return Some(match pool.open_ended? {
+            OpenEnded::Karpenter => Unbounded::Karpenter(pool.name.clone()),
+            OpenEnded::Named => Unbounded::Named(pool.name.clone()),
+            OpenEnded::Gke => Unbounded::Gke,
+        });
+    }
+    let placement = feasible.pod.placement;
+    let has_class = placement.selector.has(COMPUTE_CLASS)
+        || feasible.pod.requirements().any(|item| item.key == COMPUTE_CLASS);
+    let is_provisioned = has_class || feasible.fleet.gke_provisions && gke_can_label(placement);
+    (is_provisioned && !is_tied_to_known_sizes(feasible)).then_some(Unbounded::Gke)
+}
+
+/// GKE gives a new pool its own labels, and any other for which the pod also has a toleration.
+fn gke_can_label(placement: &Placement) -> bool {
+    let can_give = |key: &Str| {
+        is_machine_label(key)
+            || key.starts_with("cloud.google.com/") && key != GKE_POOL
+            || placement.tolerations.iter().any(|toleration| toleration.key == *key)
+    };
+    let can_match =
+        |term: &Term| !term.is_empty() && listing(&term.labels).all(|item| can_give(&item.key));
+    placement.selector.keys().all(can_give)
+        && (placement.terms.is_empty() || placement.terms.iter().any(can_match))
+}
+
+/// The instance types that the pod lists, if it can go to no others.
+pub fn named_types(placement: &Placement) -> Option<Vec<&Str>> {
+    if let Some(name) = placement.selector.get(INSTANCE_TYPE) {
+        return Some(vec![name]);
+    }
+    let mut names = Vec::new();
+    for term in &placement.terms {
+        names.extend(&listing(&term.labels).find(|item| item.key == INSTANCE_TYPE)?.values);
+    }
+    (!names.is_empty()).then_some(names)
+}
+
+/// Whether the pod names nodes, or only instance types whose size is known.
+fn is_tied_to_known_sizes(feasible: &FeasibleNodes) -> bool {
+    if named_nodes(feasible.fleet, feasible.pod).is_some() {
+        return true;
+    }
+    let Some(names) = named_types(feasible.pod.placement) else { return false };
+    let known: HashSet<_> = feasible.pools().filter_map(Pool::instance_type).collect();
+    names.iter().all(|name| known.contains(name))
+}
+
+pub fn doubt(view: &View, feasible: &FeasibleNodes, demand: Demand) -> Option<Doubt> {
+    let (fleet, pod) = (feasible.fleet, feasible.pod);
+    if view.is_stale {
+        return Some(Doubt::StaleView);
+    }
+    if let Some(node) =
+        fleet.unsized_nodes.iter().find(|node| filters::placement(pod, node).is_ok())
+    {
+        return Some(Doubt::UnsizedNode(node.name.clone()));
+    }
+    let mut keys = pod.placement.selector.keys().chain(pod.requirements().map(|item| &item.key));
+    if !keys.any(|key| is_machine_label(key)) || named_nodes(fleet, pod).is_some() {
+        return None;
+    }
+    let has_known_type = is_tied_to_known_sizes(feasible);
+    let is_left_out = |node: &Node, key: &str| {
+        node.open.is_some()
+            && node.label(key).is_none()
+            && is_machine_label(key)
+            && !is_zone_label(key)
+            && !has_known_type
+    };
+    let is_zone_or_left_out = |node: &Node, key: &str| is_zone_label(key) || is_left_out(node, key);
+    for class in shortlist(fleet, pod.placement, is_machine_label) {
+        let (info, most) = (fleet.sample(class), &fleet.classes[class].most);
+        if !demand.is_met_by(most) || filters::placement(pod, &info.node).is_ok() {
+            continue;
+        }
+        if filters::placement(pod.assuming(&is_left_out), &info.node).is_ok() {
+            return Some(Doubt::Label(fleet.title_of(info)));
+        }
+        if fleet.pool_of(info).may_add_zones
+            && filters::placement(pod.assuming(&is_zone_or_left_out), &info.node).is_ok()
+        {
+            return Some(Doubt::Zone(fleet.title_of(info)));
+        }
+    }
+    None
+}
