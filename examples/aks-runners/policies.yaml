@@ -12,7 +12,7 @@ spec:
     # With no requests the autoscaler would put every runner on one node.
     - {containers: [runner], defaultRequests: {memory: 4Gi, cpu: 500m}}
     - {containers: [dind], defaultRequests: {memory: 512Mi, cpu: 100m}}
-  fit: {memory: Clamp, cpu: Clamp, maxShrinkPercent: 50}
+  fit: {memory: Trim, cpu: Trim}
 ---
 # The pool is at zero most nights.
 apiVersion: podberth.io/v1

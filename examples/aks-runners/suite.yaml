@@ -19,9 +19,11 @@ cases:
       spec: {containers: [{name: runner}]}
     expect:
       pod: {spec: {containers: [{resources: {requests: {memory: 4Gi, cpu: 0.5}}}]}}
-  - name: a runner that would lose over half is denied
+  - name: a runner that is far too large waits, and is told why
     namespace: arc-runners
     object:
       metadata: *runner
       spec: {containers: [{name: runner, resources: {requests: {memory: 64Gi}}}]}
-    expect: {message: maxShrinkPercent 50}
+    expect:
+      warnings: [Trim takes at most 25%]
+      pod: {spec: {containers: [{resources: {requests: {memory: 64Gi}}}]}}

@@ -8,7 +8,7 @@ spec:
   dedicated:
     - {key: customer, valueFromNamespaceLabel: customer}
   reservedTaints: [customer]
-  fit: {memory: Clamp}
+  fit: {memory: Trim}
 ---
 # Models go to the customer's GPU nodes.
 apiVersion: podberth.io/v1

@@ -2,7 +2,7 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: acme
-  labels: {dedicated.podberth.io/customer: acme, podberth.io/fit: clamp}
+  labels: {dedicated.podberth.io/customer: acme, podberth.io/fit: trim}
 ---
 apiVersion: v1
 kind: Node

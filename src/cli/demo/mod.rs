@@ -19,7 +19,7 @@ const SCENE: &str = "\
 The cluster has a \"16GiB\" node tainted customer=acme, a 32GiB one tainted customer=globex, a 300Mi
 DaemonSet, and a policy that reserves the taint key. Namespace acme has two labels:
   dedicated.podberth.io/customer: acme
-  podberth.io/fit: clamp";
+  podberth.io/fit: trim";
 
 pub fn run() -> Result<()> {
     let mut loader = Loader::new(&Settings::default(), Scope::Webhook);
