@@ -10,6 +10,7 @@ systemNamespaces: []
 transientTaints: []
 poolLabels: []
 openEndedPools: []
+catalog: ""
 legacyAnnotations: false
 strict: false
 timeoutSeconds: 3

@@ -1399,6 +1399,9 @@ spec:
     - jsonPath: .spec.machine.memory
       name: Machine
       type: string
+    - jsonPath: .spec.machine.instanceType
+      name: Type
+      type: string
     - jsonPath: .metadata.labels.podberth\.io/recorded
       name: Recorded
       type: string
@@ -1463,8 +1466,18 @@ spec:
                     minimum: 0
                     pattern: ^(\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,9})?)$
                     x-kubernetes-int-or-string: true
+                  gpus:
+                    description: NVIDIA GPUs that are attached, in place of those of the instance type.
+                    maximum: 65535
+                    minimum: 0
+                    type: integer
+                  instanceType:
+                    description: A type in the catalogue, which then gives the memory, the vCPUs, the GPUs and on eks the pods.
+                    maxLength: 63
+                    pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                    type: string
                   maxPods:
-                    description: The most pods on a node. eks needs it; aks assumes 250, its maximum.
+                    description: The most pods on a node. eks needs it or an instance type; aks assumes 250, its maximum.
                     maximum: 65535
                     minimum: 1
                     type: integer
@@ -1491,12 +1504,12 @@ spec:
                     type: boolean
                 required:
                 - provider
-                - memory
-                - cpu
                 type: object
                 x-kubernetes-validations:
-                - message: eks needs maxPods, the instance type's ENI pod limit
-                  rule: self.provider != 'eks' || has(self.maxPods)
+                - message: give instanceType, or memory and cpu
+                  rule: has(self.instanceType) || (has(self.memory) && has(self.cpu))
+                - message: eks needs instanceType, or maxPods, the instance type's ENI pod limit
+                  rule: self.provider != 'eks' || has(self.maxPods) || has(self.instanceType)
               maxNodes:
                 description: The most nodes that the pool may have. With 0 it adds none.
                 maximum: 1000000
@@ -1680,6 +1693,20 @@ rules:
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
+  - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
+  - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list, watch]}
+  - {apiGroups: [karpenter.azure.com], resources: [aksnodeclasses], verbs: [list, watch]}
+  - {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments, machinesets, machinepools], verbs: [list, watch]}
+  - {apiGroups: [machine.openshift.io], resources: [machinesets], verbs: [list, watch]}
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources:
+      - awsmachinetemplates
+      - azuremachinetemplates
+      - gcpmachinetemplates
+      - openstackmachinetemplates
+      - vspheremachinetemplates
+      - dockermachinetemplates
+    verbs: [list, watch]
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [podberth.io], resources: [clusterpodpolicies, podpolicies, nodeshapes], verbs: [list, watch]}

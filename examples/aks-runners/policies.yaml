@@ -13,12 +13,3 @@ spec:
     - {containers: [runner], defaultRequests: {memory: 4Gi, cpu: 500m}}
     - {containers: [dind], defaultRequests: {memory: 512Mi, cpu: 100m}}
   fit: {memory: Trim, cpu: Trim}
----
-# The pool is at zero most nights.
-apiVersion: podberth.io/v1
-kind: NodeShape
-metadata: {name: runners}
-spec:
-  labels: {kubernetes.io/os: linux, agentpool: runners}
-  taints: [{key: dedicated, value: ci, effect: NoSchedule}]
-  machine: {provider: aks, memory: 16Gi, cpu: 2, maxPods: 50, capacity: 16375056Ki}

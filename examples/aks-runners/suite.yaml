@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../schemas/testsuite.json
 apiVersion: podberth.io/v1
 kind: TestSuite
-state: [cluster.yaml, policies.yaml]
+state: [cluster.yaml, policies.yaml, shapes.yaml]
 cases:
   - name: a runner that asks for the whole machine gets what a node can offer
     file: pods.yaml
@@ -11,7 +11,7 @@ cases:
       pod:
         spec:
           initContainers: [{name: dind, resources: {requests: {memory: 512Mi}}}]
-          containers: [{name: runner, resources: {requests: {memory: 14029Mi, cpu: 1700m}}}]
+          containers: [{name: runner, resources: {requests: {memory: 13193Mi, cpu: 1700m}}}]
   - name: a runner with no requests gets the defaults
     namespace: arc-runners
     object:

@@ -10,6 +10,7 @@ use super::options::ClusterOptions;
 use super::page::{self, Format, Page, count};
 use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::{node::Basis, quantity::Quantity};
+use crate::report::autoscaler::{UnknownGroup, unknown_groups};
 use crate::report::capacity::{self, PoolCapacity, Range};
 use crate::source::feed::Scope;
 
@@ -34,6 +35,8 @@ pub struct Capacity {
 struct Cluster {
     name: String,
     pools: Vec<PoolCapacity>,
+    #[serde(rename = "unknownGroups")]
+    unknown_groups: Vec<UnknownGroup>,
 }
 
 impl Capacity {
@@ -44,11 +47,26 @@ impl Capacity {
         }
         let mut page = Page::default();
         match &clusters[..] {
-            [only] if only.pools.is_empty() => {
-                page.line(page::PLAIN, "There are no nodes and no NodeShapes.")
-            }
+            [only] if only.pools.is_empty() => page.line(
+                page::PLAIN,
+                "There are no nodes and no NodeShapes. `podberth import pools` declares pools.",
+            ),
             [only] => only.pools.iter().for_each(|pool| describe(pool, &mut page)),
             several => compare(several, &mut page),
+        }
+        for cluster in &clusters {
+            for same in cluster.unknown_groups.chunk_by(|a, b| a.command == b.command) {
+                let names: Vec<_> = same.iter().map(|group| group.name.as_str()).collect();
+                page.gap();
+                page.line(
+                    page::NOTICE,
+                    format_args!(
+                        "The autoscaler has groups that podberth has no shape for: {}",
+                        names.join(", ")
+                    ),
+                );
+                page.line(page::PLAIN, format_args!("  {}", same[0].command));
+            }
         }
         page.emit()
     }
@@ -56,9 +74,14 @@ impl Capacity {
     fn clusters(&self) -> Result<Vec<Cluster>> {
         let ClusterOptions { state, context, .. } = &self.cluster;
         let read = |name: String, state: Vec<PathBuf>, context: Vec<String>| {
-            let state =
-                ClusterOptions { state, context, ..self.cluster.clone() }.load(Scope::Webhook)?;
-            anyhow::Ok((state.snapshots, Cluster { name, pools: capacity::of(&state.view.fleet) }))
+            let state = ClusterOptions { state, context, ..self.cluster.clone() }
+                .load(Scope::Everything)?;
+            let unknown_groups =
+                unknown_groups(&state.workloads.autoscaler_groups, &state.view.fleet);
+            anyhow::Ok((
+                state.snapshots,
+                Cluster { name, pools: capacity::of(&state.view.fleet), unknown_groups },
+            ))
         };
         let mut clusters = context
             .iter()
@@ -115,8 +138,23 @@ fn daemons_total(pool: &PoolCapacity) -> PerResource<Quantity> {
 
 fn describe(pool: &PoolCapacity, page: &mut Page) {
     let growth = if pool.open_ended { ", and larger ones may be added" } else { "" };
+    let types = pool
+        .instance_types
+        .map(|types| format!(", {}", count(types, "instance type")))
+        .unwrap_or_default();
     page.gap();
-    page.line(page::BOLD, format_args!("{}: {}{growth}", pool.title, count(pool.nodes, "node")));
+    page.line(
+        page::BOLD,
+        format_args!(
+            "{}: {}{types}{growth} ({})",
+            pool.title,
+            count(pool.nodes, "node"),
+            pool.known()
+        ),
+    );
+    if pool.allocatable.highest.memory == Quantity::ZERO {
+        return page.line(page::NOTICE, "  Its size is not known, so its pods are not clamped. A NodeShape or --catalog gives it.");
+    }
     let ranged = |name: &str, range| {
         vec![name.to_owned(), spread(range, Resource::Memory), spread(range, Resource::Cpu)]
     };
@@ -143,7 +181,9 @@ fn describe(pool: &PoolCapacity, page: &mut Page) {
     );
     rows.push(ranged("room", Some(pool.room)));
     page.table(&["", "MEMORY", "CPU", ""], rows);
-    bar(pool, page);
+    if pool.instance_types.is_none() {
+        bar(pool, page);
+    }
     for contradiction in &pool.contradictions {
         page.line(page::NOTICE, format_args!("  {contradiction}"));
     }

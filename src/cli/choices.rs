@@ -7,7 +7,7 @@ use super::capacity::amount;
 use super::options::ClusterOptions;
 use super::page::{self, Page};
 use crate::k8s::amounts::{PerResource, Resource};
-use crate::k8s::{quantity::Quantity, selector::LabelSelector};
+use crate::k8s::{quantity::Quantity, selector::LabelSelector, toleration::Taint};
 use crate::policy::values::Headroom;
 use crate::report::choices::{self, Choice, ChoiceOptions, PoolChoices};
 use crate::source::feed::Scope;
@@ -47,6 +47,9 @@ pub struct Choices {
     /// The CPU that each pod's other containers request
     #[arg(long, value_name = "QUANTITY", default_value = "0")]
     sidecar_cpu: Quantity,
+    /// Select nodes by instance type alone, and not by pool, since pools get renamed
+    #[arg(long)]
+    by_instance_type: bool,
     /// What to print
     #[arg(short, long, default_value = "text")]
     output: Output,
@@ -78,14 +81,20 @@ impl Choices {
             },
             sidecars: PerResource { memory: self.sidecar_memory, cpu: self.sidecar_cpu },
             count: self.count,
+            by_instance_type: self.by_instance_type,
         };
         let selector = self.selector.unwrap_or_default();
         let wanted = fleet.pools.iter().filter(|pool| {
             self.pool.as_ref().is_none_or(|name| *name == pool.name)
                 && fleet.members(pool).any(|info| selector.matches_with(|key| info.node.label(key)))
         });
-        let pools: Vec<_> = wanted.filter_map(|pool| choices::of(pool, &fleet, &options)).collect();
+        let pools: Vec<_> = wanted.flat_map(|pool| choices::of(pool, &fleet, &options)).collect();
         ensure!(!pools.is_empty(), "no pool matches; `podberth capacity` lists them");
+        if fleet.daemons.is_empty() {
+            page::remark(
+                "the state has no DaemonSets, so these sizes are too large for a cluster that has any",
+            );
+        }
         match self.output {
             Output::Text => table(&pools).emit(),
             Output::Json => page::emit_json(&json!({"pools": pools})),
@@ -116,15 +125,18 @@ fn table(pools: &[PoolChoices]) -> Page {
 }
 
 fn kubespawner(pools: &[PoolChoices]) -> Value {
-    let all: Vec<_> = pools
-        .iter()
-        .flat_map(|pool| pool.choices.iter().map(move |choice| (pool, choice)))
-        .collect();
+    let all = choices::merged(pools);
     let option = |(index, (pool, choice)): (usize, &(&PoolChoices, &Choice))| {
         let cores = |amount: Quantity| amount.millis() as f64 / 1000.0;
         let bytes = choice.requests.memory.count(Quantity::ONE) as f64;
         let suffix = if pools.len() > 1 { format!(" on {}", pool.pool) } else { String::new() };
-        let entry = json!({
+        let gpus: i128 = choice.gpus.iter().map(|(_, count)| count.count(Quantity::ONE)).sum();
+        let suffix = if gpus > 0 {
+            format!(", {}{suffix}", page::count(gpus as usize, "GPU"))
+        } else {
+            suffix
+        };
+        let mut entry = json!({
             "display_name": format!("{:.1} GiB RAM, {} CPUs{suffix}", bytes / f64::from(1 << 30), cores(choice.requests.cpu)),
             "kubespawner_override": {
                 "mem_guarantee": bytes as u64,
@@ -134,6 +146,18 @@ fn kubespawner(pools: &[PoolChoices]) -> Value {
                 "node_selector": pool.node_selector,
             },
         });
+        if index == 0 {
+            entry["default"] = true.into();
+        }
+        if gpus > 0 {
+            let tolerate = |taint: &Taint| json!({"key": taint.key, "operator": "Equal", "value": taint.value, "effect": taint.effect});
+            entry["kubespawner_override"]["extra_resource_limits"] = json!(choice.gpus);
+            // This replaces the hub's own tolerations, so it covers all the pool's taints.
+            if !pool.taints.is_empty() {
+                entry["kubespawner_override"]["tolerations"] =
+                    pool.taints.iter().map(tolerate).collect();
+            }
+        }
         // Helm sorts a map's keys, and KubeSpawner shows them in that order.
         let digits = all.len().to_string().len();
         (format!("{:0digits$}-{}-1-of-{}", index + 1, pool.pool, choice.pods_per_node), entry)

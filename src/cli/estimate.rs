@@ -6,11 +6,15 @@ use super::page::{self, Format, Page};
 use crate::k8s::amounts::PerResource;
 use crate::k8s::quantity::Quantity;
 use crate::machine::reservation::Machine;
+use crate::source::catalogue;
 
 #[derive(clap::Args)]
 pub struct Estimate {
     #[command(flatten)]
     machine: Machine,
+    /// More instance types, as `aws`, `az` or `gcloud` lists them in JSON (repeatable)
+    #[arg(long, value_name = "FILE")]
+    catalog: Vec<std::path::PathBuf>,
     /// What to print
     #[arg(short, long, default_value = "text")]
     output: Format,
@@ -18,7 +22,9 @@ pub struct Estimate {
 
 impl Estimate {
     pub fn run(self) -> Result<()> {
-        let estimate = self.machine.estimate().map_err(anyhow::Error::msg)?;
+        let known =
+            self.machine.look_up(&catalogue::read(&self.catalog)?).map_err(anyhow::Error::msg)?;
+        let estimate = self.machine.estimate(known.as_ref()).map_err(anyhow::Error::msg)?;
         if self.output == Format::Json {
             return page::emit_json(&estimate);
         }
@@ -44,7 +50,7 @@ impl Estimate {
         page.line(page::PLAIN, format_args!("Reserved memory: {}", estimate.rule.memory));
         page.line(page::PLAIN, format_args!("Reserved CPU: {}", estimate.rule.cpu));
         if estimate.lower_bound {
-            let nominal = self.machine.memory;
+            let nominal = estimate.nominal_memory;
             page.line(page::NOTICE, format_args!("This is a lower bound: capacity is taken as 92.5% of {nominal}. Give --capacity if you know it."));
         }
         page.emit()

@@ -1,59 +1,117 @@
 //! `podberth import`
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use serde::Deserialize;
-use serde_json::json;
+use anyhow::{Result, ensure};
 
-use super::page::{self, remark};
-use crate::k8s::{json::decode_value, names::check_key};
-use crate::policy::API_VERSION;
-use crate::source::documents;
-
-const SETTING: &str = "spec.notebookController.notebookTolerationSettings";
+use super::page::{self, count, remark};
+use crate::report::import::{self, odh};
+use crate::source::{catalogue, documents};
 
 #[derive(clap::Subcommand)]
 pub enum Import {
-    /// Open Data Hub's global notebook toleration
+    /// NodeShapes from the output of az, gcloud, aws eks or terraform show -json, or an eksctl file
+    Pools {
+        /// The files; - is standard input
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        /// More instance types, as `aws`, `az` or `gcloud` lists them in JSON (repeatable)
+        #[arg(long, value_name = "FILE")]
+        catalog: Vec<PathBuf>,
+    },
+    /// Policies from Open Data Hub's notebook toleration and HardwareProfiles
     Odh {
-        /// An OdhDashboardConfig; - is standard input
+        /// An OdhDashboardConfig, HardwareProfiles, or both; - is standard input
         file: PathBuf,
     },
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct TolerationSettings {
-    enabled: bool,
-    #[serde(default)]
-    key: String,
-}
-
 impl Import {
     pub fn run(self) -> Result<()> {
-        let Self::Odh { file } = self;
-        let documents = documents::read(&file)?.documents;
-        let config = documents.iter().find(|document| document.kind == "OdhDashboardConfig");
-        let config = config
-            .with_context(|| format!("{}: there is no OdhDashboardConfig here", file.display()))?;
-        let at_fault = |cause| config.error(format!("{SETTING}: {cause}"));
-        let written = &config.value()?["spec"]["notebookController"]["notebookTolerationSettings"];
-        let settings: Option<TolerationSettings> = decode_value(written).map_err(at_fault)?;
-        let Some(TolerationSettings { enabled: true, key }) = settings else {
-            remark(format_args!("{SETTING} is not enabled, so no policy is needed"));
-            return Ok(());
-        };
-        check_key(&key).map_err(at_fault)?;
-        page::emit_yaml([json!({
-            "apiVersion": API_VERSION,
-            "kind": "ClusterPodPolicy",
-            "metadata": {"name": "odh-notebooks"},
-            "spec": {
-                "namespaceSelector": {},
-                "podSelector": {"matchExpressions": [{"key": "notebook-name", "operator": "Exists"}]},
-                "tolerations": [{"key": key, "operator": "Exists", "effect": "NoSchedule"}],
-            },
-        })])
+        match self {
+            Self::Pools { files, catalog } => pools(&files, &catalog),
+            Self::Odh { file } => policies(&file),
+        }
     }
+}
+
+fn pools(files: &[PathBuf], catalog: &[PathBuf]) -> Result<()> {
+    let (catalogue, mut shapes, mut failed) = (catalogue::read(catalog)?, BTreeMap::new(), 0);
+    for file in files {
+        let pools: Vec<_> = documents::values(file)?.iter().flat_map(import::pools).collect();
+        ensure!(
+            !pools.is_empty(),
+            "{}: there is no node pool here; give the JSON of az, gcloud, aws eks describe-nodegroup or terraform show, or an eksctl file",
+            file.display()
+        );
+        for pool in pools {
+            let made = pool.shapes(&catalogue).unwrap_or_else(|cause| {
+                remark(format_args!("{}: pool {} is left out: {cause}", file.display(), pool.name));
+                failed += 1;
+                Vec::new()
+            });
+            for shape in made {
+                let known = shapes
+                    .entry(shape["metadata"]["name"].to_string())
+                    .or_insert_with(|| shape.clone());
+                ensure!(
+                    *known == shape,
+                    "{}: two pools are named {}; import one cluster at a time",
+                    file.display(),
+                    pool.name
+                );
+            }
+        }
+    }
+    page::emit_yaml(shapes.values())?;
+    ensure!(
+        failed == 0,
+        "{} could not be imported; write a NodeShape for each",
+        count(failed, "pool")
+    );
+    Ok(())
+}
+
+fn policies(file: &Path) -> Result<()> {
+    let mut documents = documents::read(file)?.documents;
+    documents.retain(|document| {
+        ["OdhDashboardConfig", "HardwareProfile"].contains(&document.kind.as_str())
+    });
+    ensure!(
+        !documents.is_empty(),
+        "{}: there is no OdhDashboardConfig or HardwareProfile here",
+        file.display()
+    );
+    let mut policies = Vec::new();
+    for document in &documents {
+        let (object, key) = (document.value()?, &document.key);
+        if document.kind == "OdhDashboardConfig" {
+            policies
+                .extend(odh::of_dashboard_config(&object).map_err(|cause| document.error(cause))?);
+            continue;
+        }
+        let has_namesake =
+            documents.iter().any(|other| other.key.name == key.name && other.key != *key);
+        let name = if has_namesake {
+            format!("odh-{}-{}", key.namespace, key.name)
+        } else {
+            format!("odh-{}", key.name)
+        };
+        if let Some(policy) =
+            odh::of_hardware_profile(&name, &object).map_err(|cause| document.error(cause))?
+        {
+            remark(format_args!(
+                "for a project's notebooks to get profile {key}: kubectl label namespace NAME podberth.io/policy={name}"
+            ));
+            policies.push(policy);
+        }
+    }
+    if policies.is_empty() {
+        remark(format_args!(
+            "{} is not enabled, and no HardwareProfile here places a pod; `kubectl get hardwareprofiles -A -o yaml` lists them",
+            odh::SETTING
+        ));
+    }
+    page::emit_yaml(policies)
 }

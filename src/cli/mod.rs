@@ -58,7 +58,7 @@ enum Command {
     PreviewTaint(preview_taint::PreviewTaint),
     /// Write the cluster as a --state file, with nothing secret in it
     Snapshot(snapshot::Snapshot),
-    /// Turn another tool's setting into a policy
+    /// Turn a cloud's node pools into NodeShapes, or another tool's settings into policies
     #[command(subcommand)]
     Import(import::Import),
     /// Print the CustomResourceDefinitions

@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use super::page::remark;
 use crate::cluster::settings::Settings;
-use crate::source::api;
 use crate::source::feed::Scope;
 use crate::source::state::{Loader, State};
+use crate::source::{api, catalogue};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -45,7 +45,7 @@ impl ClusterOptions {
     }
 
     pub fn load(&self, scope: Scope) -> Result<State> {
-        let mut loader = Loader::new(&self.settings, scope);
+        let mut loader = Loader::new(&catalogue::added_to(&self.settings)?, scope);
         let state = if self.is_live()? {
             runtime()?.block_on(async {
                 let client = self.connect().await?;
@@ -57,6 +57,9 @@ impl ClusterOptions {
             loader.finish("default")
         };
         state.skipped.iter().for_each(remark);
+        if state.view.fleet.pools.is_empty() {
+            remark("the cluster's state has no node and no shape, so no pod's size is judged");
+        }
         Ok(state)
     }
 }

@@ -14,7 +14,7 @@ use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::Sub
 use super::options::{ClusterOptions, runtime};
 use super::page::Format;
 use crate::controller::{certificate::CertificateReconciler, events, records, status};
-use crate::source::{feed::Scope, watch::Watches};
+use crate::source::{catalogue, feed::Scope, watch::Watches};
 use crate::tls::authority::{self, CertificateSpec};
 use crate::tls::{files::Files, pair::Pair};
 use crate::webhook::listener::Listener;
@@ -165,7 +165,7 @@ impl Serve {
         let client =
             if self.cluster.is_live()? { Some(self.cluster.connect().await?) } else { None };
         let webhook = match &client {
-            Some(client) => self.watching(client, &mut tasks),
+            Some(client) => self.watching(client, &mut tasks)?,
             None => {
                 let webhook = Webhook::new(None);
                 webhook.latest.set(self.cluster.load(Scope::Webhook)?.view);
@@ -196,12 +196,12 @@ impl Serve {
         server.await?
     }
 
-    fn watching(&self, client: &kube::Client, tasks: &mut Tasks) -> Arc<Webhook> {
+    fn watching(&self, client: &kube::Client, tasks: &mut Tasks) -> Result<Arc<Webhook>> {
         let (sender, notices) = events::channel();
         let webhook = Webhook::new(Some((client.clone(), sender)));
         let Webhook { latest, metrics, .. } = &*webhook;
         metrics.view_stale.set(1);
-        let settings = Arc::new(self.cluster.settings.clone());
+        let settings = Arc::new(catalogue::added_to(&self.cluster.settings)?);
         tasks.start(
             "watch",
             Watches::new(client.clone(), settings, latest.clone(), metrics.clone()).run(),
@@ -219,7 +219,7 @@ impl Serve {
                 ),
             );
         }
-        webhook
+        Ok(webhook)
     }
 
     fn certify(

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::options::{ClusterOptions, runtime};
 use super::page::{self, remark};
-use crate::source::{feed::Scope, snapshot};
+use crate::source::{catalogue, feed::Scope, snapshot};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Output {
@@ -27,7 +27,7 @@ pub struct Snapshot {
 impl Snapshot {
     /// Nothing is printed until all is read: half a snapshot would pass for a smaller cluster.
     pub fn run(self) -> Result<()> {
-        let settings = Arc::new(self.cluster.settings.clone());
+        let settings = Arc::new(catalogue::added_to(&self.cluster.settings)?);
         let snapshot = if self.cluster.is_live()? {
             let listed = async {
                 snapshot::Snapshot::of_cluster(&self.cluster.connect().await?, &settings).await

@@ -2,13 +2,15 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::inventory::{IdentityLabels, Inventory};
-use super::overhead::{Daemon, NodeOverhead};
+use super::launchable::{Launchable, TypeDaemon, TypeRoom, UNCOUNTED};
+use super::overhead::{Daemon, DaemonCost, NodeOverhead};
 use super::pools::pool::{GroupId, OpenEnded, Pool, PoolTitle};
 use super::rules::Rules;
 use crate::k8s::node::{Basis, Node};
+use crate::k8s::well_known::{INSTANCE_TYPE, is_machine_label, is_zone_label};
 use crate::k8s::{Str, amounts::Amounts, quantity::Quantity};
 use crate::policy::shape::Shape;
 
@@ -23,6 +25,52 @@ pub struct NodeInfo {
     pub room: Amounts,
     pub overhead: Arc<NodeOverhead>,
     pub is_estimate: bool,
+    /// For a next node of many possible types. `room` is then the most that any of them has.
+    pub launchable: Option<Arc<Launchable>>,
+}
+
+impl NodeInfo {
+    /// The next node as one of its possible types, with that type's labels and room.
+    pub fn as_type(&self, launchable: &Launchable, index: usize) -> Self {
+        let TypeRoom { instance_type, prediction, daemon_sets, mut room } = launchable.room(index);
+        let devices =
+            instance_type.device().into_iter().chain(UNCOUNTED.map(|name| (name, Quantity::MAX)));
+        room.other = devices.map(|(name, count)| (name.into(), count)).collect();
+        let mut node = Node::clone(&self.node);
+        node.capacity = prediction.capacity;
+        node.allocatable = Amounts {
+            main: prediction.allocatable,
+            pods: prediction.pods,
+            other: room.other.clone(),
+        };
+        let labels = launchable.choices.index.labels(instance_type).into_iter().collect();
+        Arc::make_mut(&mut node.profile).labels.fill_from(&labels);
+        let charge = |landed: &TypeDaemon| DaemonCost {
+            daemon: landed.daemon,
+            cost: landed.cost,
+            running: None,
+        };
+        let charges = launchable.daemons_on(index).map(charge).collect();
+        let overhead = Arc::new(NodeOverhead { charges, daemon_sets, ..NodeOverhead::default() });
+        Self {
+            node: Arc::new(node),
+            pool: self.pool,
+            room,
+            overhead,
+            is_estimate: self.is_estimate,
+            launchable: None,
+        }
+    }
+
+    /// Itself, or each type that it may be.
+    pub fn each_type(&self) -> Vec<Self> {
+        match &self.launchable {
+            Some(types) => {
+                types.choices.allowed.ones().map(|index| self.as_type(types, index)).collect()
+            }
+            None => vec![self.clone()],
+        }
+    }
 }
 
 /// How good a measure a node is for a node share, best first. Only the best within reach count.
@@ -90,6 +138,10 @@ pub struct Fleet {
     pub largest: Vec<usize>,
     pub has_open_ended_pool: bool,
     pub gke_provisions: bool,
+    /// Whether a next node may be any machine.
+    any_machine: bool,
+    /// Other labels that a next node may get without having them yet.
+    open_labels: HashSet<Str>,
     /// Sorted: an identity label's value, and the node that has it.
     by_identity: Vec<(Str, usize)>,
 }
@@ -140,7 +192,9 @@ impl Fleet {
             match pool.basis {
                 Basis::Recorded => *last_emptied = emptied(pool).max(*last_emptied),
                 _ => rooms.extend(
-                    pool.members.iter().map(|index| self.node_infos[*index].room.main.memory),
+                    self.members(pool)
+                        .filter(|info| info.node.has_size())
+                        .map(|info| info.room.main.memory),
                 ),
             }
         }
@@ -154,7 +208,12 @@ impl Fleet {
                 Basis::Recorded if emptied(pool) < *last_emptied => ShareRank::Superseded,
                 Basis::Recorded => ShareRank::Recorded,
                 Basis::Live if pool.id.is_none() && !info.node.is_settled() => ShareRank::Odd,
-                _ if info.room.main.memory < rooms[rooms.len() / 2].band_floor() => ShareRank::Odd,
+                _ if rooms
+                    .get(rooms.len() / 2)
+                    .is_some_and(|median| info.room.main.memory < median.band_floor()) =>
+                {
+                    ShareRank::Odd
+                }
                 _ => ShareRank::Usual,
             }
         };
@@ -215,12 +274,25 @@ impl Fleet {
         self.largest.dedup_by_key(|class| self.node_infos[self.classes[*class].members[0]].pool);
         self.largest.truncate(LARGEST);
         for (index, info) in self.node_infos.iter().enumerate() {
+            if let Some(open) = &info.node.open {
+                self.any_machine |= open.any_machine;
+                let keys = open.requirements.iter().map(|bound| &bound.key);
+                self.open_labels.extend(keys.filter(|key| info.node.label(key).is_none()).cloned());
+            }
             let own = info.node.identity.iter();
             let written = info.node.open.iter().flat_map(|_| info.node.profile.labels.iter());
             let identity = own.chain(written.filter(|(key, _)| self.identity_labels.contains(key)));
             self.by_identity.extend(identity.map(|(_, value)| (value.clone(), index)));
         }
         self.by_identity.sort_unstable();
+    }
+
+    /// Whether `by_label` lists every class that has, or may get, this label.
+    pub fn is_indexed(&self, key: &str) -> bool {
+        let is_open = is_zone_label(key)
+            || self.open_labels.contains(key)
+            || self.any_machine && is_machine_label(key);
+        !is_open && !self.identity_labels.contains(key)
     }
 
     pub fn pool_of(&self, info: &NodeInfo) -> &Pool {
@@ -230,6 +302,9 @@ impl Fleet {
     pub fn title_of(&self, info: &NodeInfo) -> PoolTitle {
         let mut title = self.pool_of(info).title();
         title.is_estimate = info.is_estimate;
+        if self.pool_of(info).basis == Basis::Found {
+            title.instance_type = info.node.label(INSTANCE_TYPE).cloned();
+        }
         title
     }
 

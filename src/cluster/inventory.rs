@@ -6,6 +6,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::overhead::{DaemonSet, OverheadPod};
+use super::pools::karpenter::{NodeClass, NodePool};
+use super::pools::machine_groups::{MachineGroup, MachineTemplate};
 use crate::k8s::well_known::{is_identity_label, is_machine_label};
 use crate::k8s::{Str, meta::Key, node::Node};
 use crate::policy::shape::Shape;
@@ -17,6 +19,12 @@ pub struct Inventory {
     pub daemon_sets: BTreeMap<Key, DaemonSet>,
     pub overhead_pods: BTreeMap<Key, OverheadPod>,
     pub identity_labels: IdentityLabels,
+    pub node_pools: BTreeMap<Str, NodePool>,
+    /// By kind and name.
+    pub node_classes: BTreeMap<(Str, Str), NodeClass>,
+    /// By kind and name.
+    pub machine_groups: BTreeMap<(&'static str, Key), MachineGroup>,
+    pub machine_templates: BTreeMap<(Key, &'static str), MachineTemplate>,
 }
 
 /// The labels of which each node has its own value: the well-known ones, and those found by looking.

@@ -3,6 +3,7 @@
 
 pub mod fleet;
 pub mod inventory;
+pub mod launchable;
 pub mod overhead;
 pub mod pools;
 pub mod rules;

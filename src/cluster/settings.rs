@@ -1,8 +1,11 @@
 //! The flags that change a decision.
 
+use std::{path::PathBuf, sync::Arc};
+
 use wildmatch::WildMatch;
 
 use crate::k8s::well_known::{Conventions, any_glob};
+use crate::machine::catalogue::Catalogue;
 
 /// The flags that change a decision. Give every command the ones that the webhook has.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -22,6 +25,12 @@ pub struct Settings {
     /// Honour the namespace annotations of PodTolerationRestriction, PodNodeSelector and OpenShift
     #[arg(long)]
     pub legacy_annotations: bool,
+    /// More instance types, as `aws`, `az` or `gcloud` lists them in JSON (repeatable)
+    #[arg(long = "catalog", value_name = "FILE")]
+    pub catalog_files: Vec<PathBuf>,
+    /// The built-in types, and those of the files once they are read.
+    #[arg(skip)]
+    pub catalogue: Arc<Catalogue>,
 }
 
 pub fn glob(pattern: &str) -> Result<WildMatch, String> {

@@ -9,6 +9,13 @@ pub struct Workloads {
     pub pods: BTreeMap<Key, Pod>,
     /// By name, then kind.
     pub controllers: BTreeMap<(Key, Str), Workload>,
+    pub autoscaler_groups: Vec<AutoscalerGroup>,
+}
+
+pub struct AutoscalerGroup {
+    /// The cloud's name for it.
+    pub name: Str,
+    pub max_nodes: Option<u32>,
 }
 
 /// A Deployment, Job or the like.

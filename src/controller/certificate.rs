@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use tracing::{debug, info, warn};
 
 use super::{FIELD_MANAGER, lost_a_race, patch_params, post_params};
-use crate::source::{api, watch::follow};
+use crate::source::{api, api::Raw, watch::follow};
 use crate::tls::authority::{CertificateSpec, Keyring};
 use crate::tls::identity::Identity;
 
@@ -34,8 +34,11 @@ pub struct CertificateReconciler {
 
 impl CertificateReconciler {
     pub async fn run(self) -> Result<()> {
-        let named = |api, name: &str| {
-            follow(api, watcher::Config::default().fields(&format!("metadata.name={name}")))
+        let named = |api: Api<Raw>, name: &str| {
+            follow(
+                move || std::future::ready(Ok(api.clone())),
+                watcher::Config::default().fields(&format!("metadata.name={name}")),
+            )
         };
         let configurations = CONFIGURATION_KINDS.map(|kind| {
             named(

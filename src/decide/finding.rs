@@ -94,7 +94,7 @@ pub enum Finding {
     )]
     SecondShare { left_out: Share, used: Share },
     #[error(
-        "nodeShare {0} was not applied: the pod can reach no node of a known size; declare a NodeShape"
+        "nodeShare {0} was not applied: the pod can reach no node of a known size; declare a NodeShape, or select an instance type"
     )]
     NoNodeForShare(Share),
     #[error("{NODE_SHARE} is ignored: {0}")]

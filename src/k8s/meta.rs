@@ -20,6 +20,11 @@ pub mod annotation {
     pub const NODE_SELECTOR: &str = "scheduler.alpha.kubernetes.io/node-selector";
     pub const OPENSHIFT_NODE_SELECTOR: &str = "openshift.io/node-selector";
 
+    /// On a node, what names its Machine or that one's owner.
+    pub const MACHINE: [&str; 3] =
+        ["cluster.x-k8s.io/owner-name", "cluster.x-k8s.io/machine", "machine.openshift.io/machine"];
+    pub const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
+
     /// Those that can change a decision.
     const INPUTS: [&str; 7] = [
         FIT,
@@ -32,8 +37,23 @@ pub mod annotation {
     ];
     pub const OUTPUTS: [&str; 3] = [POLICIES, ORIGINAL_RESOURCES, APPLIED_RESOURCES];
 
+    /// A machine group's bounds and the size of its nodes.
+    fn is_for_autoscaler(key: &str) -> bool {
+        match key.split_once('/') {
+            Some(("capacity.cluster-autoscaler.kubernetes.io", _)) => true,
+            Some(("cluster.x-k8s.io" | "machine.openshift.io", name)) => {
+                name.starts_with("cluster-api-autoscaler-")
+                    || ["vCPU", "memoryMb", "GPU", "maxPods"].contains(&name)
+            }
+            _ => false,
+        }
+    }
+
     pub fn is_input(key: &str) -> bool {
         INPUTS.contains(&key)
+            || MACHINE.contains(&key)
+            || key == CLUSTER_NAME
+            || is_for_autoscaler(key)
     }
 }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::amounts::{Amounts, EPHEMERAL_STORAGE, PODS, PerResource};
 use super::map::{Labels, ResourceList};
+use super::meta::{Annotations, annotation};
 use super::selector::Requirement;
 use super::toleration::{Effect, Taint};
 use super::well_known::{
@@ -19,6 +20,8 @@ use super::{Str, meta::Meta, quantity::Quantity};
 pub enum Basis {
     Live,
     Declared,
+    /// In a provisioner's own objects.
+    Found,
     Recorded,
 }
 
@@ -63,6 +66,25 @@ pub struct OpenLabels {
     pub any_machine: bool,
 }
 
+/// What Cluster API or OpenShift made a node for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MachineRef {
+    pub cluster: Option<Str>,
+    /// Of the Machine or its owner. Either starts with its group's name.
+    pub name: Str,
+}
+
+impl MachineRef {
+    fn of(annotations: &Annotations) -> Option<Box<Self>> {
+        let name = annotation::MACHINE.iter().find_map(|key| annotations.get(key))?;
+        let name = name.rsplit('/').next()?.into();
+        Some(Box::new(Self {
+            cluster: annotations.get(annotation::CLUSTER_NAME).map(Str::from),
+            name,
+        }))
+    }
+}
+
 /// A live node, or a pool's next one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -75,6 +97,7 @@ pub struct Node {
     pub open: Option<Box<OpenLabels>>,
     pub transient_taints: Vec<Taint>,
     pub is_ready: bool,
+    pub machine: Option<Box<MachineRef>>,
     pub allocatable: Amounts,
     pub capacity: PerResource<Quantity>,
 }
@@ -123,6 +146,7 @@ impl WireNode {
             |condition: &WireCondition| condition.r#type == "Ready" && condition.status != "True";
         Node {
             capacity: Amounts::from(&status.capacity).main,
+            machine: MachineRef::of(&metadata.annotations),
             is_ready: !status.conditions.iter().any(is_unready),
             ..Node::new(
                 metadata.name,
@@ -171,6 +195,7 @@ impl Node {
             open: None,
             transient_taints,
             is_ready: true,
+            machine: None,
             allocatable: amounts,
             capacity: PerResource::default(),
         };

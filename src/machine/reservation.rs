@@ -3,8 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::catalogue::Catalogue;
+use super::instance_type::{Cloud, InstanceType, NVIDIA_GPU};
 use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::quantity::Quantity;
+use crate::k8s::{Str, json::is_default, map::ResourceList, names::LabelValue};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -16,33 +19,73 @@ pub enum Provider {
     Openshift,
 }
 
+impl Provider {
+    pub fn clouds(self) -> &'static [Cloud] {
+        match self {
+            Self::Aks | Self::AksLegacy => &[Cloud::Azure],
+            Self::Gke => &[Cloud::Gcp],
+            Self::Eks => &[Cloud::Aws],
+            Self::Openshift => &[Cloud::Aws, Cloud::Azure, Cloud::Gcp],
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, clap::Args)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "self.provider != 'eks' || has(self.maxPods)",
-    "message": "eks needs maxPods, the instance type's ENI pod limit",
-}]))]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "has(self.instanceType) || (has(self.memory) && has(self.cpu))",
+        "message": "give instanceType, or memory and cpu",
+    },
+    {
+        "rule": "self.provider != 'eks' || has(self.maxPods) || has(self.instanceType)",
+        "message": "eks needs instanceType, or maxPods, the instance type's ENI pod limit",
+    },
+]))]
 pub struct Machine {
     /// Whose reservations apply. aks-legacy is AKS before 1.29.
     #[arg(long)]
     pub provider: Provider,
+    /// A type in the catalogue, which then gives the memory, the vCPUs, the GPUs and on eks the pods.
+    #[arg(long, value_name = "NAME")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<LabelValue>")]
+    pub instance_type: Option<Str>,
     /// The machine's nominal memory, such as 16Gi.
-    #[arg(long)]
-    pub memory: Quantity,
+    #[arg(long, required_unless_present = "instance_type")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Quantity>,
     /// The number of vCPUs.
+    #[arg(long, required_unless_present = "instance_type")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu: Option<Quantity>,
+    /// The most pods on a node. eks needs it or an instance type; aks assumes 250, its maximum.
     #[arg(long)]
-    pub cpu: Quantity,
-    /// The most pods on a node. eks needs it; aks assumes 250, its maximum.
-    #[arg(long)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub max_pods: Option<u16>,
     /// The memory that such a node reports. If absent, 92.5% of nominal, which is a lower bound.
     #[arg(long)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub capacity: Option<Quantity>,
     /// For gke: a shared-core E2 machine.
     #[arg(long)]
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub shared_core: bool,
+    /// NVIDIA GPUs that are attached, in place of those of the instance type.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpus: Option<u16>,
+}
+
+/// A machine with all that its reservations depend on.
+struct KnownMachine {
+    provider: Provider,
+    memory: Quantity,
+    cpu: Quantity,
+    max_pods: Option<u16>,
+    capacity: Option<Quantity>,
+    shared_core: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -56,6 +99,10 @@ pub struct Estimate {
     pub rule: PerResource<String>,
     /// Whether the capacity was assumed, so that a real node has more.
     pub lower_bound: bool,
+    pub nominal_memory: Quantity,
+    pub max_pods: Option<u16>,
+    /// GPUs and the like.
+    pub devices: ResourceList,
 }
 
 const MAX_CPUS: i128 = 10_000;
@@ -66,20 +113,119 @@ const AKS_CPU_RATES: [i128; 4] = [600, 400, 200, 100];
 const GKE_CPU_RATES: [i128; 4] = [600, 100, 50, 25];
 const CPU_BREAKS: [i128; 3] = [1000, 2000, 4000];
 
-/// Charges each band of `size` at its own rate, and spells the sum out.
-fn banded(size: i128, breaks: &[i128], rates: &[i128], unit: &str) -> (i128, String) {
-    let starts = [0].iter().chain(breaks);
-    let ends = breaks.iter().chain([&i128::MAX]);
-    let bands = starts.zip(ends).map(|(start, end)| size.min(*end) - start).zip(rates);
-    let bands: Vec<_> = bands.filter(|(width, _)| *width > 0).collect();
-    let words =
-        bands.iter().map(|(width, rate)| format!("{}% of {width}{unit}", **rate as f64 / 100.0));
-    let total = bands.iter().map(|(width, rate)| width * **rate).sum::<i128>() / 10_000;
-    (total, words.collect::<Vec<_>>().join(" + "))
+/// A size of which each band is charged at its own rate.
+pub struct Banded {
+    size: i128,
+    breaks: &'static [i128],
+    rates: &'static [i128],
+    unit: &'static str,
+}
+
+impl Banded {
+    /// Each band's width and rate.
+    fn bands(&self) -> impl Iterator<Item = (i128, i128)> {
+        let (starts, ends) =
+            ([0].iter().chain(self.breaks), self.breaks.iter().chain([&i128::MAX]));
+        let widths = starts.zip(ends).map(|(start, end)| self.size.min(*end) - start);
+        widths.zip(self.rates.iter().copied()).filter(|(width, _)| *width > 0)
+    }
+
+    pub fn total(&self) -> i128 {
+        self.bands().map(|(width, rate)| width * rate).sum::<i128>() / 10_000
+    }
+
+    fn spelt_out(&self) -> (i128, String) {
+        let words = self
+            .bands()
+            .map(|(width, rate)| format!("{}% of {width}{}", rate as f64 / 100.0, self.unit));
+        (self.total(), words.collect::<Vec<_>>().join(" + "))
+    }
+}
+
+pub fn aks_legacy_memory(mib: i128) -> Banded {
+    Banded { size: mib, breaks: &[4096, 8192, 16_384, 131_072], rates: &MEMORY_RATES, unit: "Mi" }
+}
+
+/// Fitted to real nodes. The GiB breaks in GKE's documentation are off by up to 163Mi.
+fn gke_memory(mib: i128) -> Banded {
+    Banded { size: mib, breaks: &[4000, 8000, 16_000, 128_000], rates: &MEMORY_RATES, unit: "Mi" }
+}
+
+pub fn aks_cpu(cpu: Quantity) -> Banded {
+    Banded { size: cpu.millis(), breaks: &CPU_BREAKS, rates: &AKS_CPU_RATES, unit: "m" }
+}
+
+/// EKS has the same.
+pub fn gke_cpu(cpu: Quantity) -> Banded {
+    Banded { size: cpu.millis(), breaks: &CPU_BREAKS, rates: &GKE_CPU_RATES, unit: "m" }
 }
 
 impl Machine {
-    pub fn estimate(&self) -> Result<Estimate, String> {
+    pub fn of(provider: Provider) -> Self {
+        Self {
+            provider,
+            instance_type: None,
+            memory: None,
+            cpu: None,
+            max_pods: None,
+            capacity: None,
+            shared_core: false,
+            gpus: None,
+        }
+    }
+
+    /// A name that the catalogue lacks is no error where the machine is described in full.
+    pub fn look_up(&self, catalogue: &Catalogue) -> Result<Option<InstanceType>, String> {
+        let Some(name) = &self.instance_type else { return Ok(None) };
+        match catalogue.find(self.provider.clouds(), name) {
+            Err(_) if self.memory.is_some() && self.cpu.is_some() => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    pub fn estimate(&self, known: Option<&InstanceType>) -> Result<Estimate, String> {
+        let (memory, cpu) = (
+            self.memory.or(known.map(InstanceType::memory)),
+            self.cpu.or(known.map(InstanceType::cpu)),
+        );
+        let (memory, cpu) = memory.zip(cpu).ok_or("give instanceType, or memory and cpu")?;
+        if self.max_pods == Some(0) {
+            return Err("the most pods on a node must be at least 1".to_owned());
+        }
+        // EKS reserves by the type's ENI limit, however many pods the kubelet takes.
+        let eni_pods =
+            known.and_then(|known| known.eni_pods).filter(|_| self.provider == Provider::Eks);
+        let shared_core = self.shared_core
+            || self.provider == Provider::Gke && known.is_some_and(|known| known.shared_core);
+        let sized = KnownMachine {
+            provider: self.provider,
+            memory,
+            cpu,
+            max_pods: eni_pods.or(self.max_pods),
+            capacity: self.capacity,
+            shared_core,
+        };
+        let attached = self.gpus.map(|count| (NVIDIA_GPU, Quantity::whole(count.into())));
+        let device = attached.or(known.and_then(InstanceType::device));
+        let devices = device.into_iter().map(|(name, count)| (name.into(), count)).collect();
+        Ok(Estimate { max_pods: self.max_pods.or(eni_pods), devices, ..sized.estimate()? })
+    }
+}
+
+impl Estimate {
+    pub fn allocatable_list(&self) -> ResourceList {
+        let mut list = self.devices.clone();
+        list.insert("memory", self.allocatable.memory);
+        list.insert("cpu", self.allocatable.cpu);
+        if let Some(pods) = self.max_pods {
+            list.insert("pods", Quantity::whole(pods.into()));
+        }
+        list
+    }
+}
+
+impl KnownMachine {
+    fn estimate(&self) -> Result<Estimate, String> {
         self.check()?;
         let (memory, cpu) = (self.reserved_mib()?, self.reserved_millicores());
         let assumed = || self.memory.scale(925, 1000).floor(Quantity::KI);
@@ -119,6 +265,9 @@ impl Machine {
             allocatable,
             rule,
             lower_bound: self.capacity.is_none(),
+            nominal_memory: self.memory,
+            max_pods: self.max_pods,
+            devices: ResourceList::default(),
         })
     }
 
@@ -128,9 +277,6 @@ impl Machine {
                 "cpu is a number of vCPUs, at most {MAX_CPUS}, and not {}",
                 self.cpu
             ));
-        }
-        if self.max_pods == Some(0) {
-            return Err("the most pods on a node must be at least 1".to_owned());
         }
         if self.shared_core && self.provider != Provider::Gke {
             return Err("only gke has shared cores".to_owned());
@@ -142,9 +288,7 @@ impl Machine {
     fn reserved_mib(&self) -> Result<(i128, String), String> {
         let nominal = self.memory.count(Quantity::MI);
         Ok(match self.provider {
-            Provider::AksLegacy => {
-                banded(nominal, &[4096, 8192, 16_384, 131_072], &MEMORY_RATES, "Mi")
-            }
+            Provider::AksLegacy => aks_legacy_memory(nominal).spelt_out(),
             Provider::Aks => {
                 let pods = i128::from(self.max_pods.unwrap_or(AKS_MAX_PODS));
                 let rule =
@@ -152,8 +296,7 @@ impl Machine {
                 ((20 * pods + 50).min(nominal / 4), rule)
             }
             Provider::Gke if nominal < 1024 => (255, "fixed below 1Gi".to_owned()),
-            // Fitted to real nodes. The GiB breaks in GKE's documentation are off by up to 163Mi.
-            Provider::Gke => banded(nominal, &[4000, 8000, 16_000, 128_000], &MEMORY_RATES, "Mi"),
+            Provider::Gke => gke_memory(nominal).spelt_out(),
             Provider::Eks => {
                 let pods = self.max_pods.ok_or(
                     "eks needs the most pods on a node: the instance type's ENI pod limit",
@@ -165,13 +308,10 @@ impl Machine {
     }
 
     fn reserved_millicores(&self) -> (i128, String) {
-        let millicores = self.cpu.millis();
         match self.provider {
-            Provider::Aks | Provider::AksLegacy => {
-                banded(millicores, &CPU_BREAKS, &AKS_CPU_RATES, "m")
-            }
+            Provider::Aks | Provider::AksLegacy => aks_cpu(self.cpu).spelt_out(),
             Provider::Gke if self.shared_core => (1060, "fixed on shared cores".to_owned()),
-            Provider::Gke | Provider::Eks => banded(millicores, &CPU_BREAKS, &GKE_CPU_RATES, "m"),
+            Provider::Gke | Provider::Eks => gke_cpu(self.cpu).spelt_out(),
             Provider::Openshift => (500, "fixed".to_owned()),
         }
     }

@@ -66,6 +66,7 @@ pub fn definitions() -> [Definition; 3] {
                 column("Memory", "string", ".spec.allocatable.memory"),
                 column("CPU", "string", ".spec.allocatable.cpu"),
                 column("Machine", "string", ".spec.machine.memory"),
+                column("Type", "string", ".spec.machine.instanceType"),
                 column("Recorded", "string", r".metadata.labels.podberth\.io/recorded"),
                 column("Empty", "date", ".spec.record.emptySince"),
                 age,

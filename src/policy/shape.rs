@@ -14,9 +14,9 @@ use crate::k8s::json::{self, is_default};
 use crate::k8s::map::{Labels, ResourceList};
 use crate::k8s::names::{LabelValue, ObjectName, check_value};
 use crate::k8s::node::{Basis, Node};
-use crate::k8s::well_known::Conventions;
+use crate::k8s::well_known::{ARCH, Conventions, INSTANCE_TYPE};
 use crate::k8s::{Str, meta::Key, quantity::Quantity, toleration::Taint};
-use crate::machine::reservation::Machine;
+use crate::machine::{catalogue::Catalogue, reservation::Machine};
 
 /// What a node of the pool looks like.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -90,28 +90,49 @@ pub struct Shape {
     pub spec: ShapeSpec,
     pub node: Node,
     pub resource_version: Str,
+    /// Set if the catalogue lacks its instance type. It then has no size.
+    pub unknown_type: Option<String>,
 }
 
 impl Shape {
-    pub fn read(name: Str, object: &Value, conventions: &Conventions) -> Result<Self, String> {
+    pub fn read(
+        name: Str,
+        object: &Value,
+        conventions: &Conventions,
+        catalogue: &Catalogue,
+    ) -> Result<Self, String> {
         let spec = json::decode_value::<Manifest<ShapeSpec>>(object)?.spec;
         validate::in_spec(spec.check().and_then(|()| taint_fields(&object["spec"]["taints"])))?;
         static SPELLING: LazyLock<Spelling> = LazyLock::new(Spelling::of::<ShapeSpec>);
         SPELLING.check(&object["spec"])?;
-        let estimate = spec.machine.as_ref().map(Machine::estimate).transpose();
-        let estimate = estimate.map_err(|cause| format!("spec.machine: {cause}"))?;
-        let mut allocatable = spec.allocatable.clone().unwrap_or_default();
-        if let Some((machine, estimate)) = spec.machine.as_ref().zip(estimate.as_ref()) {
-            allocatable.insert("memory", estimate.allocatable.memory);
-            allocatable.insert("cpu", estimate.allocatable.cpu);
-            if let Some(pods) = machine.max_pods {
-                allocatable.insert(PODS, Quantity::whole(pods.into()));
+        let (mut labels, mut allocatable) =
+            (spec.labels.clone(), spec.allocatable.clone().unwrap_or_default());
+        let (mut capacity, mut unknown_type) = (PerResource::default(), None);
+        if let Some(machine) = &spec.machine {
+            let mut implied = Labels::default();
+            if let Some(name) = &machine.instance_type {
+                check_value(name).map_err(|cause| format!("spec.machine.instanceType: {cause}"))?;
+                implied.insert(INSTANCE_TYPE, name.clone());
             }
+            match machine.look_up(catalogue) {
+                Err(cause) => unknown_type = Some(format!("spec.machine.instanceType: {cause}")),
+                Ok(known) => {
+                    let estimate = machine
+                        .estimate(known.as_ref())
+                        .map_err(|cause| format!("spec.machine: {cause}"))?;
+                    (allocatable, capacity) = (estimate.allocatable_list(), estimate.capacity);
+                    if let Some(known) = known {
+                        implied.insert(ARCH, known.architecture().into());
+                        implied.insert(INSTANCE_TYPE, known.name);
+                    }
+                }
+            }
+            labels.fill_from(&implied);
         }
         let basis = if spec.record.is_some() { Basis::Recorded } else { Basis::Declared };
         let mut node = Node {
-            capacity: estimate.map(|estimate| estimate.capacity).unwrap_or_default(),
-            ..Node::new(name, basis, &spec.labels, spec.taints.clone(), &allocatable, conventions)
+            capacity,
+            ..Node::new(name, basis, &labels, spec.taints.clone(), &allocatable, conventions)
         };
         if let Some(open) = &mut node.open
             && !spec.zones.is_empty()
@@ -120,7 +141,7 @@ impl Shape {
         }
         let resource_version =
             object["metadata"]["resourceVersion"].as_str().unwrap_or_default().into();
-        Ok(Self { spec, node, resource_version })
+        Ok(Self { spec, node, resource_version, unknown_type })
     }
 }
 

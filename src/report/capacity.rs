@@ -45,6 +45,9 @@ pub struct PoolCapacity {
     pub basis: Basis,
     pub open_ended: bool,
     pub estimated: bool,
+    /// For a Karpenter NodePool, how many types it allows.
+    pub instance_types: Option<usize>,
+    pub max_nodes: Option<u32>,
     /// Where its settled nodes differ from its declared shape.
     pub contradictions: Vec<String>,
     pub nodes: usize,
@@ -57,14 +60,60 @@ pub struct PoolCapacity {
     pub room: Range,
 }
 
+/// A row for each instance type of each pool, and one for all of a Karpenter NodePool.
 pub fn of(fleet: &Fleet) -> Vec<PoolCapacity> {
-    let mut pools: Vec<_> = fleet.pools.iter().filter_map(|pool| of_pool(pool, fleet)).collect();
-    pools.sort_by(|a, b| (&a.name, &a.instance_type).cmp(&(&b.name, &b.instance_type)));
-    pools
+    let is_node_pool = |pool: &&Pool| fleet.members(pool).any(|info| info.launchable.is_some());
+    let node_pools: BTreeMap<_, _> =
+        fleet.pools.iter().filter(is_node_pool).map(|pool| (pool.group, pool)).collect();
+    let mut rows = Vec::new();
+    for pool in fleet.pools.iter().filter(|pool| !node_pools.contains_key(&pool.group)) {
+        rows.extend(of_pool(pool, &fleet.present(pool).cloned().collect::<Vec<_>>(), fleet));
+    }
+    for (group, pool) in node_pools {
+        let members = fleet
+            .pools
+            .iter()
+            .filter(|other| other.group == group)
+            .flat_map(|other| fleet.members(other));
+        let infos: Vec<_> = members.flat_map(NodeInfo::each_type).collect();
+        let nodes = infos.iter().filter(|info| info.node.basis == Basis::Live).count();
+        let only_type =
+            if infos.len() == 1 { infos[0].node.label(INSTANCE_TYPE).cloned() } else { None };
+        let infos = if infos.is_empty() { fleet.members(pool).cloned().collect() } else { infos };
+        let types = fleet
+            .members(pool)
+            .filter_map(|info| Some(info.launchable.as_ref()?.choices.allowed.count_ones(..)))
+            .sum();
+        let (title, basis) = (format!("NodePool {}", pool.name), Basis::Found);
+        rows.extend(of_pool(pool, &infos, fleet).map(|row| PoolCapacity {
+            title,
+            basis,
+            nodes,
+            instance_type: only_type,
+            instance_types: Some(types),
+            ..row
+        }));
+    }
+    rows.sort_by(|a, b| (&a.name, &a.instance_type).cmp(&(&b.name, &b.instance_type)));
+    rows
 }
 
-fn of_pool(pool: &Pool, fleet: &Fleet) -> Option<PoolCapacity> {
-    let node_infos = fleet.present(pool);
+impl PoolCapacity {
+    /// How the size is known, in a word or two.
+    pub fn known(&self) -> &'static str {
+        match (self.basis, self.estimated) {
+            (Basis::Live, _) => "live",
+            (Basis::Declared, false) => "declared",
+            (Basis::Declared, true) => "declared, estimated",
+            (Basis::Found, false) => "found",
+            (Basis::Found, true) => "found, estimated",
+            (Basis::Recorded, _) => "recorded",
+        }
+    }
+}
+
+fn of_pool(pool: &Pool, infos: &[NodeInfo], fleet: &Fleet) -> Option<PoolCapacity> {
+    let node_infos = infos.iter();
     let measured = node_infos
         .clone()
         .map(|info| &info.node)
@@ -86,6 +135,8 @@ fn of_pool(pool: &Pool, fleet: &Fleet) -> Option<PoolCapacity> {
         title: fleet.title_of(node_infos.clone().next()?).to_string(),
         instance_type: node_infos.clone().next()?.node.label(INSTANCE_TYPE).cloned(),
         basis: pool.basis,
+        instance_types: None,
+        max_nodes: pool.max_nodes,
         open_ended: pool.open_ended.is_some(),
         estimated: node_infos.clone().any(|info| info.is_estimate),
         contradictions: super::shapes::contradictions(fleet, pool),

@@ -5,7 +5,9 @@ use serde::Serialize;
 use crate::cluster::fleet::{Fleet, NodeInfo};
 use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::well_known::{INSTANCE_TYPE, is_zone_label};
-use crate::k8s::{Str, map::Labels, quantity::Quantity};
+use crate::k8s::{
+    Str, map::Labels, map::ResourceList, node::Node, quantity::Quantity, toleration::Taint,
+};
 use crate::policy::values::{Headroom, Share};
 use crate::{cluster::pools::pool::Pool, schedule::offer::Offer};
 
@@ -16,6 +18,8 @@ pub struct ChoiceOptions {
     pub sidecars: PerResource<Quantity>,
     /// How many times the room is halved, plus one.
     pub count: u8,
+    /// Whether to leave the pool's label out of the selector, since pools get renamed.
+    pub by_instance_type: bool,
 }
 
 #[derive(Serialize)]
@@ -25,6 +29,8 @@ pub struct Choice {
     pub pods_per_node: u16,
     pub requests: PerResource<Quantity>,
     pub limits: PerResource<Quantity>,
+    #[serde(skip_serializing_if = "ResourceList::is_empty")]
+    pub gpus: ResourceList,
 }
 
 #[derive(Serialize)]
@@ -34,6 +40,7 @@ pub struct PoolChoices {
     #[serde(skip)]
     pub title: String,
     pub node_selector: Labels,
+    pub taints: Vec<Taint>,
     /// After headroom.
     pub room: PerResource<Quantity>,
     #[serde(skip)]
@@ -42,8 +49,25 @@ pub struct PoolChoices {
     pub choices: Vec<Choice>,
 }
 
-pub fn of(pool: &Pool, fleet: &Fleet, options: &ChoiceOptions) -> Option<PoolChoices> {
-    let node_infos = fleet.present(pool);
+/// One list for the pool or, for a NodePool that names its instance types, one for each.
+pub fn of(pool: &Pool, fleet: &Fleet, options: &ChoiceOptions) -> Vec<PoolChoices> {
+    let present: Vec<_> = fleet.present(pool).cloned().collect();
+    let Some(launchable) = present.iter().find(|info| info.launchable.is_some()) else {
+        return of_nodes(pool, &present, fleet, options).into_iter().collect();
+    };
+    let is_listed = launchable.launchable.as_ref().is_some_and(|types| types.choices.is_listed);
+    let types = if is_listed { launchable.each_type() } else { Vec::new() };
+    types.chunks(1).filter_map(|one| of_nodes(pool, one, fleet, options)).collect()
+}
+
+fn of_nodes(
+    pool: &Pool,
+    infos: &[NodeInfo],
+    fleet: &Fleet,
+    options: &ChoiceOptions,
+) -> Option<PoolChoices> {
+    let (node_infos, first) = (infos.iter(), infos.first().filter(|info| info.node.has_size())?);
+    let gpu = first.room.other.iter().find(|(name, _)| name.ends_with("/gpu"));
     let with_headroom = |headroom| {
         node_infos.clone().map(|info| Offer::of(info, fleet, headroom)).reduce(Offer::merge)
     };
@@ -66,12 +90,22 @@ pub fn of(pool: &Pool, fleet: &Fleet, options: &ChoiceOptions) -> Option<PoolCho
         let is_possible = requests.memory.min(requests.cpu) > Quantity::ZERO
             && Quantity::whole(pods_per_node.into()) <= most_pods;
         let limits = PerResource { memory: requests.memory, cpu: room.cpu };
-        is_possible.then(|| Choice { share: share.to_string(), pods_per_node, requests, limits })
+        let gpus: ResourceList =
+            gpu.iter().map(|(name, count)| (Str::clone(name), share.of(**count))).collect();
+        let has_whole_gpus = gpus.iter().all(|(_, count)| count.floor(Quantity::ONE) == *count);
+        (is_possible && has_whole_gpus).then(|| Choice {
+            share: share.to_string(),
+            pods_per_node,
+            requests,
+            limits,
+            gpus,
+        })
     };
     Some(PoolChoices {
         pool: pool.name.clone(),
-        title: pool.title().to_string(),
-        node_selector: selector(pool, node_infos)?,
+        title: fleet.title_of(first).to_string(),
+        taints: first.node.profile.taints.clone(),
+        node_selector: selector(pool, &first.node, options.by_instance_type),
         room,
         arithmetic: PerResource::from_fn(|each| offer.rooms[each].to_string()),
         choices: (0..options.count)
@@ -82,17 +116,44 @@ pub fn of(pool: &Pool, fleet: &Fleet, options: &ChoiceOptions) -> Option<PoolCho
 }
 
 /// The pool's own labels if it has them, or else all that its nodes have in common.
-fn selector<'a>(pool: &Pool, mut node_infos: impl Iterator<Item = &'a NodeInfo>) -> Option<Labels> {
-    let node = &node_infos.next()?.node;
+fn selector(pool: &Pool, node: &Node, by_instance_type: bool) -> Labels {
     let profile = &node.profile;
     let mut labels = match &profile.pool_label {
-        Some((pool_key, _)) => {
+        _ if by_instance_type && profile.labels.has(INSTANCE_TYPE) => {
+            profile.labels.filtered(|key| key == INSTANCE_TYPE)
+        }
+        Some((pool_key, _)) if profile.labels.has(pool_key) => {
             profile.labels.filtered(|key| key == pool_key || key == INSTANCE_TYPE)
         }
-        None => profile.labels.filtered(|key| !is_zone_label(key)),
+        _ => profile.labels.filtered(|key| !is_zone_label(key)),
     };
     if pool.id.is_none() && pool.live_nodes == 1 && !labels.has(INSTANCE_TYPE) {
         labels.fill_from(&node.identity);
     }
-    Some(labels)
+    labels
+}
+
+/// All pools' choices as one list, smallest first and GPUs last. Of sizes within a tenth of each
+/// other, the one on the smaller node stays, since that is cheaper to start.
+pub fn merged(pools: &[PoolChoices]) -> Vec<(&PoolChoices, &Choice)> {
+    let mut all: Vec<_> = pools
+        .iter()
+        .flat_map(|pool| pool.choices.iter().map(move |choice| (pool, choice)))
+        .collect();
+    all.sort_by_key(|(pool, _)| pool.room.memory);
+    let is_alike = |a: &Choice, b: &Choice| {
+        let is_near = |resource: &Resource| {
+            let (a, b) = (a.requests[*resource], b.requests[*resource]);
+            a.min(b) >= a.max(b).scale(9, 10)
+        };
+        a.gpus == b.gpus && Resource::ALL.iter().all(is_near)
+    };
+    let mut kept: Vec<(&PoolChoices, &Choice)> = Vec::new();
+    for (pool, choice) in all {
+        if !kept.iter().any(|(_, other)| is_alike(choice, other)) {
+            kept.push((pool, choice));
+        }
+    }
+    kept.sort_by_key(|(_, choice)| (!choice.gpus.is_empty(), choice.requests.memory));
+    kept
 }

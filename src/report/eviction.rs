@@ -6,7 +6,8 @@ use crate::cluster::{fleet::NodeInfo, view::View, workloads::Workloads};
 use crate::k8s::toleration::{Effect, Taint, Toleration, deciding};
 use crate::k8s::{Str, meta::Key, node::Node, pod::Pod, selector::LabelSelector};
 use crate::schedule::{
-    feasible::FeasibleNodes, filters::node_resources::Demand, pod_info::PodInfo, unknown,
+    feasible::FeasibleNodes, filters::node_resources::Demand, instance_types::Types,
+    pod_info::PodInfo, unknown,
 };
 use crate::simulate::submission::Submission;
 
@@ -121,8 +122,12 @@ fn fate(
         let (volumes, need) =
             (view.storage.tied(&key.namespace, &result.claims), result.sizes.requested());
         let feasible = FeasibleNodes::new(&view.fleet, PodInfo::new(&result.placement, &volumes));
+        let demand = Demand::exactly(&need);
         let holds_it = |info: &NodeInfo| {
-            !gets_taint(&info.node) && Demand::exactly(&need).is_met_by(&info.room)
+            !gets_taint(&info.node)
+                && demand.is_met_by(&info.room)
+                && Types::of(&view.fleet, feasible.pod, info)
+                    .is_none_or(|types| types.best(demand).is_some())
         };
         feasible.nodes().any(holds_it) || unknown::of_pools(&feasible).is_some()
     };

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::filters::node_affinity::NAME_FIELD;
 use super::filters::{self, node_resources::Demand};
 use super::shortlist::{named_nodes, shortlist};
-use super::{offer::Offer, pod_info::PodInfo};
+use super::{instance_types::Types, offer::Offer, pod_info::PodInfo};
 use crate::cluster::fleet::{Fleet, NodeInfo, ShareRank};
 use crate::cluster::pools::pool::Pool;
 use crate::k8s::amounts::{Amounts, PerResource, Resource};
@@ -73,13 +73,43 @@ impl<'a> FeasibleNodes<'a> {
         infos.map(move |info| Offer::of(info, self.fleet, demand.headroom))
     }
 
+    fn types(&self, group: &Group<'a>) -> Option<Types<'a>> {
+        self.fleet.node_infos[group.members[0]].launchable.as_ref()?;
+        Types::of(self.fleet, self.pod, self.members(group.members).next()?)
+    }
+
+    fn roomiest(&self, group: &Group<'a>, demand: Demand) -> Option<Offer<'a>> {
+        let offer = self.meeting(group, demand).next()?;
+        self.types(group).map_or(Some(offer), |types| types.best(demand))
+    }
+
+    fn lowest(&self, group: &Group<'a>, demand: Demand) -> Option<Offer<'a>> {
+        let offer = self.meeting(group, demand).next_back()?;
+        self.types(group).map_or(Some(offer), |types| types.lowest(demand))
+    }
+
+    /// The pools whose next node may be of many instance types.
+    pub fn launchable(&self) -> impl Iterator<Item = (&'a Pool, Types<'a>)> {
+        self.groups.iter().filter_map(|group| Some((self.pool_of(group), self.types(group)?)))
+    }
+
+    fn pool_of(&self, group: &Group) -> &'a Pool {
+        self.fleet.pool_of(&self.fleet.node_infos[group.members[0]])
+    }
+
     pub fn nodes(&self) -> impl Iterator<Item = &'a NodeInfo> {
         self.groups.iter().flat_map(|group| self.members(group.members))
     }
 
     /// A pool may come more than once.
     pub fn pools(&self) -> impl Iterator<Item = &'a Pool> {
-        let firsts = self.groups.iter().filter_map(|group| self.members(group.members).next());
+        let has_a_type =
+            |group: &&Group<'a>| self.types(group).is_none_or(|types| !types.allowed.is_clear());
+        let firsts = self
+            .groups
+            .iter()
+            .filter(has_a_type)
+            .filter_map(|group| self.members(group.members).next());
         firsts.map(|info| self.fleet.pool_of(info))
     }
 
@@ -91,9 +121,12 @@ impl<'a> FeasibleNodes<'a> {
     pub fn most(&self) -> Amounts {
         let mut most = Amounts::default();
         for group in &self.groups {
-            match self.is_per_node {
-                true => self.members(group.members).for_each(|info| most.raise_to(&info.room)),
-                false => most.raise_to(group.most),
+            if let Some(types) = self.types(group) {
+                most.raise_to(&types.most());
+            } else if self.is_per_node {
+                self.members(group.members).for_each(|info| most.raise_to(&info.room));
+            } else {
+                most.raise_to(group.most);
             }
         }
         most
@@ -101,7 +134,7 @@ impl<'a> FeasibleNodes<'a> {
 
     /// The roomiest node of each class that has one which meets the demand.
     pub fn candidates(&self, demand: Demand) -> impl Iterator<Item = Offer<'a>> {
-        self.groups.iter().filter_map(move |group| self.meeting(group, demand).next())
+        self.groups.iter().filter_map(move |group| self.roomiest(group, demand))
     }
 
     /// The candidates, the one that needs the least shrinking first.
@@ -114,7 +147,16 @@ impl<'a> FeasibleNodes<'a> {
 
     /// The lowest room within 5% of a candidate's, among its pool's nodes of any instance type. So a
     /// pod fits all that differ by a few MiB, and one crowded node sets nobody's size.
-    pub fn lowest_near(&self, best: Offer<'a>, demand: Demand) -> Offer<'a> {
+    pub fn lowest_near(&self, mut best: Offer<'a>, demand: Demand) -> Offer<'a> {
+        let pool = best.pool.group;
+        let of_pool = || self.groups.iter().filter(|group| self.pool_of(group).group == pool);
+        // A live node may be full or gone, and Karpenter launches none for more than it predicts.
+        if best.predicted_for.is_none()
+            && let Some(predicted) = of_pool().find_map(|group| self.types(group)?.best(demand))
+            && predicted.room(Resource::Memory) >= best.room(Resource::Memory).scale(9, 10)
+        {
+            best = predicted;
+        }
         let mut need = demand.need.clone();
         for resource in Resource::ALL {
             if need.main[resource] > best.room(resource) {
@@ -122,23 +164,19 @@ impl<'a> FeasibleNodes<'a> {
             }
         }
         let near = Demand { need: &need, flexible: PerResource::default(), ..demand };
-        let is_of_pool = |group: &&Group| {
-            self.fleet.pool_of(&self.fleet.node_infos[group.members[0]]).group == best.pool.group
-        };
-        let lowest = self
-            .groups
-            .iter()
-            .filter(is_of_pool)
-            .filter_map(|group| self.meeting(group, near).next_back());
+        let lowest = of_pool().filter_map(|group| self.lowest(group, near));
         lowest.fold(best, Offer::merge)
     }
 
     /// What a node share is taken of: the pool with the least room, among the best measures.
     pub fn least(&self, demand: Demand, counts: impl Fn(&Pool) -> bool) -> Option<Offer<'a>> {
-        let lowest =
-            |group: &Group<'a>| Some((group.share_rank, self.meeting(group, demand).next_back()?));
-        let offers: Vec<_> =
-            self.groups.iter().filter_map(lowest).filter(|(_, offer)| counts(offer.pool)).collect();
+        let lowest = |group: &Group<'a>| Some((group.share_rank, self.lowest(group, demand)?));
+        let offers: Vec<_> = self
+            .groups
+            .iter()
+            .filter(|group| counts(self.pool_of(group)))
+            .filter_map(lowest)
+            .collect();
         let (rank, least) = *offers.iter().min_by_key(|(rank, offer)| {
             (*rank, Resource::ALL.map(|resource| offer.room(resource)))
         })?;

@@ -2,6 +2,7 @@
 
 pub mod feasible;
 pub mod filters;
+pub mod instance_types;
 pub mod offer;
 pub mod pod_info;
 pub mod rejection;

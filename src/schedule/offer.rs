@@ -5,7 +5,7 @@ use std::fmt;
 use crate::cluster::fleet::{Fleet, NodeInfo};
 use crate::cluster::pools::pool::{Pool, PoolTitle};
 use crate::k8s::amounts::{PerResource, Resource};
-use crate::k8s::quantity::Quantity;
+use crate::k8s::{Str, quantity::Quantity};
 use crate::policy::values::Headroom;
 
 /// One resource of one node, term by term.
@@ -57,12 +57,19 @@ pub struct Offer<'a> {
     pub pool: &'a Pool,
     pub rooms: PerResource<Room>,
     pub is_estimate: bool,
+    /// The instance type, where the room is Karpenter's prediction for it.
+    pub predicted_for: Option<&'a Str>,
 }
 
 impl<'a> Offer<'a> {
     pub fn of(info: &NodeInfo, fleet: &'a Fleet, headroom: PerResource<Headroom>) -> Self {
         let rooms = PerResource::from_fn(|resource| Room::on(info, resource, headroom[resource]));
-        Self { pool: fleet.pool_of(info), rooms, is_estimate: info.is_estimate }
+        Self {
+            pool: fleet.pool_of(info),
+            rooms,
+            is_estimate: info.is_estimate,
+            predicted_for: None,
+        }
     }
 
     pub fn room(&self, resource: Resource) -> Quantity {
@@ -93,6 +100,9 @@ impl<'a> Offer<'a> {
     pub fn title(&self) -> PoolTitle {
         let mut title = self.pool.title();
         title.is_estimate = self.is_estimate;
+        if let Some(name) = self.predicted_for {
+            title.instance_type = Some(name.clone());
+        }
         title
     }
 }

@@ -3,7 +3,7 @@
 use super::pod_info::PodInfo;
 use crate::cluster::fleet::Fleet;
 use crate::k8s::selector::{Relation, Requirement, Term};
-use crate::k8s::{pod::Placement, toleration::Operator};
+use crate::k8s::{Str, pod::Placement, toleration::Operator, well_known::INSTANCE_TYPE};
 
 pub fn distinct(mut indexes: Vec<usize>) -> Vec<usize> {
     indexes.sort_unstable();
@@ -46,7 +46,7 @@ pub fn shortlist(fleet: &Fleet, placement: &Placement, is_open: fn(&str) -> bool
     fn size(lists: &[&[usize]]) -> usize {
         lists.iter().map(|list| list.len()).sum()
     }
-    let is_indexed = |key: &str| !fleet.identity_labels.contains(key) && !is_open(key);
+    let is_indexed = |key: &str| fleet.is_indexed(key) && !is_open(key);
     let selected = placement.selector.iter().filter(|(key, _)| is_indexed(key));
     let by_selector =
         selected.map(|(key, value)| fleet.by_label.get(key, value)).min_by_key(|list| list.len());
@@ -84,4 +84,16 @@ pub fn shortlist(fleet: &Fleet, placement: &Placement, is_open: fn(&str) -> bool
         Some(lists) if size(&lists) < fleet.classes.len() => distinct(lists.concat()),
         _ => (0..fleet.classes.len()).collect(),
     }
+}
+
+/// The instance types that the pod lists, if it can go to no others.
+pub fn named_types(placement: &Placement) -> Option<Vec<&Str>> {
+    if let Some(name) = placement.selector.get(INSTANCE_TYPE) {
+        return Some(vec![name]);
+    }
+    let mut names = Vec::new();
+    for term in &placement.terms {
+        names.extend(&listing(&term.labels).find(|item| item.key == INSTANCE_TYPE)?.values);
+    }
+    (!names.is_empty()).then_some(names)
 }

@@ -6,13 +6,13 @@ use thiserror::Error;
 
 use super::feasible::FeasibleNodes;
 use super::filters::{self, node_resources::Demand};
-use super::shortlist::{listing, named_nodes, shortlist};
+use super::shortlist::{listing, named_nodes, named_types, shortlist};
 use crate::cluster::fleet::NodeInfo;
 use crate::cluster::pools::pool::{OpenEnded, Pool, PoolTitle};
 use crate::cluster::view::View;
 use crate::k8s::pod::{Placement, Spec};
 use crate::k8s::selector::Term;
-use crate::k8s::well_known::{GKE_POOL, INSTANCE_TYPE, is_machine_label, is_zone_label};
+use crate::k8s::well_known::{GKE_POOL, is_machine_label, is_zone_label};
 use crate::k8s::{Str, map::Labels, node::Node};
 
 const COMPUTE_CLASS: &str = "cloud.google.com/compute-class";
@@ -24,6 +24,10 @@ pub enum Unbounded {
     Karpenter(Str),
     #[error("pool {0} is open-ended and may grow one")]
     Named(Str),
+    #[error("pool {0} may grow one, of a size that is not known; a NodeShape would bound it")]
+    UnknownSize(Str),
+    #[error("NodePool {0} allows {1}, which the catalogue lacks; --catalog adds types")]
+    UnknownType(Str, Str),
     #[error("GKE may provision a pool for the pod")]
     Gke,
     #[error("Fargate makes a node for the pod")]
@@ -86,8 +90,14 @@ pub fn of_pools(feasible: &FeasibleNodes) -> Option<Unbounded> {
         return Some(match pool.open_ended? {
             OpenEnded::Karpenter => Unbounded::Karpenter(pool.name.clone()),
             OpenEnded::Named => Unbounded::Named(pool.name.clone()),
+            OpenEnded::UnknownSize => Unbounded::UnknownSize(pool.name.clone()),
             OpenEnded::Gke => Unbounded::Gke,
         });
+    }
+    for (pool, types) in feasible.launchable() {
+        if let Some(name) = types.unknown(feasible.pod) {
+            return Some(Unbounded::UnknownType(pool.name.clone(), name));
+        }
     }
     let placement = feasible.pod.placement;
     let has_class = placement.selector.has(COMPUTE_CLASS)
@@ -109,25 +119,17 @@ fn gke_can_label(placement: &Placement) -> bool {
         && (placement.terms.is_empty() || placement.terms.iter().any(can_match))
 }
 
-/// The instance types that the pod lists, if it can go to no others.
-pub fn named_types(placement: &Placement) -> Option<Vec<&Str>> {
-    if let Some(name) = placement.selector.get(INSTANCE_TYPE) {
-        return Some(vec![name]);
-    }
-    let mut names = Vec::new();
-    for term in &placement.terms {
-        names.extend(&listing(&term.labels).find(|item| item.key == INSTANCE_TYPE)?.values);
-    }
-    (!names.is_empty()).then_some(names)
-}
-
 /// Whether the pod names nodes, or only instance types whose size is known.
 fn is_tied_to_known_sizes(feasible: &FeasibleNodes) -> bool {
     if named_nodes(feasible.fleet, feasible.pod).is_some() {
         return true;
     }
     let Some(names) = named_types(feasible.pod.placement) else { return false };
-    let known: HashSet<_> = feasible.pools().filter_map(Pool::instance_type).collect();
+    let known: HashSet<_> = feasible
+        .pools()
+        .filter(|pool| pool.open_ended != Some(OpenEnded::UnknownSize))
+        .filter_map(Pool::instance_type)
+        .collect();
     names.iter().all(|name| known.contains(name))
 }
 
@@ -156,7 +158,10 @@ pub fn doubt(view: &View, feasible: &FeasibleNodes, demand: Demand) -> Option<Do
     let is_zone_or_left_out = |node: &Node, key: &str| is_zone_label(key) || is_left_out(node, key);
     for class in shortlist(fleet, pod.placement, is_machine_label) {
         let (info, most) = (fleet.sample(class), &fleet.classes[class].most);
-        if !demand.is_met_by(most) || filters::placement(pod, &info.node).is_ok() {
+        if !demand.is_met_by(most)
+            || info.launchable.is_some()
+            || filters::placement(pod, &info.node).is_ok()
+        {
             continue;
         }
         if filters::placement(pod.assuming(&is_left_out), &info.node).is_ok() {

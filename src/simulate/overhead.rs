@@ -6,12 +6,14 @@ use foldhash::HashMap;
 
 use super::daemons;
 use crate::cluster::fleet::{Fleet, NodeInfo};
+use crate::cluster::launchable::{Launchable, TypeDaemon};
 use crate::cluster::overhead::{ChargedOn, Daemon, DaemonCost, NodeOverhead};
-use crate::cluster::pools::{next_node::Member, pool::Pool, sort::Pools};
+use crate::cluster::pools::{found::TypeChoices, next_node::Member, pool::Pool, sort::Pools};
 use crate::cluster::{inventory::Inventory, rules::Rules};
 use crate::k8s::amounts::{Amounts, PerResource};
 use crate::k8s::node::{Node, ProfileId};
 use crate::k8s::{Str, quantity::Quantity, well_known::is_zone_label};
+use crate::schedule::instance_types;
 
 /// Bounds what a tenant's DaemonSet can add to the work.
 const MAX_ZONES: usize = 16;
@@ -83,6 +85,21 @@ impl<'a> OverheadFinder<'a> {
             (Vec::with_capacity(members.len()), Arc::<NodeOverhead>::default());
         for member in members {
             let (node, pool) = (&member.node, &self.pools[member.pool]);
+            if let Some(choices) = &member.types {
+                let launchable = self.launchable(node, pool, choices);
+                let (room, launchable) =
+                    (launchable.most(&choices.allowed), Some(Arc::new(launchable)));
+                let Member { node, pool, is_estimate, .. } = member;
+                infos.push(NodeInfo {
+                    node,
+                    pool,
+                    room,
+                    overhead: Arc::default(),
+                    is_estimate,
+                    launchable,
+                });
+                continue;
+            }
             let (overhead, room) = if node.open.is_some() {
                 self.of_next(&member)
             } else {
@@ -106,7 +123,14 @@ impl<'a> OverheadFinder<'a> {
                 shared = Arc::new(overhead);
             }
             let Member { node, pool, is_estimate, .. } = member;
-            infos.push(NodeInfo { node, pool, room, overhead: Arc::clone(&shared), is_estimate });
+            infos.push(NodeInfo {
+                node,
+                pool,
+                room,
+                overhead: Arc::clone(&shared),
+                is_estimate,
+                launchable: None,
+            });
         }
         infos
     }
@@ -124,6 +148,22 @@ impl<'a> OverheadFinder<'a> {
                 || ran.any(|recorded| recorded.key() == daemon.key)
         };
         (0..self.daemons.len()).filter(counts)
+    }
+
+    fn launchable(&self, node: &Node, pool: &Pool, choices: &TypeChoices) -> Launchable {
+        let own_zones = node.open.iter().flat_map(|open| &open.zones);
+        let zone = own_zones.chain(self.zones.iter().copied()).next();
+        let mut daemons = Vec::new();
+        for index in self.charged_in(pool).filter(|index| self.daemons[*index].lands_on(node, zone))
+        {
+            let daemon = &self.daemons[index];
+            let only_on = match instance_types::allowed(daemon.pod_info(), node, choices) {
+                Cow::Borrowed(_) => None,
+                Cow::Owned(types) => Some(types),
+            };
+            daemons.push(TypeDaemon { daemon: index, cost: daemon.cost.main, only_on });
+        }
+        Launchable { choices: choices.clone(), daemons }
     }
 
     /// A node comes up in one zone, so it is charged one zone's daemons: those that leave the most.

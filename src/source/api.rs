@@ -3,6 +3,8 @@
 use std::{borrow::Cow, error::Error, path::Path};
 
 use anyhow::{Result, anyhow};
+use axum::http::Request;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
 use kube::api::{ApiResource, GroupVersionKind, ObjectMeta};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::{DynamicResourceScope, Resource};
@@ -132,4 +134,20 @@ pub fn of(client: &Client, kind: &Kind, namespace: &str) -> Api<Raw> {
         "" => Api::all_with(client.clone(), &resource),
         _ => Api::namespaced_with(client.clone(), namespace, &resource),
     }
+}
+
+/// The same at whichever version the cluster serves, for a kind that another project defines.
+pub async fn served(client: &Client, kind: &Kind, namespace: &str) -> kube::Result<Api<Raw>> {
+    let Some(group) = kind.foreign_group() else { return Ok(of(client, kind, namespace)) };
+    let request =
+        Request::get(format!("/apis/{group}")).body(Vec::new()).map_err(kube::Error::HttpError)?;
+    for version in client.request::<APIGroup>(request).await?.versions {
+        let listed = client.list_api_group_resources(&version.group_version).await?;
+        if listed.resources.iter().any(|served| served.kind == kind.name) {
+            return Ok(Api::all_with(client.clone(), &resource(&version.group_version, kind.name)));
+        }
+    }
+    Err(kube::Error::Api(Box::new(
+        kube::core::Status::failure("the kind is not served", "NotFound").with_code(404),
+    )))
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::de::{MapAccess, Visitor};
+use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 use serde_saphyr::{NonFiniteFloatPolicy, Spanned};
@@ -132,6 +132,32 @@ pub struct File {
 
 /// Reads a file, or standard input for `-`.
 pub fn read(path: &Path) -> Result<File> {
+    with_text(path, parse)
+}
+
+/// The same for what is no Kubernetes object, such as a cloud tool's output.
+pub fn values(path: &Path) -> Result<Vec<Value>> {
+    with_text(path, |name, text| {
+        // Several commands' JSON in a row is no YAML, and comes through pipes too.
+        let values = if is_json(name)
+            || text.trim_start().starts_with(['{', '[']) && path.extension().is_none()
+        {
+            serde_json::Deserializer::from_str(text)
+                .into_iter()
+                .collect::<Result<_, _>>()
+                .map_err(Into::into)
+        } else {
+            yaml_documents(text).map_err(|error| yaml_error(&error))
+        };
+        values.with_context(|| name.to_owned())
+    })
+}
+
+fn is_json(name: &str) -> bool {
+    name.to_ascii_lowercase().ends_with(".json")
+}
+
+fn with_text<T>(path: &Path, parse: impl FnOnce(&str, &str) -> Result<T>) -> Result<T> {
     let name =
         if path == Path::new("-") { "standard input".into() } else { path.to_string_lossy() };
     let bytes = bytes_of(path).with_context(|| name.to_string())?;
@@ -161,11 +187,7 @@ fn bytes_of(path: &Path) -> Result<Vec<u8>> {
 }
 
 pub fn parse(name: &str, text: &str) -> Result<File> {
-    let tops = if name.to_ascii_lowercase().ends_with(".json") {
-        from_json(text)
-    } else {
-        from_yaml(text)
-    };
+    let tops = if is_json(name) { from_json(text) } else { from_yaml(text) };
     let (mut file, shared_name) = (File::default(), Arc::<str>::from(name));
     for (line, Top { items, rest }) in tops.with_context(|| name.to_owned())? {
         if let Some(marker) = rest.get(SNAPSHOT_FIELD) {
@@ -198,7 +220,7 @@ fn from_json(text: &str) -> Result<Vec<(Option<u64>, Top)>> {
     serde_json::Deserializer::from_str(text).into_iter().map(|top| Ok((None, top?))).collect()
 }
 
-fn from_yaml(text: &str) -> Result<Vec<(Option<u64>, Top)>> {
+fn yaml_documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, serde_saphyr::Error> {
     // The file's size bounds all that is left unbounded here. Alias expansion keeps its own limit.
     let budget = serde_saphyr::budget! {
         max_depth: MAX_DEPTH,
@@ -218,8 +240,15 @@ fn from_yaml(text: &str) -> Result<Vec<(Option<u64>, Top)>> {
         emit_comments: false,
         with_snippet: false,
     };
-    let tops: Result<Vec<Spanned<Top>>, _> =
-        serde_saphyr::from_str_multiple_with_options(text, options);
+    serde_saphyr::from_str_multiple_with_options(text, options)
+}
+
+fn yaml_error(error: &serde_saphyr::Error) -> anyhow::Error {
+    anyhow!("{}", error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
+}
+
+fn from_yaml(text: &str) -> Result<Vec<(Option<u64>, Top)>> {
+    let tops = yaml_documents::<Spanned<Top>>(text);
     // Text copied from a web page has these. As indentation they turn nested keys into top ones.
     let is_misread = tops.as_ref().map_or(true, |tops| {
         tops.iter().flat_map(|top| top.value.rest.keys()).any(|key| key.contains(NO_BREAK_SPACE))
@@ -227,9 +256,7 @@ fn from_yaml(text: &str) -> Result<Vec<(Option<u64>, Top)>> {
     if is_misread && let Some(index) = text.lines().position(has_misplaced_no_break_space) {
         bail!("line {} has a no-break space where YAML needs a plain one", index + 1);
     }
-    let tops = tops.map_err(|error| {
-        anyhow!("{}", error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
-    })?;
+    let tops = tops.map_err(|error| yaml_error(&error))?;
     Ok(tops.into_iter().map(|top| (Some(top.referenced.line()), top.value)).collect())
 }
 

@@ -28,21 +28,25 @@ pub struct Feed {
     pub kind: &'static Kind,
     pub namespace: Str,
     pub labels: String,
-    pub fields: &'static str,
+    pub fields: String,
 }
 
 impl Feed {
     pub fn whole(kind: &'static Kind) -> Self {
-        Self { kind, namespace: Str::default(), labels: String::new(), fields: "" }
+        let (namespace, fields) = match kind.need {
+            Need::One { namespace, name } => (namespace.into(), format!("metadata.name={name}")),
+            _ => Default::default(),
+        };
+        Self { kind, namespace, labels: String::new(), fields }
     }
 
     /// All but the static pods, whose namespaces are not known in advance.
     pub fn all(scope: Scope) -> Vec<Self> {
         let mut feeds: Vec<_> = kinds::ALL.iter().map(|kind| Self::whole(kind)).collect();
         if scope == Scope::Webhook {
-            feeds.retain(|feed| !matches!(feed.kind.need, Need::Reports));
+            feeds.retain(|feed| feed.kind.is_watched());
             for feed in feeds.iter_mut().filter(|feed| feed.is_of_pods()) {
-                (feed.labels, feed.fields) = (DAEMON_POD_LABEL.to_owned(), ON_A_NODE);
+                (feed.labels, feed.fields) = (DAEMON_POD_LABEL.to_owned(), ON_A_NODE.to_owned());
             }
         }
         feeds
@@ -51,7 +55,7 @@ impl Feed {
     /// No selector finds mirror pods, so this takes all of a system namespace's other pods.
     pub fn static_pods(namespace: Str) -> Self {
         let labels = format!("!{DAEMON_POD_LABEL}");
-        Self { kind: &kinds::pod::KIND, namespace, labels, fields: ON_A_NODE }
+        Self { kind: &kinds::pod::KIND, namespace, labels, fields: ON_A_NODE.to_owned() }
     }
 
     pub fn is_of_pods(&self) -> bool {
@@ -68,9 +72,12 @@ impl Feed {
     /// Pages through the feed, with a count on a terminal. A cluster that lacks a custom kind has
     /// none of it. Returns the refusal, if the kind is forbidden and can be done without.
     pub async fn list(&self, client: &Client, mut each: impl FnMut(Raw)) -> Result<Option<String>> {
-        let api = api::of(client, self.kind, &self.namespace);
+        let api = match api::served(client, self.kind, &self.namespace).await {
+            Err(error) if api::has_code(&error, 404) => return Ok(None),
+            api => api.map_err(|error| anyhow!("cannot list {self}: {}", api::describe(&error)))?,
+        };
         let mut params =
-            ListParams::default().labels(&self.labels).fields(self.fields).limit(self.page_size());
+            ListParams::default().labels(&self.labels).fields(&self.fields).limit(self.page_size());
         let style = ProgressStyle::with_template("Reading {msg}: {pos}")?;
         let progress = ProgressBar::no_length().with_style(style).with_message(self.to_string());
         let is_required = matches!(self.kind.need, Need::Required(_));

@@ -29,6 +29,20 @@ pub enum Need {
     Optional(Keys),
     /// Only reports read it, and they too do without.
     Reports,
+    /// The same, for just one object of the kind.
+    One { namespace: &'static str, name: &'static str },
+}
+
+impl Kind {
+    pub fn is_watched(&self) -> bool {
+        matches!(self.need, Need::Required(_) | Need::Optional(_))
+    }
+
+    /// Its API group, if another project defines it. Any version of that is then read.
+    pub fn foreign_group(&self) -> Option<&'static str> {
+        let (group, _) = self.api_version.split_once('/')?;
+        (matches!(self.need, Need::Optional(_)) && !group.ends_with(".k8s.io")).then_some(group)
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -36,7 +50,7 @@ pub enum Flaw {
     /// The store was left as it was.
     #[error("{0}")]
     Unreadable(String),
-    /// A policy that is stored, and skipped. It `is_known` if its status says so already.
+    /// It is stored, with what of it still counts. It `is_known` if its cluster has it so too.
     #[error("{problem}")]
     Invalid { problem: String, is_known: bool },
 }
@@ -102,3 +116,4 @@ pub const POD_SPEC: (&str, Keep) = (
 );
 
 pub const POD_TEMPLATE: (&str, Keep) = ("template", Fields(&[META, POD_SPEC]));
+pub const CONDITIONS: (&str, Keep) = ("conditions", Fields(&[("type", All), ("status", All)]));

@@ -1,6 +1,7 @@
 //! Fills the view: from files, from one listing of a cluster, or from watches.
 
 pub mod api;
+pub mod catalogue;
 pub mod documents;
 pub mod feed;
 pub mod kind;

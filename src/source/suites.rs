@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::documents::{self, Document, SUITE_KIND};
-use super::{feed::Scope, kinds::identify, state::Loader, submissions};
+use super::{catalogue, feed::Scope, kinds::identify, state::Loader, submissions};
 use crate::cluster::settings::Settings;
 use crate::k8s::json::decode;
 use crate::simulate::submission::Submission;
@@ -39,8 +39,8 @@ impl Runner<'_> {
         }
         let folder = file.parent().unwrap_or(Path::new(""));
         let settings =
-            suite.settings(self.settings.clone()).map_err(|cause| document.error(cause))?;
-        let mut loader = Loader::new(&settings, Scope::Webhook);
+            suite.settings(self.settings.clone(), folder).map_err(|cause| document.error(cause))?;
+        let mut loader = Loader::new(&catalogue::added_to(&settings)?, Scope::Webhook);
         let paths: Vec<_> = suite.state.iter().map(|path| folder.join(path)).collect();
         loader.add_paths(&paths).with_context(|| format!("{document}: state"))?;
         let state = loader.finish("default");

@@ -29,21 +29,33 @@ pub type Update = watcher::Result<Event<Raw>>;
 
 /// A watch that never ends. After an error it lists afresh: a quiet watch that merely resumed
 /// would give no sign that it is current again.
-pub fn follow(api: Api<Raw>, config: watcher::Config) -> BoxStream<'static, Update> {
+pub fn follow<F>(
+    api: impl Fn() -> F + Send + 'static,
+    config: watcher::Config,
+) -> BoxStream<'static, Update>
+where
+    F: Future<Output = kube::Result<Api<Raw>>> + Send + 'static,
+{
     let mut retry = Duration::ZERO;
     let mut last_attempt = Instant::now();
     let attempt = move || {
         let was_healthy = last_attempt.elapsed() > 4 * SLOWEST_RETRY;
         let pause = if was_healthy { FIRST_RETRY } else { retry };
         (retry, last_attempt) = ((pause * 2).clamp(FIRST_RETRY, SLOWEST_RETRY), Instant::now());
-        let until_error =
-            stream::unfold(Some(watcher(api.clone(), config.clone()).boxed()), async |updates| {
-                let mut updates = updates?;
-                let update = updates.next().await?;
-                let rest = update.is_ok().then_some(updates);
-                Some((update, rest))
-            });
-        stream::once(sleep(pause)).filter_map(async |()| None).chain(until_error)
+        let (api, config) = (api(), config.clone());
+        let updates = async move {
+            sleep(pause).await;
+            match api.await {
+                Ok(api) => watcher(api, config).boxed(),
+                Err(error) => stream::iter([Err(watcher::Error::InitialListFailed(error))]).boxed(),
+            }
+        };
+        stream::unfold(Some(stream::once(updates).flatten().boxed()), async |updates| {
+            let mut updates = updates?;
+            let update = updates.next().await?;
+            let rest = update.is_ok().then_some(updates);
+            Some((update, rest))
+        })
     };
     stream::repeat_with(attempt).flatten().boxed()
 }
@@ -94,10 +106,14 @@ impl Watches {
     fn start(&mut self, feed: Feed) {
         let config = watcher::Config::default()
             .labels(&feed.labels)
-            .fields(feed.fields)
+            .fields(&feed.fields)
             .page_size(feed.page_size());
-        let (index, updates) =
-            (self.watched.len(), follow(api::of(&self.client, feed.kind, &feed.namespace), config));
+        let (client, kind, namespace) = (self.client.clone(), feed.kind, feed.namespace.clone());
+        let api = move || {
+            let (client, namespace) = (client.clone(), namespace.clone());
+            async move { api::served(&client, kind, &namespace).await }
+        };
+        let (index, updates) = (self.watched.len(), follow(api, config));
         self.updates.push(updates.map(move |update| (index, update)).boxed());
         self.watched.push(Watched { feed, listed: None, state: FeedState::Lagging });
     }

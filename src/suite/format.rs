@@ -1,6 +1,6 @@
 //! The format of a test suite. Doc comments on fields become its JSON Schema's descriptions.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -44,6 +44,8 @@ struct Flags {
     pool_labels: Vec<String>,
     /// As --open-ended-pool.
     open_ended_pools: Vec<String>,
+    /// As --catalog, relative to this file.
+    catalogs: Vec<PathBuf>,
     /// As --legacy-annotations.
     legacy_annotations: bool,
 }
@@ -167,7 +169,7 @@ impl Suite {
     }
 
     /// The command line's settings, with the suite's own added.
-    pub fn settings(&self, mut settings: Settings) -> Result<Settings, String> {
+    pub fn settings(&self, mut settings: Settings, folder: &Path) -> Result<Settings, String> {
         for pattern in &self.settings.system_namespaces {
             settings.system_namespaces.push(
                 glob(pattern).map_err(|cause| format!("settings.systemNamespaces: {cause}"))?,
@@ -184,6 +186,7 @@ impl Suite {
                 .pool_labels
                 .push(label_key(key).map_err(|cause| format!("settings.poolLabels: {cause}"))?);
         }
+        settings.catalog_files.extend(self.settings.catalogs.iter().map(|path| folder.join(path)));
         settings.legacy_annotations |= self.settings.legacy_annotations;
         Ok(settings)
     }

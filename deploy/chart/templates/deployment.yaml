@@ -94,6 +94,9 @@ spec:
             {{- range .Values.openEndedPools }}
             - --open-ended-pool={{ . }}
             {{- end }}
+            {{- if .Values.catalog }}
+            - --catalog=/catalog/catalog.json
+            {{- end }}
             {{- if .Values.legacyAnnotations }}
             - --legacy-annotations
             {{- end }}
@@ -112,13 +115,35 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          {{- if .Values.certManager.enabled }}
+      {{- if or .Values.certManager.enabled .Values.catalog }}
           volumeMounts:
+            {{- if .Values.certManager.enabled }}
             - {name: tls, mountPath: /tls, readOnly: true}
+            {{- end }}
+            {{- if .Values.catalog }}
+            - {name: catalog, mountPath: /catalog, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if .Values.certManager.enabled }}
         - name: tls
           secret: {secretName: podberth-cert-manager}
-          {{- end }}
+        {{- end }}
+        {{- with .Values.catalog }}
+        - name: catalog
+          configMap: {name: podberth-catalog-{{ sha256sum . | trunc 8 }}}
+        {{- end }}
+      {{- end }}
+{{- with .Values.catalog }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  # A new name for new content, so that the replicas restart and read it.
+  name: podberth-catalog-{{ sha256sum . | trunc 8 }}
+  {{- include "podberth.metadata" $ | nindent 2 }}
+data:
+  catalog.json: {{ toJson . }}
+{{- end }}
 ---
 apiVersion: v1
 kind: Service

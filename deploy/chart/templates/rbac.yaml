@@ -17,6 +17,20 @@ rules:
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
+  - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
+  - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [list, watch]}
+  - {apiGroups: [karpenter.azure.com], resources: [aksnodeclasses], verbs: [list, watch]}
+  - {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments, machinesets, machinepools], verbs: [list, watch]}
+  - {apiGroups: [machine.openshift.io], resources: [machinesets], verbs: [list, watch]}
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources:
+      - awsmachinetemplates
+      - azuremachinetemplates
+      - gcpmachinetemplates
+      - openstackmachinetemplates
+      - vspheremachinetemplates
+      - dockermachinetemplates
+    verbs: [list, watch]
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [podberth.io], resources: [clusterpodpolicies, podpolicies, nodeshapes], verbs: [list, watch]}

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::found::TypeChoices;
 use crate::k8s::amounts::{EPHEMERAL_STORAGE, Resource};
 use crate::k8s::node::{Basis, Node};
 use crate::k8s::well_known::{is_machine_label, is_zone_label};
@@ -15,6 +16,8 @@ pub struct Member {
     /// For a next node, the live one whose size and pods it takes.
     pub like: Option<Str>,
     pub is_estimate: bool,
+    /// For a next node that may be of many instance types.
+    pub types: Option<TypeChoices>,
 }
 
 /// All that is known of one pool, of any instance type.
@@ -39,6 +42,8 @@ pub fn is_of_type(described: &Node, other: &Node) -> bool {
         return true;
     };
     match (&ours.instance_type, &theirs.instance_type) {
+        // A NodePool's template stands for every type, so no one node is like it.
+        _ if ours.karpenter && described.basis == Basis::Found => false,
         (ours, theirs) if ours == theirs => true,
         // A Karpenter pool has many types, so a shape that names none is its upper bound, and no
         // small node that happens to be up may stand in for that.
@@ -80,6 +85,7 @@ impl<'a> Evidence<'a> {
         let own = described.allocatable.main.memory;
         let is_plausible = |shape: &&Arc<Shape>| {
             shape.node.profile.pool() == described.profile.pool()
+                || !described.has_size()
                 || (own.scale(3, 4)..own.scale(3, 2)).contains(&memory(shape))
         };
         let records =

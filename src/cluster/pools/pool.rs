@@ -17,6 +17,8 @@ pub enum OpenEnded {
     Gke,
     /// `--open-ended-pool` names it.
     Named,
+    /// Its description gives no size that podberth can work out.
+    UnknownSize,
 }
 
 pub struct Pool {
@@ -32,6 +34,8 @@ pub struct Pool {
     /// Indexes into the fleet's nodes: the live ones, then the next.
     pub members: Vec<usize>,
     pub live_nodes: usize,
+    /// Of all its instance types together, where its description says.
+    pub max_nodes: Option<u32>,
     /// The declared shapes and the records that speak of it.
     pub shapes: Vec<Arc<Shape>>,
 }
@@ -61,6 +65,8 @@ impl Pool {
             (Basis::Live, None, _) => "nodes like",
             (Basis::Live, Some(_), _) => "pool",
             (Basis::Declared, ..) => "declared pool",
+            (Basis::Found, Some(PoolId { karpenter: true, .. }), _) => "NodePool",
+            (Basis::Found, ..) => "machine group",
             (Basis::Recorded, ..) => "recorded pool",
         };
         PoolTitle {

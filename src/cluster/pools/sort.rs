@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::next_node::{Evidence, Member, NextNode, is_of_type};
 use super::pool::{GroupId, OpenEnded, Pool};
+use super::{found::FoundPool, found::TypeChoices, provisioners};
 use crate::cluster::{inventory::Inventory, settings::Settings};
 use crate::k8s::node::{Basis, Node, PoolId};
 use crate::k8s::well_known::{GKE_POOL, is_zone_label};
@@ -32,23 +33,41 @@ fn group_name(id: &PoolId) -> GroupName {
 #[derive(Default)]
 struct Descriptions<'a> {
     declared: Vec<&'a Arc<Shape>>,
+    found: Vec<FoundPool>,
     records: Vec<&'a Arc<Shape>>,
+}
+
+impl Descriptions<'_> {
+    fn is_bounded(&self) -> bool {
+        !self.declared.is_empty() || !self.found.is_empty()
+    }
+
+    /// Shapes of one pool each give the whole pool's maximum.
+    fn max_nodes(&self) -> Option<u32> {
+        let declared = self.declared.iter().filter_map(|shape| shape.spec.max_nodes).max();
+        declared.or_else(|| self.found.iter().filter_map(|found| found.max_nodes).max())
+    }
 }
 
 impl Pools {
     pub fn new(inventory: &Inventory, settings: &Settings) -> Self {
         let mut pools = Self::default();
-        // A node that has registered but reported nothing would make its whole pool look empty.
-        let live = pools.sort_live(inventory.nodes.values().filter(|node| node.has_size()));
+        let nodes = provisioners::live_nodes(inventory);
+        let live = pools.sort_live(nodes.iter());
         let mut settled = HashMap::<GroupId, Vec<&Member>>::default();
         for member in live.iter().filter(|member| member.node.is_settled()) {
             settled.entry(pools.pools[member.pool].group).or_default().push(member);
         }
 
         let mut described = BTreeMap::<GroupName, Descriptions>::new();
+        for found in provisioners::pools(inventory, settings, &nodes) {
+            if let Some(id) = found.node.profile.pool() {
+                described.entry(group_name(&id)).or_default().found.push(found);
+            }
+        }
         for shape in inventory.shapes.values() {
-            let Some(id) = shape.node.profile.pool() else {
-                pools.add_next(shape, None, &Evidence::default());
+            let Some(id) = provisioners::as_declared(inventory, &shape.node).profile.pool() else {
+                pools.add_shape(shape, &shape.node, &Evidence::default());
                 continue;
             };
             let descriptions = described.entry(group_name(&id)).or_default();
@@ -57,14 +76,13 @@ impl Pools {
                 _ => descriptions.declared.push(shape),
             }
         }
-        for (name, Descriptions { declared, records }) in &described {
+        for (name, descriptions) in &described {
             let settled = pools.groups.get(name).and_then(|group| settled.remove(group));
-            let evidence =
-                Evidence { settled: settled.unwrap_or_default(), records: records.clone() };
-            // A record yields to what is declared, and then serves only as evidence.
-            for shape in if declared.is_empty() { records } else { declared } {
-                pools.add_next(shape, shape.node.profile.pool(), &evidence);
-            }
+            let evidence = Evidence {
+                settled: settled.unwrap_or_default(),
+                records: descriptions.records.clone(),
+            };
+            pools.add_next_nodes(descriptions, &evidence, inventory);
         }
         pools.members.splice(..0, live);
         for (index, member) in pools.members.iter().enumerate() {
@@ -72,18 +90,46 @@ impl Pools {
         }
         for pool in &mut pools.pools {
             let descriptions = pool.id.as_ref().and_then(|id| described.get(&group_name(id)));
-            let is_declared = descriptions.is_some_and(|all| !all.declared.is_empty());
-            let node = &pools.members[pool.members[0]].node;
-            pool.may_add_zones = pool.id.is_some() && !is_declared;
-            pool.open_ended = open_ended(pool, node, is_declared, settings);
+            let is_bounded = descriptions.is_some_and(Descriptions::is_bounded);
+            let first = &pools.members[pool.members[0]];
+            pool.may_add_zones = pool.id.is_some() && !is_bounded;
+            pool.open_ended = open_ended(pool, first, is_bounded, settings);
+            pool.max_nodes = descriptions.and_then(Descriptions::max_nodes);
             if pool.live_nodes > 0
-                && let Some(Descriptions { declared, records }) = descriptions
+                && let Some(Descriptions { declared, records, .. }) = descriptions
             {
                 let all = declared.iter().chain(records).copied();
-                pool.shapes = all.filter(|shape| is_of_type(&shape.node, node)).cloned().collect();
+                pool.shapes =
+                    all.filter(|shape| is_of_type(&shape.node, &first.node)).cloned().collect();
             }
         }
         pools
+    }
+
+    /// What is declared outranks what is found, and a record then serves only as evidence.
+    fn add_next_nodes(
+        &mut self,
+        descriptions: &Descriptions,
+        evidence: &Evidence,
+        inventory: &Inventory,
+    ) {
+        let Descriptions { declared, found, records } = descriptions;
+        for shape in declared {
+            let mut node = provisioners::as_declared(inventory, &shape.node);
+            if let Some(found) = found.first() {
+                node = with_size_of(&found.node, &node);
+            }
+            self.add_shape(shape, &node, evidence);
+        }
+        for pool in found.iter().filter(|pool| declared.is_empty() && pool.max_nodes != Some(0)) {
+            let mut next = evidence.next_node(&pool.node, pool.types.is_none());
+            // Auto Mode's reservation is not published.
+            next.is_estimate |= pool.types.as_ref().is_some_and(|types| types.kubelet.is_auto_mode);
+            self.add_next(next, pool.types.clone());
+        }
+        for record in records.iter().filter(|_| !descriptions.is_bounded()) {
+            self.add_shape(record, &record.node, evidence);
+        }
     }
 
     /// The pool of this id, which is new if there is none or if the id is not known.
@@ -106,6 +152,7 @@ impl Pools {
             may_add_zones: false,
             members: Vec::new(),
             live_nodes: 0,
+            max_nodes: None,
             shapes: Vec::new(),
         });
         index
@@ -129,24 +176,53 @@ impl Pools {
                 })
             };
             self.pools[pool].live_nodes += 1;
-            members.push(Member { node: Arc::clone(node), pool, like: None, is_estimate: false });
+            members.push(Member {
+                node: Arc::clone(node),
+                pool,
+                like: None,
+                is_estimate: false,
+                types: None,
+            });
         }
         members
     }
 
-    fn add_next(&mut self, shape: &Arc<Shape>, id: Option<PoolId>, evidence: &Evidence) {
-        if shape.spec.max_nodes == Some(0) {
-            return;
+    fn add_shape(&mut self, shape: &Arc<Shape>, described: &Node, evidence: &Evidence) {
+        if shape.spec.max_nodes != Some(0) {
+            let pool =
+                self.add_next(evidence.next_node(described, shape.spec.machine.is_some()), None);
+            let shapes = &mut self.pools[pool].shapes;
+            shapes.retain(|known| known.node.name != shape.node.name);
+            shapes.push(Arc::clone(shape));
         }
-        let NextNode { node, like, record, is_estimate } =
-            evidence.next_node(&shape.node, shape.spec.machine.is_some());
-        let pool = like.map_or_else(|| self.pool_for(&node, id), |live| live.pool);
-        let shapes = &mut self.pools[pool].shapes;
-        shapes.push(Arc::clone(shape));
-        shapes.extend(record.filter(|record| record.node.name != shape.node.name).cloned());
-        let like = like.map(|live| live.node.name.clone());
-        self.members.push(Member { node: Arc::new(node), pool, like, is_estimate });
     }
+
+    fn add_next(&mut self, next: NextNode, types: Option<TypeChoices>) -> usize {
+        let NextNode { node, like, record, is_estimate } = next;
+        // Karpenter goes by its prediction, whatever its nodes have.
+        let like = if types.is_some() { None } else { like };
+        let pool = like.map_or_else(|| self.pool_for(&node, node.profile.pool()), |live| live.pool);
+        self.pools[pool].shapes.extend(record.cloned());
+        let like = like.map(|live| live.node.name.clone());
+        self.members.push(Member { node: Arc::new(node), pool, like, is_estimate, types });
+        pool
+    }
+}
+
+/// A provisioner's template says where its nodes go, and a declared shape how large they are.
+fn with_size_of(template: &Node, declared: &Node) -> Node {
+    let mut node = Node {
+        profile: Arc::clone(&template.profile),
+        open: template.open.clone(),
+        ..declared.clone()
+    };
+    Arc::make_mut(&mut node.profile).labels.fill_from(&declared.profile.labels);
+    if let (Some(open), Some(own)) = (&mut node.open, &declared.open)
+        && !own.zones.is_empty()
+    {
+        open.zones.clone_from(&own.zones);
+    }
+    node
 }
 
 fn is_of_like_size(a: &Node, b: &Node) -> bool {
@@ -157,17 +233,20 @@ fn is_of_like_size(a: &Node, b: &Node) -> bool {
 
 fn open_ended(
     pool: &Pool,
-    node: &Node,
-    is_declared: bool,
+    first: &Member,
+    is_bounded: bool,
     settings: &Settings,
 ) -> Option<OpenEnded> {
+    let node = &first.node;
     // Auto-provisioning names its pools so, and Autopilot its nodes.
     let is_provisioned = pool.name.starts_with("nap-") || node.name.starts_with("gk3-");
     if settings.open_ended_pools.iter().any(|glob| glob.matches(&pool.name)) {
         Some(OpenEnded::Named)
     } else if is_provisioned && node.label(GKE_POOL).is_some() {
         Some(OpenEnded::Gke)
-    } else if !is_declared && pool.id.as_ref().is_some_and(|id| id.karpenter) {
+    } else if !node.has_size() && first.types.is_none() {
+        Some(OpenEnded::UnknownSize)
+    } else if !is_bounded && pool.id.as_ref().is_some_and(|id| id.karpenter) {
         Some(OpenEnded::Karpenter)
     } else {
         None

@@ -56,7 +56,12 @@ impl Recorder {
             let nodes: Vec<_> = fleet.present(pool).collect();
             // Without a pool label, a record could not say which pool it is of.
             if let Some(id) = &pool.id
-                && nodes[0].node.profile.pool_label.is_some()
+                && nodes[0]
+                    .node
+                    .profile
+                    .pool_label
+                    .as_ref()
+                    .is_some_and(|(key, _)| nodes[0].node.label(key).is_some())
             {
                 let settled = nodes.iter().copied().filter(|info| info.node.is_settled()).collect();
                 live.entry(&id.name).or_default().push(LiveType { id, nodes, settled });

@@ -59,6 +59,9 @@ impl<'a> Clamp<'a> {
             {
                 continue;
             }
+            if info.launchable.is_some() && filters::placement(feasible.pod, &info.node).is_ok() {
+                continue;
+            }
             let outcome = filters::placement(feasible.pod, &info.node)
                 .and(Demand::exactly(clamped).check(&info.room));
             if let Err(rejection) = outcome {

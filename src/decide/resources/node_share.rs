@@ -38,7 +38,10 @@ impl<'a> NodeShare<'a> {
 
         let need = sizes.effective();
         let least = |feasible: &FeasibleNodes<'a>| {
-            let growing = unknown::growing_pools(feasible);
+            let mut growing = unknown::growing_pools(feasible);
+            let has_any_size =
+                feasible.launchable().filter(|(_, types)| !types.have_a_size(feasible.pod));
+            growing.extend(has_any_size.map(|(pool, _)| pool));
             let is_bounded = |pool: &Pool| !growing.iter().any(|other| other.group == pool.group);
             let demand = Demand { need: &need, headroom: sizing.plan.fit.headroom(), flexible };
             // If no node has enough of the other resource, that is the fit rule's to fix.

@@ -57,7 +57,7 @@ pub fn meets(pod: PodInfo, node: &Node, requirement: &Requirement) -> bool {
     // A zone's id cannot be told from its name.
     if is_zone_label(key) && key.ends_with("/zone") {
         let zones = pod.zone.map_or(&open.zones[..], std::slice::from_ref);
-        if !zones.is_empty() && !zones.iter().any(|zone| requirement.accepts(Some(zone))) {
+        if !zones.is_empty() && !zones.iter().any(|zone| accepts_zone(requirement, zone)) {
             return false;
         }
     }
@@ -70,4 +70,15 @@ pub fn meets(pod: PodInfo, node: &Node, requirement: &Requirement) -> bool {
         return matches!(requirement.operator, Relation::NotIn | Relation::Exists);
     }
     is_zone_label(key) || (open.any_machine && is_machine_label(key)) || requirement.accepts(None)
+}
+
+/// Azure's tools give a zone as a bare number, and its nodes put the region first.
+fn accepts_zone(requirement: &Requirement, zone: &Str) -> bool {
+    let is_that_number =
+        |value: &Str| value.rsplit_once('-').is_some_and(|(_, number)| number == zone);
+    requirement.accepts(Some(zone))
+        || requirement.operator == Relation::In
+            && zone.len() == 1
+            && zone.parse::<u8>().is_ok()
+            && requirement.values.iter().any(is_that_number)
 }

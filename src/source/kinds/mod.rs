@@ -1,9 +1,12 @@
 //! One file for each kind that podberth reads.
 
+mod autoscaler_status;
 mod claim;
 mod daemon_set;
 mod device_class;
+mod karpenter;
 mod limit_range;
+mod machine_group;
 pub mod namespace;
 mod node;
 mod node_shape;
@@ -35,6 +38,20 @@ pub static ALL: &[&Kind] = &[
     &volume::KIND,
     &storage_class::KIND,
     &device_class::KIND,
+    &karpenter::NODE_POOL,
+    &karpenter::EC2_NODE_CLASS,
+    &karpenter::AKS_NODE_CLASS,
+    &machine_group::DEPLOYMENT,
+    &machine_group::SET,
+    &machine_group::POOL,
+    &machine_group::OPENSHIFT_SET,
+    &machine_group::AWS_TEMPLATE,
+    &machine_group::AZURE_TEMPLATE,
+    &machine_group::GCP_TEMPLATE,
+    &machine_group::OPENSTACK_TEMPLATE,
+    &machine_group::VSPHERE_TEMPLATE,
+    &machine_group::DOCKER_TEMPLATE,
+    &autoscaler_status::KIND,
     &workload::DEPLOYMENT,
     &workload::REPLICA_SET,
     &workload::STATEFUL_SET,
@@ -48,7 +65,7 @@ pub fn among(names: &[Str]) -> impl Iterator<Item = &'static str> {
 }
 
 pub fn watched() -> impl Iterator<Item = &'static str> {
-    ALL.iter().filter(|kind| !matches!(kind.need, Need::Reports)).map(|kind| kind.name)
+    ALL.iter().filter(|kind| kind.is_watched()).map(|kind| kind.name)
 }
 
 /// A document's kind and key, if it is of a kind that podberth reads.
@@ -62,6 +79,11 @@ pub fn identify(document: &Document) -> Result<Option<(&'static Kind, Key)>> {
         (true, false) => namespace,
         (false, _) => Str::default(),
     };
+    if let Need::One { namespace: only_in, name: only } = kind.need
+        && (namespace != only_in || name != only)
+    {
+        return Ok(None);
+    }
     if !name.is_empty() {
         return Ok(Some((kind, Key { namespace, name })));
     }
@@ -75,10 +97,12 @@ pub fn identify(document: &Document) -> Result<Option<(&'static Kind, Key)>> {
 /// A near miss is an error, since a policy that is passed over in silence protects nothing.
 fn kind_of(document: &Document) -> Result<Option<&'static Kind>, String> {
     let Document { api_version, kind, .. } = document;
+    let is_own_group = |group: &str| api_version.split('/').next() == Some(group);
     let claims_to_be_ours = api_version.starts_with(GROUP);
-    if let Some(known) =
-        ALL.iter().find(|known| known.name == kind && known.api_version == api_version)
-    {
+    if let Some(known) = ALL.iter().find(|known| {
+        known.name == kind
+            && (known.api_version == api_version || known.foreign_group().is_some_and(is_own_group))
+    }) {
         return Ok(Some(known));
     }
     let mut required = ALL.iter().copied().filter(|known| matches!(known.need, Need::Required(_)));

@@ -1,7 +1,7 @@
 //! Nodes.
 
 use crate::k8s::{meta::Key, node::WireNode};
-use crate::source::kind::{Flaw, Keep::All, Keep::Fields, Kind, Need, decoded};
+use crate::source::kind::{CONDITIONS, Flaw, Keep::All, Keep::Fields, Kind, Need, decoded};
 use crate::source::store::{Store, keys_of};
 
 pub static KIND: Kind = Kind {
@@ -11,14 +11,7 @@ pub static KIND: Kind = Kind {
     need: Need::Required(|store| keys_of(store.inventory.nodes.keys())),
     snapshot: &[
         ("spec", Fields(&[("taints", All), ("unschedulable", All)])),
-        (
-            "status",
-            Fields(&[
-                ("allocatable", All),
-                ("capacity", All),
-                ("conditions", Fields(&[("type", All), ("status", All)])),
-            ]),
-        ),
+        ("status", Fields(&[("allocatable", All), ("capacity", All), CONDITIONS])),
     ],
     set,
 };

@@ -17,12 +17,23 @@ pub static KIND: Kind = Kind {
 };
 
 fn set(store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
-    let conventions = &store.settings().conventions;
-    let shape = pruned(json)?
-        .map(|object| Shape::read(key.name.clone(), &object, conventions))
-        .transpose()?;
-    if put(&mut store.inventory.shapes, &key.name, shape.map(Arc::new)) {
+    let Some(object) = pruned(json)? else {
+        if put(&mut store.inventory.shapes, &key.name, None) {
+            store.room_changed();
+        }
+        return Ok(());
+    };
+    let settings = store.settings();
+    let shape = Shape::read(key.name.clone(), &object, &settings.conventions, &settings.catalogue)?;
+    let problem = shape.unknown_type.clone();
+    if put(&mut store.inventory.shapes, &key.name, Some(Arc::new(shape))) {
         store.room_changed();
     }
-    Ok(())
+    // What came from a cluster has a version or a snapshot's mark, and gets that cluster's answers.
+    let is_known =
+        object["metadata"].get("resourceVersion").is_some() || object.get("status").is_some();
+    match problem {
+        Some(problem) => Err(Flaw::Invalid { problem, is_known }),
+        None => Ok(()),
+    }
 }

@@ -147,10 +147,12 @@ fn no_pod_that_a_pool_could_hold_is_shrunk_and_the_others_are() {
     for step in 0..500 {
         let pool = &mut pools[random.0.usize(..4)];
         if pool.nodes.is_empty() && random.one_in(4) {
-            let gib = random.pick(&SIZES_GIB);
-            type_changes += usize::from(gib != pool.gib);
-            pool.is_known &= gib == pool.gib || pool.is_declared;
-            pool.gib = gib;
+            pool.gib = random
+                .0
+                .choice(SIZES_GIB.into_iter().filter(|gib| *gib != pool.gib).collect::<Vec<_>>())
+                .unwrap();
+            pool.is_known = pool.is_declared;
+            type_changes += 1;
             if pool.is_declared {
                 pool.declare(&cluster);
             }

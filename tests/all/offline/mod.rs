@@ -1,5 +1,7 @@
 mod files;
 mod fit;
+mod found;
+mod import_pools;
 mod imports;
 mod interface;
 mod outputs;

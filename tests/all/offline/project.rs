@@ -81,6 +81,15 @@ fn the_chart_renders_each_option_and_refuses_a_misspelt_one() {
         &of_kind(cert_manager, "MutatingWebhookConfiguration")["metadata"]["annotations"];
     assert_eq!(annotations["cert-manager.io/inject-ca-from"], "podberth/podberth");
 
+    let with_catalog = format!("{cert_manager} --set-file catalog=tests/fixtures/pools/az.json");
+    let catalog = of_kind(&with_catalog, "ConfigMap");
+    assert_eq!(catalog["data"]["catalog.json"], read("tests/fixtures/pools/az.json"));
+    assert_eq!(pod(&with_catalog)["volumes"][1]["configMap"]["name"], catalog["metadata"]["name"]);
+    assert_says(
+        &pod(&with_catalog)["containers"][0].to_string(),
+        &["--catalog=/catalog/catalog.json", r#""mountPath":"/catalog""#],
+    );
+
     let on_host = pod("--set hostNetwork=true --set port=10260");
     assert_eq!(on_host["hostNetwork"], true);
     assert_says(
@@ -118,6 +127,13 @@ fn every_example_has_a_readme_and_a_suite_that_passes_and_uses_each_policy() {
             Output::of(podberth().arg("test").arg(&folder).args(["-o", "json"])).exited(0).json();
         assert_eq!(report["unexercisedPolicies"], serde_json::json!([]), "{folder:?}");
     }
+}
+
+#[test]
+fn the_aks_examples_shapes_are_what_import_prints() {
+    let imported =
+        in_root(podberth(), "import pools examples/aks-runners/nodepools.txt").exited(0).stdout;
+    assert_eq!(imported, read("examples/aks-runners/shapes.yaml"));
 }
 
 #[test]

@@ -115,6 +115,7 @@ fn choices_halve_the_room_after_a_bounded_headroom() {
         yaml(&scratch.run("choices --state state.json --count 2 -o kubespawner").exited(0).stdout);
     let half = json!({
         "display_name": "99.0 GiB RAM, 31.5 CPUs",
+        "default": true,
         "kubespawner_override": {
             "mem_guarantee": 99_u64 << 30, "mem_limit": 99_u64 << 30, "cpu_guarantee": 31.5, "cpu_limit": 63.0,
             "node_selector": {"agentpool": "users"},

@@ -255,7 +255,7 @@ fn a_record_beats_an_estimate_and_an_estimate_says_that_it_is_one() {
     );
     assert_eq!(
         entry["warnings"],
-        json!(["podberth: memory 16Gi -> 14800Mi: 14800Mi allocatable on declared pool p"])
+        json!(["podberth: memory 16Gi -> 14800Mi: 14800Mi allocatable on declared pool p (e2)"])
     );
     assert_eq!(
         clamped(&[machine, record("r", "agentpool: p", "tiny", "2Gi")], &asking("16Gi")),

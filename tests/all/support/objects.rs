@@ -99,6 +99,26 @@ pub fn disk(name: &str, zone: &str) -> [Value; 2] {
     ]
 }
 
+/// A Karpenter NodePool on AWS, with these requirements.
+pub fn node_pool(name: &str, requirements: &str) -> Value {
+    object("karpenter.sh/v1", "NodePool", name)
+        .spec(&format!("template: {{spec: {{nodeClassRef: {{kind: EC2NodeClass, name: default}}, requirements: [{requirements}]}}}}"))
+}
+
+pub fn one_of(key: &str, values: &str) -> String {
+    format!("{{key: {key}, operator: In, values: [{values}]}}")
+}
+
+/// An autoscaled OpenShift MachineSet of 4 vCPUs.
+pub fn machine_set(name: &str, mib: u32) -> Value {
+    let annotations = format!(
+        "machine.openshift.io/vCPU: '4', machine.openshift.io/memoryMb: '{mib}', machine.openshift.io/cluster-api-autoscaler-node-group-max-size: '5'"
+    );
+    object("machine.openshift.io/v1beta1", "MachineSet", name)
+        .within("default")
+        .meta(&format!("annotations: {{{annotations}}}"))
+}
+
 pub fn mounting(claim: &str) -> String {
     format!("volumes: [{{name: data, persistentVolumeClaim: {{claimName: {claim}}}}}]")
 }

@@ -1,0 +1,54 @@
+//! What every provisioner's objects come down to.
+
+use std::sync::Arc;
+
+use crate::k8s::selector::Relation;
+use crate::k8s::{Str, node::Node};
+use crate::machine::index::{TypeIndex, TypeSet};
+use crate::machine::karpenter::Kubelet;
+
+pub struct FoundPool {
+    /// Its next node, which has no size where `types` gives it or nothing does.
+    pub node: Node,
+    /// Some(0) if it never grows for a pod.
+    pub max_nodes: Option<u32>,
+    pub types: Option<TypeChoices>,
+}
+
+/// The instance types among which Karpenter picks a pool's next node.
+#[derive(Clone)]
+pub struct TypeChoices {
+    pub index: Arc<TypeIndex>,
+    pub allowed: TypeSet,
+    pub kubelet: Kubelet,
+    /// Labels that the pool lists, with values of which the catalogue has no type.
+    pub unknown: Vec<(Str, Str)>,
+    /// Whether it lists its types by name.
+    pub is_listed: bool,
+    /// Whether it lists its types, or their families.
+    pub names_families: bool,
+}
+
+impl TypeChoices {
+    pub fn new(index: &Arc<TypeIndex>, node: &Node, kubelet: Kubelet) -> Self {
+        let mut choices = Self {
+            index: Arc::clone(index),
+            allowed: index.all(),
+            kubelet,
+            unknown: Vec::new(),
+            is_listed: false,
+            names_families: false,
+        };
+        for requirement in node.open.iter().flat_map(|open| &open.requirements) {
+            let key = &requirement.key;
+            index.narrow(&mut choices.allowed, requirement);
+            if requirement.operator == Relation::In && index.is_naming_label(key) {
+                choices.names_families = true;
+                choices.is_listed |= key.ends_with("instance-type") || key.ends_with("sku-name");
+                let unknown = requirement.values.iter().filter(|value| index.lacks(key, value));
+                choices.unknown.extend(unknown.map(|value| (key.clone(), value.clone())));
+            }
+        }
+        choices
+    }
+}

@@ -1,0 +1,200 @@
+//! Cluster API's and OpenShift's groups of Machines.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::found::FoundPool;
+use crate::cluster::settings::Settings;
+use crate::k8s::amounts::{Amounts, PODS};
+use crate::k8s::json::decode_value;
+use crate::k8s::map::{Labels, ResourceList};
+use crate::k8s::node::{Basis, MachineRef, Node};
+use crate::k8s::well_known::{ARCH, OS};
+use crate::k8s::{Str, quantity::Quantity, toleration::Taint};
+use crate::machine::instance_type::NVIDIA_GPU;
+use crate::machine::reservation::{Machine, Provider};
+
+const CAPACITY: &str = "capacity.cluster-autoscaler.kubernetes.io";
+const OPENSHIFT: &str = "machine.openshift.io";
+/// Cluster API passes only these labels of a Machine on to its node.
+const SYNCED_DOMAINS: [&str; 3] =
+    ["node-role.kubernetes.io", "node-restriction.kubernetes.io", "node.cluster.x-k8s.io"];
+/// Stands for a pool label, which these groups' nodes do not have. No label can have this key.
+const NO_LABEL: &str = "(machine group)";
+
+#[derive(Debug, PartialEq)]
+pub struct MachineGroup {
+    pub name: Str,
+    cluster: Option<Str>,
+    is_openshift: bool,
+    /// None if it is not autoscaled.
+    max_nodes: Option<u32>,
+    taints: Vec<Taint>,
+    /// What its annotations say, which overrides its template's status.
+    own: MachineTemplate,
+    /// The name of its infrastructure template.
+    pub template: Str,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct MachineTemplate {
+    capacity: ResourceList,
+    labels: Labels,
+}
+
+impl MachineTemplate {
+    pub fn read(status: &Value) -> Result<Self, String> {
+        let mut labels = Labels::default();
+        for (label, field) in [(ARCH, "architecture"), (OS, "operatingSystem")] {
+            if let Some(value) = status["nodeInfo"][field].as_str() {
+                labels.insert(label, value.into());
+            }
+        }
+        Ok(Self {
+            capacity: decode_value(&status["capacity"])
+                .map_err(|cause| format!("status.capacity: {cause}"))?,
+            labels,
+        })
+    }
+}
+
+fn listed(text: Option<&str>) -> impl Iterator<Item = &str> {
+    text.into_iter().flat_map(|text| text.split(',')).map(str::trim).filter(|item| !item.is_empty())
+}
+
+impl MachineGroup {
+    /// None for a MachineSet that belongs to a MachineDeployment, whose annotations it copies.
+    pub fn read(name: &Str, object: &Value, is_openshift: bool) -> Result<Option<Self>, String> {
+        let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+        if owners.any(|owner| owner["kind"] == "MachineDeployment") {
+            return Ok(None);
+        }
+        let annotations: Labels = decode_value(&object["metadata"]["annotations"])
+            .map_err(|cause| format!("metadata.annotations.{cause}"))?;
+        let annotation = |domain: &str, name: &str| {
+            annotations.get(&format!("{domain}/{name}")).map(Str::as_str)
+        };
+        let mut own = MachineTemplate::default();
+        let gpu = annotation(CAPACITY, "gpu-type").unwrap_or(NVIDIA_GPU);
+        for (resource, domain, name, unit) in [
+            ("cpu", OPENSHIFT, "vCPU", ""),
+            ("memory", OPENSHIFT, "memoryMb", "Mi"),
+            (gpu, OPENSHIFT, "GPU", ""),
+            (PODS, OPENSHIFT, "maxPods", ""),
+            ("cpu", CAPACITY, "cpu", ""),
+            ("memory", CAPACITY, "memory", ""),
+            (gpu, CAPACITY, "gpu-count", ""),
+            (PODS, CAPACITY, "maxPods", ""),
+        ] {
+            if let Some(amount) = annotation(domain, name) {
+                own.capacity.insert(
+                    resource,
+                    format!("{amount}{unit}")
+                        .parse()
+                        .map_err(|cause| format!("{domain}/{name}: {cause}"))?,
+                );
+            }
+        }
+        let template = &object["spec"]["template"];
+        let labels = if is_openshift {
+            &template["spec"]["metadata"]["labels"]
+        } else {
+            &template["metadata"]["labels"]
+        };
+        let is_synced = |key: &Str| {
+            SYNCED_DOMAINS
+                .iter()
+                .any(|domain| key.split('/').next().is_some_and(|own| own.ends_with(domain)))
+        };
+        own.labels = decode_value::<Labels>(labels)?.filtered(|key| is_openshift || is_synced(key));
+        for label in listed(annotation(CAPACITY, "labels")) {
+            let (key, value) = label.split_once('=').unwrap_or((label, ""));
+            own.labels.insert(key, value.into());
+        }
+        let mut taints =
+            decode_value::<Option<Vec<Taint>>>(&template["spec"]["taints"])?.unwrap_or_default();
+        for taint in listed(annotation(CAPACITY, "taints")) {
+            taints.push(taint.parse().map_err(|cause| format!("{CAPACITY}/taints: {cause}"))?);
+        }
+        let most = ["cluster.x-k8s.io", OPENSHIFT]
+            .iter()
+            .find_map(|domain| annotation(domain, "cluster-api-autoscaler-node-group-max-size"));
+        Ok(Some(Self {
+            name: name.clone(),
+            cluster: object["spec"]["clusterName"].as_str().map(Str::from),
+            is_openshift,
+            max_nodes: most
+                .map(str::parse)
+                .transpose()
+                .map_err(|cause| format!("the group's max-size: {cause}"))?,
+            taints,
+            own,
+            template: template["spec"]["infrastructureRef"]["name"]
+                .as_str()
+                .unwrap_or_default()
+                .into(),
+        }))
+    }
+
+    /// A management cluster also holds other clusters' groups.
+    pub fn is_for(&self, cluster: Option<&Str>) -> bool {
+        self.cluster.is_none() || cluster.is_none() || self.cluster.as_ref() == cluster
+    }
+
+    pub fn owns(&self, machine: &MachineRef) -> bool {
+        machine
+            .name
+            .strip_prefix(self.name.as_str())
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
+    }
+
+    /// Puts a node that has no pool label into this group's pool.
+    pub fn adopt(&self, node: &mut Node) {
+        if node.profile.pool_label.is_none() {
+            Arc::make_mut(&mut node.profile).pool_label =
+                Some((NO_LABEL.into(), self.name.clone()));
+        }
+    }
+
+    pub fn found(&self, template: Option<&MachineTemplate>, settings: &Settings) -> FoundPool {
+        let MachineTemplate { mut capacity, mut labels } = self.own.clone();
+        if let Some(template) = template {
+            capacity.fill_from(&template.capacity);
+            labels.fill_from(&template.labels);
+        }
+        if !labels.has(OS) {
+            labels.insert(OS, "linux".into());
+        }
+        let allocatable = self.allocatable(&capacity).unwrap_or_default();
+        let mut node = Node::new(
+            self.name.clone(),
+            Basis::Found,
+            &labels,
+            self.taints.clone(),
+            &allocatable,
+            &settings.conventions,
+        );
+        node.capacity = Amounts::from(&capacity).main;
+        self.adopt(&mut node);
+        FoundPool { node, max_nodes: Some(self.max_nodes.unwrap_or(0)), types: None }
+    }
+
+    /// An estimate. The autoscaler takes the capacity for allocatable, which no node has.
+    fn allocatable(&self, capacity: &ResourceList) -> Option<ResourceList> {
+        let (memory, cpu) = (capacity.amount("memory")?, capacity.amount("cpu")?);
+        let estimate =
+            Machine { memory: Some(memory), cpu: Some(cpu), ..Machine::of(Provider::Openshift) }
+                .estimate(None)
+                .ok()?;
+        let mut allocatable = capacity.clone();
+        if self.is_openshift {
+            allocatable.insert("cpu", estimate.allocatable.cpu);
+        }
+        // kubeadm reserves nothing but the eviction threshold.
+        let reserved = if self.is_openshift { estimate.reserved.memory } else { Quantity::ZERO };
+        allocatable
+            .insert("memory", estimate.capacity.memory - estimate.eviction.memory - reserved);
+        Some(allocatable)
+    }
+}

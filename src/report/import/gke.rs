@@ -1,0 +1,70 @@
+//! GKE node pools, from `gcloud container node-pools list` and from Terraform.
+
+use serde_json::Value;
+
+use super::pool::{Described, number, text, texts};
+use crate::k8s::well_known::{GKE_POOL, OS};
+use crate::machine::reservation::Provider;
+
+pub fn of_cli(pool: &Value) -> Described {
+    let (config, scaling) = (&pool["config"], &pool["autoscaling"]);
+    let mut described = described(pool, config, &config["machineType"], &config["imageType"]);
+    described.add_taints(&config["taints"]);
+    described.machine.max_pods = number(&pool["maxPodsConstraint"]["maxPodsPerNode"]);
+    described.zones = texts(&pool["locations"]);
+    set_max_nodes(&mut described, &scaling["totalMaxNodeCount"], &scaling["maxNodeCount"]);
+    let gpu = &config["accelerators"][0];
+    attach(
+        &mut described,
+        &gpu["acceleratorType"],
+        &gpu["acceleratorCount"],
+        &gpu["gpuSharingConfig"]["maxSharedClientsPerGpu"],
+    );
+    described
+}
+
+pub fn of_terraform(pool: &Value) -> Described {
+    let (config, scaling) = (&pool["node_config"][0], &pool["autoscaling"][0]);
+    let mut described = described(pool, config, &config["machine_type"], &config["image_type"]);
+    described.add_taints(&config["taint"]);
+    described.machine.max_pods = number(&pool["max_pods_per_node"]).filter(|pods| *pods > 0);
+    described.zones = texts(&pool["node_locations"]);
+    set_max_nodes(&mut described, &scaling["total_max_node_count"], &scaling["max_node_count"]);
+    let gpu = &config["guest_accelerator"][0];
+    attach(
+        &mut described,
+        &gpu["type"],
+        &gpu["count"],
+        &gpu["gpu_sharing_config"][0]["max_shared_clients_per_gpu"],
+    );
+    described
+}
+
+fn described(pool: &Value, config: &Value, machine_type: &Value, image: &Value) -> Described {
+    let mut described = Described::new(Provider::Gke, &pool["name"], &config["labels"]);
+    described.instance_types = vec![text(machine_type)];
+    described.label_with_name(GKE_POOL);
+    for kind in ["spot", "preemptible"].into_iter().filter(|kind| config[kind] == true) {
+        described.label(&format!("cloud.google.com/gke-{kind}"), "true");
+    }
+    if text(image).to_lowercase().starts_with("windows") {
+        described.label(OS, "windows");
+        described.taints.push("node.kubernetes.io/os=windows:NoSchedule".to_owned());
+    }
+    described
+}
+
+/// Where the zones are not given, a maximum for each says nothing of the whole.
+fn set_max_nodes(described: &mut Described, total: &Value, per_zone: &Value) {
+    let in_all_zones = number::<u32>(per_zone)
+        .and_then(|most| most.checked_mul(described.zones.len().try_into().ok()?));
+    described.max_nodes =
+        [number(total), in_all_zones].into_iter().flatten().find(|most| *most > 0);
+}
+
+fn attach(described: &mut Described, kind: &Value, count: &Value, sharers: &Value) {
+    if let Some(count) = number::<u16>(count).filter(|count| *count > 0) {
+        described.machine.gpus = Some(count.saturating_mul(number(sharers).unwrap_or(1).max(1)));
+        described.label("cloud.google.com/gke-accelerator", &text(kind));
+    }
+}

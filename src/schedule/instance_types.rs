@@ -1,0 +1,175 @@
+//! Which of a next node's possible instance types a pod can have, and what they offer it.
+
+use std::{borrow::Cow, sync::Arc};
+
+use super::filters::{self, node_affinity, node_resources::Demand};
+use super::offer::{Offer, Room};
+use super::{pod_info::PodInfo, shortlist::named_types};
+use crate::cluster::fleet::{Fleet, NodeInfo};
+use crate::cluster::launchable::Launchable;
+use crate::cluster::pools::found::TypeChoices;
+use crate::k8s::amounts::{Amounts, PerResource};
+use crate::k8s::selector::{Relation, Requirement};
+use crate::k8s::{Str, node::Node, quantity::Quantity};
+use crate::machine::index::TypeSet;
+use crate::machine::instance_type::Cloud;
+use crate::machine::karpenter::memory_ceiling;
+
+/// Bounds what a pod that lists made-up types can cost.
+const MAX_UNKNOWN: usize = 64;
+
+/// The types that both the pool and the pod allow, for a pod that may go on the pool at all.
+pub fn allowed<'a>(pod: PodInfo, node: &Node, choices: &'a TypeChoices) -> Cow<'a, TypeSet> {
+    let (index, mut allowed) = (&choices.index, Cow::Borrowed(&choices.allowed));
+    for (key, value) in pod.placement.selector.iter().filter(|(key, _)| index.knows_label(key)) {
+        index.narrow(allowed.to_mut(), &Requirement::equals(key, value));
+    }
+    for terms in pod.term_lists() {
+        if !terms
+            .iter()
+            .flat_map(|term| &term.labels)
+            .any(|requirement| index.knows_label(&requirement.key))
+        {
+            continue;
+        }
+        let mut by_any_term = index.none();
+        for term in terms.iter().filter(|term| node_affinity::matches(pod, node, term)) {
+            let mut by_term = index.all();
+            for requirement in &term.labels {
+                index.narrow(&mut by_term, requirement);
+            }
+            by_any_term.union_with(&by_term);
+        }
+        allowed.to_mut().intersect_with(&by_any_term);
+    }
+    allowed
+}
+
+pub struct Types<'a> {
+    fleet: &'a Fleet,
+    info: &'a NodeInfo,
+    launchable: &'a Launchable,
+    pub allowed: Cow<'a, TypeSet>,
+}
+
+impl<'a> Types<'a> {
+    pub fn of(fleet: &'a Fleet, pod: PodInfo, info: &'a NodeInfo) -> Option<Self> {
+        let launchable = info.launchable.as_deref()?;
+        Some(Self {
+            fleet,
+            info,
+            launchable,
+            allowed: allowed(pod, &info.node, &launchable.choices),
+        })
+    }
+
+    /// The most memory first, down to the last type that could have `floor`.
+    fn down_to(&self, floor: Quantity) -> impl Iterator<Item = usize> {
+        self.allowed.ones().take_while(move |index| {
+            memory_ceiling(&self.launchable.choices.index.types[*index]) >= floor
+        })
+    }
+
+    fn offer(&self, index: usize, demand: Demand) -> Option<Offer<'a>> {
+        let one = &self.launchable.choices.index.types[index];
+        let has_too_few_cpus = !demand.flexible.cpu && one.cpu() < demand.need.main.cpu;
+        if has_too_few_cpus || !self.launchable.has_devices(index, demand.need) {
+            return None;
+        }
+        let sized = self.launchable.room(index);
+        let need = Amounts { main: demand.need.main, pods: demand.need.pods, ..Amounts::default() };
+        Demand { need: &need, ..demand }.check(&sized.room).ok()?;
+        let rooms = PerResource::from_fn(|resource| {
+            let (allocatable, room) =
+                (sized.prediction.allocatable[resource], sized.room.main[resource]);
+            let headroom = demand.headroom[resource].of(room, resource);
+            let daemon_sets = sized.daemon_sets[resource];
+            Room {
+                allocatable,
+                daemon_sets,
+                static_pods: Quantity::ZERO,
+                headroom,
+                left: room.less(headroom),
+            }
+        });
+        let (pool, is_estimate) = (self.fleet.pool_of(self.info), self.info.is_estimate);
+        Some(Offer { pool, rooms, is_estimate, predicted_for: Some(&sized.instance_type.name) })
+    }
+
+    fn floor(demand: Demand) -> Quantity {
+        if demand.flexible.memory { Quantity::ZERO } else { demand.need.main.memory }
+    }
+
+    /// The type that needs the least shrinking.
+    pub fn best(&self, demand: Demand) -> Option<Offer<'a>> {
+        let (asked, types) = (demand.need.main, &self.launchable.choices.index.types);
+        let mut best: Option<(Offer, [Quantity; 2])> = None;
+        for index in self.down_to(Self::floor(demand)) {
+            if let Some((_, kept)) = best
+                && (memory_ceiling(&types[index]) < kept[0] || kept == [asked.memory, asked.cpu])
+            {
+                break;
+            }
+            let Some(offer) = self.offer(index, demand) else { continue };
+            if best.is_none_or(|(_, kept)| offer.kept(asked) > kept) {
+                best = Some((offer, offer.kept(asked)));
+            }
+        }
+        best.map(|(offer, _)| offer)
+    }
+
+    /// What all the types that meet the demand can give.
+    pub fn lowest(&self, demand: Demand) -> Option<Offer<'a>> {
+        self.down_to(Self::floor(demand))
+            .filter_map(|index| self.offer(index, demand))
+            .reduce(Offer::merge)
+    }
+
+    pub fn most(&self) -> Amounts {
+        if let Cow::Borrowed(_) = self.allowed {
+            return self.info.room.clone();
+        }
+        self.launchable.most(&self.allowed)
+    }
+
+    /// Whether "a node of this pool" is a size: its types are listed by name, or are about the same.
+    pub fn have_a_size(&self, pod: PodInfo) -> bool {
+        let choices = &self.launchable.choices;
+        let memory = |index: Option<usize>| {
+            index.map_or(0, |index| u64::from(choices.index.types[index].memory_mib))
+        };
+        choices.is_listed
+            || named_types(pod.placement).is_some()
+            || memory(self.allowed.maximum()) * 4 >= memory(self.allowed.minimum()) * 3
+    }
+
+    /// A kind of machine that the pod could get, and that the catalogue lacks.
+    pub fn unknown(&self, pod: PodInfo) -> Option<Str> {
+        let (choices, node) = (&self.launchable.choices, &self.info.node);
+        let selected = pod.placement.selector.iter();
+        let listed = pod.requirements().filter(|requirement| requirement.operator == Relation::In);
+        let required = listed.flat_map(|requirement| {
+            requirement.values.iter().map(|value| (&requirement.key, value))
+        });
+        let mut named = selected
+            .chain(required)
+            .filter(|(key, _)| choices.index.is_naming_label(key))
+            .peekable();
+        // The catalogue has only some of Azure's families.
+        if choices.index.cloud == Cloud::Azure && !choices.names_families && named.peek().is_none()
+        {
+            return Some("every Azure size".into());
+        }
+        let of_pod =
+            named.filter(|(key, value)| choices.index.lacks(key, value) && !choices.is_listed);
+        let could_get = |(key, value): &(&Str, &Str)| {
+            let mut node = Node::clone(node);
+            let is_allowed = node_affinity::has_label(pod, &node, key, value);
+            Arc::make_mut(&mut node.profile).labels.insert(key, Str::clone(value));
+            is_allowed && filters::placement(pod, &node).is_ok()
+        };
+        let mut all =
+            choices.unknown.iter().map(|(key, value)| (key, value)).chain(of_pod).take(MAX_UNKNOWN);
+        all.find(could_get).map(|(_, value)| value.clone())
+    }
+}

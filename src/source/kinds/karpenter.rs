@@ -1,0 +1,81 @@
+//! Karpenter's NodePools and NodeClasses.
+
+use crate::cluster::pools::karpenter::{NodeClass, NodePool};
+use crate::k8s::meta::Key;
+use crate::source::kind::{CONDITIONS, Flaw, Keep, Keep::All, Keep::Fields, Kind, Need, pruned};
+use crate::source::store::{Store, keys_of, put};
+
+pub static NODE_POOL: Kind = Kind {
+    name: "NodePool",
+    api_version: "karpenter.sh/v1",
+    is_namespaced: false,
+    need: Need::Optional(|store| keys_of(store.inventory.node_pools.keys())),
+    snapshot: &[
+        (
+            "spec",
+            Fields(&[
+                ("template", Fields(&[("metadata", Fields(&[("labels", All)])), ("spec", All)])),
+                ("limits", All),
+                ("replicas", All),
+            ]),
+        ),
+        ("status", Fields(&[CONDITIONS])),
+    ],
+    set,
+};
+
+/// Its user data may hold secrets.
+const CLASS_SPEC: (&str, Keep) = (
+    "spec",
+    Fields(&[
+        ("amiFamily", All),
+        ("amiSelectorTerms", Fields(&[("alias", All)])),
+        ("kubelet", All),
+        ("maxPods", All),
+    ]),
+);
+
+pub static EC2_NODE_CLASS: Kind = Kind {
+    name: "EC2NodeClass",
+    api_version: "karpenter.k8s.aws/v1",
+    is_namespaced: false,
+    need: Need::Optional(|store| classes(&EC2_NODE_CLASS, store)),
+    snapshot: &[CLASS_SPEC],
+    set: |store, key, json| set_class(&EC2_NODE_CLASS, store, key, json),
+};
+
+pub static AKS_NODE_CLASS: Kind = Kind {
+    name: "AKSNodeClass",
+    api_version: "karpenter.azure.com/v1beta1",
+    is_namespaced: false,
+    need: Need::Optional(|store| classes(&AKS_NODE_CLASS, store)),
+    snapshot: &[CLASS_SPEC],
+    set: |store, key, json| set_class(&AKS_NODE_CLASS, store, key, json),
+};
+
+fn set(store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
+    let pool = pruned(json)?.as_ref().map(NodePool::read).transpose()?;
+    if put(&mut store.inventory.node_pools, &key.name, pool) {
+        store.room_changed();
+    }
+    Ok(())
+}
+
+fn classes(kind: &Kind, store: &Store) -> Vec<Key> {
+    keys_of(
+        store
+            .inventory
+            .node_classes
+            .keys()
+            .filter(|(own, _)| own == kind.name)
+            .map(|(_, name)| name),
+    )
+}
+
+fn set_class(kind: &Kind, store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
+    let class = pruned(json)?.map(|object| NodeClass::read(&object["spec"]));
+    if put(&mut store.inventory.node_classes, &(kind.name.into(), key.name.clone()), class) {
+        store.room_changed();
+    }
+    Ok(())
+}

@@ -1,0 +1,77 @@
+use crate::support::objects::*;
+use crate::support::process::{Scratch, check, in_fixtures};
+use crate::support::{ROOT, assert_says, documents, yaml};
+
+#[test]
+fn each_tools_output_gives_these_shapes() {
+    let output = in_fixtures(
+        "import pools pools/az.json pools/gcloud.json pools/aws.json pools/eksctl.yaml pools/terraform.json",
+    );
+    insta::assert_snapshot!(output.exited(0).stdout);
+}
+
+#[test]
+fn powershells_file_gives_the_same_and_azures_zone_numbers_match_their_labels() {
+    let (scratch, shapes) = (Scratch::new(), in_fixtures("import pools pools/az.json").stdout);
+    let text = std::fs::read_to_string(format!("{ROOT}/tests/fixtures/pools/az.json"))
+        .unwrap()
+        .replace('\n', "\r\n");
+    scratch.write(
+        "pools.txt",
+        format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),
+    );
+    assert_eq!(scratch.run("import pools pools.txt").exited(0).stdout, shapes);
+    let in_zone = |zone| {
+        let pod = asking("1Gi").spec(&format!(
+            "tolerations: [{{operator: Exists}}], nodeSelector: {{{ZONE}: {zone}}}"
+        ));
+        check(&[clamping(), yaml(&shapes)], &pod)["codes"].take()
+    };
+    assert_eq!(
+        [in_zone("westeurope-2"), in_zone("westeurope-3")],
+        [yaml("[]"), yaml("[no-candidate]")]
+    );
+}
+
+#[test]
+fn a_pool_with_no_size_is_named_and_the_rest_are_printed() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "groups.json",
+        r#"{"nodegroup": {"nodegroupName": "templated", "instanceTypes": null}}
+           {"nodegroup": {"nodegroupName": "typo", "instanceTypes": ["r5.xlrage"]}}
+           {"nodegroup": {"nodegroupName": "fine", "instanceTypes": ["r5.xlarge"]}}"#,
+    );
+    let output = scratch.run("import pools groups.json").exited(2);
+    assert_says(
+        &output.stderr,
+        &["pool templated is left out", "launch template", "pool typo", "nearest is r5.xlarge"],
+    );
+    assert_eq!(documents(&output.stdout).len(), 1);
+    scratch.write("none.json", "[]");
+    assert_says(
+        &scratch.run("import pools none.json").exited(2).stderr,
+        &["none.json: there is no node pool"],
+    );
+}
+
+#[test]
+fn a_hardware_profile_becomes_a_policy_that_a_project_can_name() {
+    let scratch = Scratch::new();
+    let placement = "nodeSelector: {gpu: t4}, tolerations: [{key: gpu, operator: Exists}]";
+    for profile in [
+        object("infrastructure.opendatahub.io/v1", "HardwareProfile", "t4")
+            .spec(&format!("scheduling: {{type: Node, node: {{{placement}}}}}")),
+        object("dashboard.opendatahub.io/v1alpha1", "HardwareProfile", "t4").spec(placement),
+    ] {
+        scratch.list("odh.json", &[profile]);
+        let output = scratch.run("import odh odh.json").exited(0);
+        assert_says(&output.stderr, &["podberth.io/policy=odh-t4"]);
+        let notebook = check(
+            &[yaml(&output.stdout), namespace("t", "podberth.io/policy: odh-t4")],
+            &plain_pod().labelled("notebook-name: lab"),
+        );
+        assert_eq!(tolerations_of(&notebook["pod"]), yaml("[{key: gpu, operator: Exists}]"));
+        assert_eq!(notebook["pod"]["spec"]["nodeSelector"], yaml("{gpu: t4}"));
+    }
+}
