@@ -1,8 +1,12 @@
-//! What reports read and the webhook does not: every pod, and what makes pods.
+//! What reports read and the webhook does not: every pod, what makes pods, and what holds them up.
 
 use std::collections::BTreeMap;
 
-use crate::k8s::{Str, meta::Key, meta::Owner, pod::Pod};
+use serde::Deserialize;
+
+use crate::k8s::{
+    Str, event::Event, meta::Key, meta::Owner, pod::Pod, quota::Quota, volume::ClaimDetails,
+};
 
 #[derive(Default)]
 pub struct Workloads {
@@ -10,6 +14,17 @@ pub struct Workloads {
     /// By name, then kind.
     pub controllers: BTreeMap<(Key, Str), Workload>,
     pub autoscaler_groups: Vec<AutoscalerGroup>,
+    pub quotas: BTreeMap<Key, Quota>,
+    pub priority_classes: BTreeMap<Str, PriorityClass>,
+    pub claims: BTreeMap<Key, ClaimDetails>,
+    /// The volumes that no claim has.
+    pub available_volumes: BTreeMap<Str, ClaimDetails>,
+    /// By node, then CSI driver.
+    pub attach_limits: BTreeMap<Str, BTreeMap<Str, usize>>,
+    /// By the name and kind of their object, the latest of each reason.
+    pub events: BTreeMap<(Key, Str), BTreeMap<Str, Event>>,
+    /// Set for a snapshot whose pods have no ports, volumes, spread constraints or conditions.
+    pub lacks_pod_details: bool,
 }
 
 pub struct AutoscalerGroup {
@@ -18,19 +33,52 @@ pub struct AutoscalerGroup {
     pub max_nodes: Option<u32>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PriorityClass {
+    pub value: i32,
+    pub global_default: bool,
+    pub preemption_policy: Option<Str>,
+}
+
 /// A Deployment, Job or the like.
 pub struct Workload {
     /// The pod that it would create next.
     pub pod: Pod,
+    pub owner: Option<Owner>,
+}
+
+/// The key of a controller that podberth reads. Another group's kind of the same name is another kind.
+pub fn controller_key(namespace: &Str, owner: &Owner) -> Option<(Key, Str)> {
+    let key = Key { namespace: namespace.clone(), name: owner.name.clone() };
+    matches!(owner.api_version.as_str(), "" | "v1" | "apps/v1" | "batch/v1")
+        .then(|| (key, owner.kind.clone()))
 }
 
 impl Workloads {
     pub fn owner(&self, namespace: &Str, owner: &Owner) -> Option<&Workload> {
-        // Another group's kind of the same name is another kind.
-        if !matches!(owner.api_version.as_str(), "" | "v1" | "apps/v1" | "batch/v1") {
-            return None;
+        self.controllers.get(&controller_key(namespace, owner)?)
+    }
+
+    /// The pod's controller, and that one's own: a ReplicaSet and its Deployment.
+    pub fn lineage<'a>(
+        &'a self,
+        namespace: &Str,
+        pod: &'a Pod,
+    ) -> impl Iterator<Item = &'a Owner> + use<'a> {
+        let parent = pod.meta.controller();
+        let grandparent = parent.and_then(|owner| self.owner(namespace, owner)?.owner.as_ref());
+        parent.into_iter().chain(grandparent)
+    }
+
+    pub fn priority_class(&self, pod: &Pod) -> Option<&PriorityClass> {
+        match pod.details().priority_class.as_str() {
+            "" => self.priority_classes.values().find(|class| class.global_default),
+            name => self.priority_classes.get(name),
         }
-        let key = Key { namespace: namespace.clone(), name: owner.name.clone() };
-        self.controllers.get(&(key, owner.kind.clone()))
+    }
+
+    pub fn priority(&self, pod: &Pod) -> i32 {
+        pod.details().priority.or_else(|| Some(self.priority_class(pod)?.value)).unwrap_or(0)
     }
 }

@@ -25,8 +25,11 @@ pub mod annotation {
         ["cluster.x-k8s.io/owner-name", "cluster.x-k8s.io/machine", "machine.openshift.io/machine"];
     pub const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
 
-    /// Those that can change a decision.
-    const INPUTS: [&str; 7] = [
+    pub const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
+
+    /// Those that can change an answer.
+    const INPUTS: [&str; 8] = [
+        DEFAULT_CLASS,
         FIT,
         NODE_SHARE,
         MIRROR,

@@ -1,6 +1,7 @@
 //! Kubernetes' own rules and arithmetic, on types trimmed to what podberth reads.
 
 pub mod amounts;
+pub mod event;
 pub mod json;
 pub mod limit_range;
 pub mod map;
@@ -9,12 +10,16 @@ pub mod meta;
 pub mod names;
 pub mod node;
 pub mod pod;
+pub mod pod_affinity;
+pub mod pod_details;
 pub mod quantity;
+pub mod quota;
 pub mod resources;
 pub mod review;
 pub mod selector;
 pub mod text;
 pub mod toleration;
+pub mod units;
 pub mod volume;
 pub mod well_known;
 

@@ -1,5 +1,7 @@
 //! The parts of a pod that the decision reads. The rest is skipped, not parsed.
 
+use std::sync::{Arc, LazyLock};
+
 use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -8,6 +10,7 @@ use serde_json::Value;
 use super::json::{Object, nullable};
 use super::map::{Labels, ResourceList};
 use super::memory_setting::Scan;
+use super::pod_details::PodDetails;
 use super::resources::{Container, PodResources, Requirements, Role};
 use super::selector::{Preference, Term};
 use super::{Str, meta::Meta, names, quantity::Quantity, toleration::Toleration};
@@ -20,6 +23,28 @@ pub struct Pod {
     pub parents: Parents,
     /// Succeeded or failed, and so holding nothing on its node.
     pub finished: bool,
+    /// Read apart, and only for reports.
+    details: Option<Arc<PodDetails>>,
+}
+
+impl Pod {
+    pub fn with_details(self, details: PodDetails) -> Self {
+        Self { details: Some(Arc::new(details)), ..self }
+    }
+
+    pub fn details(&self) -> &PodDetails {
+        static NONE: LazyLock<PodDetails> = LazyLock::new(PodDetails::default);
+        self.details.as_deref().unwrap_or(&NONE)
+    }
+
+    pub fn details_mut(&mut self) -> &mut PodDetails {
+        Arc::make_mut(self.details.get_or_insert_default())
+    }
+
+    /// Whether it waits for a node.
+    pub fn is_unbound(&self) -> bool {
+        self.spec.placement.node_name.is_empty() && !self.finished && !self.meta.is_deleting()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -271,6 +296,7 @@ impl From<Object<WirePod>> for Pod {
             meta,
             spec,
             parents,
+            details: None,
             finished: matches!(phase.as_deref(), Some("Succeeded" | "Failed")),
         }
     }

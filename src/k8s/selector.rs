@@ -219,6 +219,15 @@ impl LabelSelector {
     }
 }
 
+impl fmt::Display for LabelSelector {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let exact = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
+        let parts: Vec<_> =
+            exact.chain(self.match_expressions.iter().map(ToString::to_string)).collect();
+        f.write_str(&if parts.is_empty() { "any labels".to_owned() } else { parts.join(",") })
+    }
+}
+
 /// As `kubectl -l` takes it.
 impl FromStr for LabelSelector {
     type Err = String;

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::json::nullable;
 use super::selector::{Relation, Requirement, Term};
-use super::{Str, meta::Meta, well_known::ZONE};
+use super::{Str, map::ResourceList, meta::Meta, quantity::Quantity, well_known::ZONE};
 
 const REGION: &str = "topology.kubernetes.io/region";
 /// The labels that tie a volume to a place, each with the node label that it means.
@@ -44,6 +44,50 @@ impl From<WireClaim> for Claim {
             volume: spec.volume_name,
             class: spec.storage_class_name.unwrap_or_default(),
             is_deleting: metadata.is_deleting(),
+        }
+    }
+}
+
+/// What only reports read of a claim, of a template for one, or of a volume that could be bound.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(from = "WireDetails")]
+pub struct ClaimDetails {
+    /// None stands for the default class.
+    pub class: Option<Str>,
+    pub size: Quantity,
+    pub access_modes: Vec<Str>,
+    pub phase: Str,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireDetails {
+    spec: DetailsSpec,
+    status: Option<DetailsStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct DetailsSpec {
+    storage_class_name: Option<Str>,
+    access_modes: Option<Vec<Str>>,
+    resources: Option<super::resources::Requirements>,
+    capacity: ResourceList,
+}
+
+#[derive(Deserialize)]
+struct DetailsStatus {
+    phase: Option<Str>,
+}
+
+impl From<WireDetails> for ClaimDetails {
+    fn from(WireDetails { spec, status }: WireDetails) -> Self {
+        let sizes = spec.resources.map_or(spec.capacity, |resources| resources.requests);
+        Self {
+            class: spec.storage_class_name,
+            size: sizes.amount("storage").unwrap_or_default(),
+            access_modes: spec.access_modes.unwrap_or_default(),
+            phase: status.and_then(|status| status.phase).unwrap_or_default(),
         }
     }
 }
@@ -125,11 +169,22 @@ impl WireVolume {
 #[serde(from = "WireClass")]
 pub struct StorageClass {
     pub topology: Topology,
+    /// Whether its claims are bound only once a pod has a node.
+    pub waits_for_pod: bool,
+    pub is_default: bool,
+}
+
+impl StorageClass {
+    pub fn provisions(&self) -> bool {
+        !matches!(self.topology.driver.as_str(), "" | "kubernetes.io/no-provisioner")
+    }
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct WireClass {
+    metadata: Meta,
+    volume_binding_mode: Option<Str>,
     provisioner: Str,
     #[serde(deserialize_with = "nullable")]
     allowed_topologies: Vec<AllowedTopology>,
@@ -158,6 +213,11 @@ impl From<WireClass> for StorageClass {
             }
         };
         let terms = wire.allowed_topologies.into_iter().map(term).collect();
-        Self { topology: Topology { terms, place: Vec::new(), driver: wire.provisioner } }
+        Self {
+            topology: Topology { terms, place: Vec::new(), driver: wire.provisioner },
+            waits_for_pod: wire.volume_binding_mode.as_deref() == Some("WaitForFirstConsumer"),
+            is_default: wire.metadata.annotations.get(super::meta::annotation::DEFAULT_CLASS)
+                == Some("true"),
+        }
     }
 }

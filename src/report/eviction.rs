@@ -6,7 +6,7 @@ use crate::cluster::{fleet::NodeInfo, view::View, workloads::Workloads};
 use crate::k8s::toleration::{Effect, Taint, Toleration, deciding};
 use crate::k8s::{Str, meta::Key, node::Node, pod::Pod, selector::LabelSelector};
 use crate::schedule::{
-    feasible::FeasibleNodes, filters::node_resources::Demand, instance_types::Types,
+    feasible::FeasibleNodes, filters, filters::node_resources::Demand, instance_types::Types,
     pod_info::PodInfo, unknown,
 };
 use crate::simulate::submission::Submission;
@@ -55,6 +55,14 @@ pub struct Preview {
     pub staying: usize,
 }
 
+/// The nodes that do not get the taint.
+#[derive(Default)]
+struct OtherNodes<'a> {
+    all: Vec<&'a NodeInfo>,
+    /// One of each class, which stands for the rest unless a pod tells them apart.
+    roomiest: Vec<&'a NodeInfo>,
+}
+
 pub fn preview(
     view: &View,
     workloads: &Workloads,
@@ -69,6 +77,13 @@ pub fn preview(
         .filter(|node| is_selected(node))
         .map(|node| node.name.clone())
         .collect();
+    let mut others = OtherNodes::default();
+    for class in &view.fleet.classes {
+        let members = class.members.iter().map(|index| &view.fleet.node_infos[*index]);
+        let untouched: Vec<_> = members.filter(|info| !is_selected(&info.node)).collect();
+        others.roomiest.extend(untouched.first());
+        others.all.extend(untouched);
+    }
     let mut preview = Preview { taint: taint.to_string(), nodes, evicted: Vec::new(), staying: 0 };
     for (key, pod) in workloads.pods.iter().filter(|(_, pod)| !pod.meta.is_deleting()) {
         let Some(node) =
@@ -86,7 +101,7 @@ pub fn preview(
             node: node.name.clone(),
             after_seconds,
             controller: pod.meta.controller().map(|owner| format!("{}/{}", owner.kind, owner.name)),
-            fate: fate(view, workloads, key, pod, taint, is_selected),
+            fate: fate(view, workloads, key, pod, taint, &others),
         });
     }
     preview
@@ -107,7 +122,7 @@ fn fate(
     key: &Key,
     pod: &Pod,
     taint: &Taint,
-    gets_taint: impl Fn(&Node) -> bool,
+    others: &OtherNodes,
 ) -> Fate {
     match pod.meta.controller() {
         _ if pod.meta.claims_to_be_mirror() => return Fate::Static,
@@ -121,15 +136,18 @@ fn fate(
     let has_other_node = || {
         let (volumes, need) =
             (view.storage.tied(&key.namespace, &result.claims), result.sizes.requested());
-        let feasible = FeasibleNodes::new(&view.fleet, PodInfo::new(&result.placement, &volumes));
-        let demand = Demand::exactly(&need);
-        let holds_it = |info: &NodeInfo| {
-            !gets_taint(&info.node)
-                && demand.is_met_by(&info.room)
-                && Types::of(&view.fleet, feasible.pod, info)
+        let (pod, demand) = (PodInfo::new(&result.placement, &volumes), Demand::exactly(&need));
+        let holds_it = |info: &&NodeInfo| {
+            demand.is_met_by(&info.room)
+                && filters::placement(pod, &info.node).is_ok()
+                && Types::of(&view.fleet, pod, info)
                     .is_none_or(|types| types.best(demand).is_some())
         };
-        feasible.nodes().any(holds_it) || unknown::of_pools(&feasible).is_some()
+        let is_unbounded = || unknown::of_pools(&FeasibleNodes::new(&view.fleet, pod)).is_some();
+        if pod.singles_out_nodes(&view.fleet.identity_labels) {
+            return others.all.iter().any(holds_it) || is_unbounded();
+        }
+        others.roomiest.iter().any(holds_it) || is_unbounded()
     };
     match deciding(&result.placement.tolerations, taint) {
         _ if decision.denial.is_some() => Fate::Denied,

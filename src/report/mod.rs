@@ -1,5 +1,6 @@
 //! Answers about a cluster, from the same arithmetic that the webhook uses. All of it is pure.
 
+pub mod audit;
 pub mod autoscaler;
 pub mod capacity;
 pub mod choices;

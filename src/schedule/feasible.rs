@@ -97,6 +97,7 @@ impl<'a> FeasibleNodes<'a> {
         self.fleet.pool_of(&self.fleet.node_infos[group.members[0]])
     }
 
+    #[cfg(test)]
     pub fn nodes(&self) -> impl Iterator<Item = &'a NodeInfo> {
         self.groups.iter().flat_map(|group| self.members(group.members))
     }

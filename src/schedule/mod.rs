@@ -3,6 +3,7 @@
 pub mod feasible;
 pub mod filters;
 pub mod instance_types;
+pub mod now;
 pub mod offer;
 pub mod pod_info;
 pub mod rejection;

@@ -26,13 +26,6 @@ pub enum Rejection<'a> {
     },
 }
 
-impl Rejection<'_> {
-    /// Whether it stays, whichever pods leave and however long the pod waits.
-    pub fn is_lasting(&self) -> bool {
-        !matches!(self, Self::TemporaryTaint(_) | Self::Full { .. })
-    }
-}
-
 impl fmt::Display for Rejection<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {

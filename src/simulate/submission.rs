@@ -11,6 +11,7 @@ use crate::k8s::{Str, json::decode_value, meta::Key, pod::Pod};
 use crate::policy::namespace::Namespace;
 
 /// A pod as someone would send it.
+#[derive(Clone)]
 pub struct Submission {
     pub kind: Str,
     pub name: Str,
@@ -32,7 +33,7 @@ impl Submission {
         let namespace = text(&meta["namespace"]);
         let (path, json) = match (kind.as_str(), workload::template_path(&object)) {
             ("AdmissionReview", _) => return Self::of_review(&object).map(Some),
-            ("Pod", _) => ("", object),
+            ("Pod", _) => ("", object.clone()),
             (_, Some(path)) => (path, workload::first_pod(&object, path, &name)),
             (
                 "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "Job" | "CronJob",
@@ -49,7 +50,7 @@ impl Submission {
             _ => return Ok(None),
         };
         let prefix = path.split('/').skip(1).map(|field| format!("{field}.")).collect::<String>();
-        let pod: Pod = decode_value(&json).map_err(|cause| prefix + &cause)?;
+        let pod = workload::read_pod(&json, &object).map_err(|cause| prefix + &cause)?;
         if pod.spec.sizes.containers.is_empty() {
             return Err("spec.containers is missing or empty".to_owned());
         }
@@ -72,7 +73,8 @@ impl Submission {
         if operation.is_some() && review.object.is_none() {
             return Err(problem.unwrap_or_else(|| "request.object is missing".to_owned()));
         }
-        let pod = *review.object.unwrap_or_default();
+        let details = decode_value(&object["request"]["object"]).unwrap_or_default();
+        let pod = review.object.unwrap_or_default().with_details(details);
         let (name, json) = (pod.meta.name_or_prefix().into(), object["request"]["object"].clone());
         Ok(Self {
             kind: review.kind.kind,

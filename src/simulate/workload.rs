@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::k8s::toleration::Toleration;
+use crate::k8s::{json::decode_value, pod::Pod, pod_details::PodDetails, toleration::Toleration};
 
 /// Where the object keeps its pod template, if it has one.
 pub fn template_path(object: &Value) -> Option<&'static str> {
@@ -41,10 +41,39 @@ pub fn first_pod(workload: &Value, path: &str, name: &str) -> Value {
                     ("apps.kubernetes.io/pod-index", &index),
                 ],
             );
+            for (volume, claim, _) in claim_templates(workload) {
+                if let Some(volumes) = field(&mut spec, "volumes", json!([])).as_array_mut() {
+                    volumes.retain(|own| own["name"] != volume);
+                    volumes.push(
+                        json!({"name": volume, "persistentVolumeClaim": {"claimName": claim}}),
+                    );
+                }
+            }
         }
         _ => {}
     }
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": spec})
+}
+
+/// A StatefulSet's: each volume's name, its first pod's claim, and the template for that.
+fn claim_templates(workload: &Value) -> impl Iterator<Item = (&str, String, &Value)> {
+    let set = workload["metadata"]["name"].as_str().unwrap_or_default();
+    let index = workload["spec"]["ordinals"]["start"].as_u64().unwrap_or(0);
+    let templates = workload["spec"]["volumeClaimTemplates"].as_array().into_iter().flatten();
+    templates.filter_map(move |template| {
+        let volume = template["metadata"]["name"].as_str()?;
+        Some((volume, format!("{volume}-{set}-{index}"), template))
+    })
+}
+
+/// A pod with all that reports read of it. `workload` is the object that makes it.
+pub fn read_pod(json: &Value, workload: &Value) -> Result<Pod, String> {
+    let pod: Pod = decode_value(json)?;
+    let mut details: PodDetails = decode_value(json)?;
+    for (_, claim, template) in claim_templates(workload) {
+        details.claim_templates.push((claim.into(), decode_value(template)?));
+    }
+    Ok(pod.with_details(details))
 }
 
 /// The field, made `empty` if it is absent or null.

@@ -35,6 +35,9 @@ impl Feed {
     pub fn whole(kind: &'static Kind) -> Self {
         let (namespace, fields) = match kind.need {
             Need::One { namespace, name } => (namespace.into(), format!("metadata.name={name}")),
+            _ if kind.name == kinds::event::KIND.name => {
+                (Str::default(), kinds::event::FIELDS.to_owned())
+            }
             _ => Default::default(),
         };
         Self { kind, namespace, labels: String::new(), fields }

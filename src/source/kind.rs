@@ -78,6 +78,8 @@ pub enum Keep {
     Fields(&'static [(&'static str, Keep)]),
     /// Those that podberth reads.
     Annotations,
+    /// Those that podberth reads. Only the scheduler's keeps its message.
+    PodConditions,
 }
 
 use Keep::{All, Annotations, Fields};
@@ -95,7 +97,32 @@ pub const META: (&str, Keep) = (
         ("deletionTimestamp", All),
     ]),
 );
-const CONTAINER: Keep = Fields(&[("name", All), ("restartPolicy", All), ("resources", All)]);
+const PORT: Keep =
+    Fields(&[("containerPort", All), ("hostPort", All), ("hostIP", All), ("protocol", All)]);
+const CONTAINER: Keep =
+    Fields(&[("name", All), ("restartPolicy", All), ("resources", All), ("ports", PORT)]);
+pub const CLAIM_SPEC: (&str, Keep) = (
+    "spec",
+    Fields(&[
+        ("volumeName", All),
+        ("storageClassName", All),
+        ("accessModes", All),
+        ("resources", All),
+    ]),
+);
+const VOLUME: Keep = Fields(&[
+    ("name", All),
+    ("persistentVolumeClaim", All),
+    ("emptyDir", All),
+    ("ephemeral", Fields(&[("volumeClaimTemplate", Fields(&[CLAIM_SPEC]))])),
+    ("awsElasticBlockStore", Fields(&[])),
+    ("azureDisk", Fields(&[])),
+    ("cinder", Fields(&[])),
+    ("gcePersistentDisk", Fields(&[])),
+    ("iscsi", Fields(&[])),
+    ("rbd", Fields(&[])),
+    ("vsphereVolume", Fields(&[])),
+]);
 pub const POD_SPEC: (&str, Keep) = (
     "spec",
     Fields(&[
@@ -111,7 +138,13 @@ pub const POD_SPEC: (&str, Keep) = (
         ("schedulingGates", All),
         ("schedulerName", All),
         ("resourceClaims", All),
-        ("volumes", Fields(&[("name", All), ("persistentVolumeClaim", All), ("emptyDir", All)])),
+        ("volumes", VOLUME),
+        ("hostNetwork", All),
+        ("topologySpreadConstraints", All),
+        ("priority", All),
+        ("priorityClassName", All),
+        ("preemptionPolicy", All),
+        ("activeDeadlineSeconds", All),
     ]),
 );
 

@@ -10,6 +10,7 @@ use super::feed::{Feed, Scope};
 use super::kind::{Flaw, Keep, Kind, META};
 use super::{kinds, store::Store};
 use crate::cluster::settings::Settings;
+use crate::k8s::event::Event;
 use crate::k8s::meta::{Key, annotation};
 use crate::policy::status::Condition;
 
@@ -30,7 +31,7 @@ impl Snapshot {
                 snapshot.kinds.extend(kinds::among(&file.complete_kinds));
                 for document in &file.documents {
                     let Some((kind, key)) = kinds::identify(document)? else { continue };
-                    snapshot.items.push(trim(kind, &key, &document.json, settings)?);
+                    snapshot.items.extend(trim(kind, &key, &document.json, settings)?);
                     snapshot.kinds.insert(kind.name);
                 }
             }
@@ -43,7 +44,7 @@ impl Snapshot {
         for feed in Feed::all(Scope::Everything) {
             let listed =
                 feed.list(client, |raw| match trim(feed.kind, &raw.key(), raw.json(), settings) {
-                    Ok(item) => snapshot.items.push(item),
+                    Ok(item) => snapshot.items.extend(item),
                     Err(cause) => snapshot.skipped.push(format!(
                         "{} {} is skipped: {cause}",
                         feed.kind.name,
@@ -76,6 +77,19 @@ fn pick(value: Value, keep: &Keep) -> Value {
             object.retain(|key, _| annotation::is_input(key));
             object.into()
         }
+        (Value::Array(conditions), Keep::PodConditions) => {
+            let kept = |condition: Value| {
+                let fields: &[_] = match condition["type"].as_str()? {
+                    "PodScheduled" => &["type", "status", "reason", "message"],
+                    "PodResizePending" => &["type", "status", "reason"],
+                    _ => return None,
+                };
+                let Value::Object(mut condition) = condition else { return None };
+                condition.retain(|name, _| fields.contains(&name.as_str()));
+                Some(condition)
+            };
+            conditions.into_iter().filter_map(kept).collect()
+        }
         (value, _) => value,
     }
 }
@@ -91,7 +105,16 @@ fn pick_fields(object: &mut Map<String, Value>, fields: &[(&str, Keep)]) -> Map<
     picked
 }
 
-fn trim(kind: &Kind, key: &Key, json: &str, settings: &Arc<Settings>) -> Result<Box<RawValue>> {
+fn trim(
+    kind: &Kind,
+    key: &Key,
+    json: &str,
+    settings: &Arc<Settings>,
+) -> Result<Option<Box<RawValue>>> {
+    if kind.name == kinds::event::KIND.name && !serde_json::from_str::<Event>(json)?.is_shareable()
+    {
+        return Ok(None);
+    }
     let mut whole = serde_json::from_str(json)?;
     let mut object = pick_fields(&mut whole, &[META]);
     object.extend(pick_fields(&mut whole, kind.snapshot));
@@ -105,5 +128,5 @@ fn trim(kind: &Kind, key: &Key, json: &str, settings: &Arc<Settings>) -> Result<
             object["status"] = json!({"conditions": [Condition::valid(Some(&problem))]});
         }
     }
-    Ok(serde_json::value::to_raw_value(&object)?)
+    Ok(Some(serde_json::value::to_raw_value(&object)?))
 }

@@ -69,6 +69,10 @@ impl Loader {
                 if file.documents.is_empty() {
                     self.skipped.push(format!("{} is empty", path.display()));
                 }
+                if let Some(workloads) = &mut self.store.workloads {
+                    workloads.lacks_pod_details |=
+                        file.is_snapshot && file.complete_kinds.is_empty();
+                }
                 self.snapshots.extend(file.is_snapshot.then_some(path));
                 is_kubernetes |=
                     file.documents.is_empty() || file.documents.iter().any(Document::is_object);

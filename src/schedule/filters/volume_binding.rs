@@ -31,7 +31,7 @@ pub fn filter<'a>(pod: PodInfo<'a>, node: &'a Node) -> Result<(), Rejection<'a>>
     Err(Rejection::VolumeAffinity(*first))
 }
 
-fn attaches(pod: PodInfo, node: &Node, claim: &TiedClaim) -> bool {
+pub fn attaches(pod: PodInfo, node: &Node, claim: &TiedClaim) -> bool {
     let topology = claim.topology;
     // The scheduler holds a volume's labels only against nodes that say where they are.
     let has_a_place = node.open.is_some() || node.zone().is_some();

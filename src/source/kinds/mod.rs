@@ -2,8 +2,10 @@
 
 mod autoscaler_status;
 mod claim;
+mod csi_node;
 mod daemon_set;
 mod device_class;
+pub mod event;
 mod karpenter;
 mod limit_range;
 mod machine_group;
@@ -12,10 +14,12 @@ mod node;
 mod node_shape;
 pub mod pod;
 pub mod policy;
+mod priority_class;
+mod resource_quota;
 mod runtime_class;
 mod storage_class;
 mod volume;
-mod workload;
+pub mod workload;
 
 use anyhow::Result;
 
@@ -57,6 +61,10 @@ pub static ALL: &[&Kind] = &[
     &workload::STATEFUL_SET,
     &workload::JOB,
     &workload::CRON_JOB,
+    &resource_quota::KIND,
+    &priority_class::KIND,
+    &csi_node::KIND,
+    &event::KIND,
 ];
 
 /// Those of these names that podberth reads.

@@ -2,7 +2,7 @@
 
 use crate::cluster::overhead::OverheadPod;
 use crate::k8s::{meta::Key, pod::Pod};
-use crate::source::kind::{Flaw, Keep::All, Keep::Fields, Kind, Need, POD_SPEC, decoded};
+use crate::source::kind::{Flaw, Keep, Keep::All, Keep::Fields, Kind, Need, POD_SPEC, decoded};
 use crate::source::store::{Store, put};
 
 pub static KIND: Kind = Kind {
@@ -10,9 +10,22 @@ pub static KIND: Kind = Kind {
     api_version: "v1",
     is_namespaced: true,
     need: Need::Required(|store| store.inventory.overhead_pods.keys().cloned().collect()),
-    snapshot: &[POD_SPEC, ("status", Fields(&[("phase", All)]))],
+    snapshot: &[POD_SPEC, STATUS],
     set,
 };
+
+const CONTAINER_STATUS: Keep =
+    Fields(&[("name", All), ("resources", All), ("allocatedResources", All)]);
+const STATUS: (&str, Keep) = (
+    "status",
+    Fields(&[
+        ("phase", All),
+        ("conditions", Keep::PodConditions),
+        ("nominatedNodeName", All),
+        ("containerStatuses", CONTAINER_STATUS),
+        ("initContainerStatuses", CONTAINER_STATUS),
+    ]),
+);
 
 fn set(store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
     let pod = decoded::<Pod>(json)?;
@@ -22,7 +35,7 @@ fn set(store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
         store.room_changed();
     }
     if let (Some(workloads), Some(pod)) = (&mut store.workloads, pod) {
-        workloads.pods.insert(key.clone(), pod);
+        workloads.pods.insert(key.clone(), pod.with_details(decoded(json)?.unwrap_or_default()));
     }
     Ok(())
 }

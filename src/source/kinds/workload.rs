@@ -3,9 +3,10 @@
 use serde_json::Value;
 
 use crate::cluster::workloads::Workload;
-use crate::k8s::{json::decode_value, meta::Key};
-use crate::simulate::workload::{first_pod, template_path};
-use crate::source::kind::{Flaw, Keep::Fields, Kind, Need, POD_TEMPLATE, decoded};
+use crate::k8s::json::{decode, decode_value};
+use crate::k8s::meta::{Key, Meta};
+use crate::simulate::workload::{first_pod, read_pod, template_path};
+use crate::source::kind::{CLAIM_SPEC, Flaw, Keep::All, Keep::Fields, Kind, Need, POD_TEMPLATE};
 use crate::source::store::Store;
 
 macro_rules! kind {
@@ -19,6 +20,10 @@ macro_rules! kind {
                 "spec",
                 Fields(&[
                     POD_TEMPLATE,
+                    (
+                        "volumeClaimTemplates",
+                        Fields(&[("metadata", Fields(&[("name", All)])), CLAIM_SPEC]),
+                    ),
                     ("jobTemplate", Fields(&[("spec", Fields(&[POD_TEMPLATE]))])),
                 ]),
             )],
@@ -33,13 +38,21 @@ kind!(STATEFUL_SET, "StatefulSet", "apps/v1");
 kind!(JOB, "Job", "batch/v1");
 kind!(CRON_JOB, "CronJob", "batch/v1");
 
-pub fn set(kind: &Kind, store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
-    let Some(workloads) = &mut store.workloads else { return Ok(()) };
-    let Some(mut object) = decoded::<Value>(json)? else { return Ok(()) };
-    let Some(path) = template_path(&object) else { return Ok(()) };
+pub fn read(kind: &Kind, key: &Key, json: &str) -> Result<Option<Workload>, String> {
+    let mut object: Value = decode(json)?;
+    let Some(path) = template_path(&object) else { return Ok(None) };
     // The items of a list leave these out.
     (object["apiVersion"], object["kind"]) = (kind.api_version.into(), kind.name.into());
-    let pod = decode_value(&first_pod(&object, path, &key.name))?;
-    workloads.controllers.insert((key.clone(), kind.name.into()), Workload { pod });
+    let pod = read_pod(&first_pod(&object, path, &key.name), &object)?;
+    let meta: Meta = decode_value(&object["metadata"])?;
+    Ok(Some(Workload { pod, owner: meta.controller().cloned() }))
+}
+
+pub fn set(kind: &Kind, store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
+    if let (Some(workloads), Some(json)) = (&mut store.workloads, json)
+        && let Some(workload) = read(kind, key, json)?
+    {
+        workloads.controllers.insert((key.clone(), kind.name.into()), workload);
+    }
     Ok(())
 }

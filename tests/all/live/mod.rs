@@ -1,6 +1,7 @@
 mod agreement;
 mod autoscaled;
 mod capacity;
+mod explain;
 mod found;
 mod install;
 mod later;

@@ -48,7 +48,7 @@ fn an_oversized_runner_hangs_without_podberth_and_binds_with_it() {
     assert_eq!(cluster.node_of(&asking("14Gi")), None);
     assert_says(
         &cluster.run("podberth explain p -n t").exited(0).stdout,
-        &["will never fit", "14Gi is more than 12881168Ki allocatable", "create the pod again"],
+        &["will never fit", "14336Mi is more than 12579Mi allocatable", "create the pod again"],
     );
     api.delete(&asking("14Gi"));
 

@@ -1,3 +1,4 @@
+mod explain;
 mod files;
 mod fit;
 mod found;

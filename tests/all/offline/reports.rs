@@ -1,20 +1,9 @@
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::objects::*;
+use crate::support::process::with_state;
 use crate::support::process::{Scratch, check};
 use crate::support::{assert_says, items, yaml};
-
-fn aks(name: &str, allocatable: &str) -> Value {
-    let node = sized_node(name, allocatable, "1900m")
-        .with("status: {capacity: {memory: 16375056Ki, cpu: 2}}");
-    node.labelled("agentpool: runners, node.kubernetes.io/instance-type: Standard_E2_v4")
-}
-
-fn with_state(objects: &[Value]) -> Scratch {
-    let scratch = Scratch::new();
-    scratch.list("state.json", objects);
-    scratch
-}
 
 #[test]
 fn estimate_gives_real_nodes_allocatable() {
@@ -126,91 +115,6 @@ fn choices_halve_the_room_after_a_bounded_headroom() {
 }
 
 #[test]
-fn explain_names_the_winning_source_and_each_pools_reason() {
-    let cluster = [
-        namespace("t", "podberth.io/fit: warn"),
-        policy("fit", "fit: {memory: Clamp}"),
-        aks("a", "12881168Ki"),
-        node("gpu", "64Gi").tainted("gpu=yes:NoSchedule"),
-    ];
-    let scratch = with_state(&cluster);
-    scratch.list("pod.json", &[asking("14Gi")]);
-    let explained = &scratch.run("explain pod.json --state state.json -o json").exited(0).json()[0];
-    let setting = json!({"name": "fit.memory", "value": "Warn", "source": "NamespaceLabels/t", "overrides": ["Clamp (ClusterPodPolicy/fit)"]});
-    assert_eq!(
-        (&explained["settings"], &explained["verdict"]),
-        (&json!([setting]), &json!("never"))
-    );
-    let words = scratch.run("explain pod.json --state state.json").stdout;
-    assert_says(
-        &words,
-        &[
-            "does not tolerate gpu=yes:NoSchedule",
-            "will never fit",
-            "Fix: lower the memory request to 12579Mi",
-            "declare a NodeShape",
-        ],
-    );
-    assert_says(
-        &scratch.run("explain absent --state state.json").exited(2).stderr,
-        &["no pod default/absent"],
-    );
-}
-
-fn explained(cluster: &[Value], subject: Value) -> Value {
-    let scratch = with_state(cluster);
-    scratch.list("pod.json", &[subject]);
-    scratch.run("explain pod.json --state state.json -o json").exited(0).json()[0].take()
-}
-
-fn owned_by(kind: &str, name: &str, pod: Value) -> Value {
-    pod.meta(&format!(
-        "ownerReferences: [{{apiVersion: apps/v1, kind: {kind}, name: {name}, controller: true}}]"
-    ))
-}
-
-#[test]
-fn explain_knows_what_a_pool_could_add() {
-    let in_zone = |name| format!("topology.kubernetes.io/zone: {name}");
-    let wanting = |memory, label: &str| asking(memory).spec(&format!("nodeSelector: {{{label}}}"));
-    let small = "node.kubernetes.io/instance-type: small";
-    let grown =
-        [node("a", "8Gi")
-            .labelled(&format!("karpenter.sh/nodepool: k, {small}, {}", in_zone("a")))];
-    assert_eq!(explained(&grown, wanting("1Gi", &in_zone("b")))["verdict"], "unknown");
-    for label in [small, "kubernetes.io/hostname: a", "disk: ssd"] {
-        assert_eq!(explained(&grown, wanting("20Gi", label))["verdict"], "never", "{label}");
-    }
-    let declared = [
-        node("a", "8Gi").labelled(&format!("agentpool: p, {}", in_zone("a"))),
-        shape("p", "labels: {agentpool: p}, allocatable: {memory: 8Gi, cpu: 8}"),
-    ];
-    assert_eq!(explained(&declared, wanting("1Gi", &in_zone("b")))["verdict"], "after-scale-up");
-}
-
-#[test]
-fn explain_does_not_put_a_daemon_set_in_its_own_way() {
-    let logs = |memory| workload("DaemonSet", "logs", &asking(memory));
-    let its_pod = owned_by("DaemonSet", "logs", asking("5Gi"));
-    let cordoned = node("a", "8Gi").spec("unschedulable: true");
-    let running = [cordoned, logs("5Gi"), its_pod.clone().spec("nodeName: a")];
-    assert_eq!(explained(&running, logs("6Gi"))["verdict"], "fits");
-    let too_large = explained(&running, logs("9Gi"));
-    assert_eq!(too_large["mend"][0], "lower the memory request to 8Gi, or add a larger pool");
-
-    let other = asking("4Gi").named("other").spec("nodeName: a");
-    let crowded = [node("a", "8Gi"), logs("5Gi"), its_pod, other];
-    let pending = with_state(&crowded).run("explain p -n t --state state.json -o json").json();
-    assert_eq!(pending[0]["verdict"], "not-now");
-    let squeezed = explained(&crowded, asking("3584Mi"));
-    assert_eq!(squeezed["verdict"], "fits");
-    assert_says(
-        &squeezed["pools"].to_string(),
-        &["only while node a lacks some of its daemon pods"],
-    );
-}
-
-#[test]
 fn preview_taint_says_which_replacements_have_nowhere_to_go() {
     let on_a = |name: &str, kind, spec: &str| {
         owned_by(kind, name, plain_pod().named(name).spec("nodeName: a").spec(spec))
@@ -272,4 +176,24 @@ fn completions_know_the_commands() {
         &Scratch::new().run("completions bash").exited(0).stdout,
         &["preview-taint", "--system-namespace"],
     );
+}
+
+#[test]
+fn preview_taint_sizes_a_replacement_from_its_owners_template() {
+    let fate = |in_template| {
+        let running = owned_by("ReplicaSet", "web", asking("1Gi").spec("nodeName: a"));
+        let nodes = [node("a", "64Gi").labelled("pool: x"), node("b", "8Gi")];
+        let scratch = with_state(
+            &[&nodes[..], &[running, workload("ReplicaSet", "web", &asking(in_template))]].concat(),
+        );
+        scratch.run("preview-taint k=v:NoExecute -l pool=x --state state.json -o json").json()["evicted"][0]["fate"].clone()
+    };
+    assert_eq!([fate("8Gi"), fate("9Gi")], ["elsewhere", "stranded"]);
+}
+
+#[test]
+fn another_groups_daemon_set_is_not_exempt() {
+    let kruise =
+        workload("DaemonSet", "logs", &asking("9Gi")).with("apiVersion: apps.kruise.io/v1alpha1");
+    assert_eq!(memory_of(&check(&[clamping(), node("a", "8Gi")], &kruise)["pod"]), ["8Gi"]);
 }

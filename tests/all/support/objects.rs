@@ -296,3 +296,15 @@ pub fn fit_table() -> Vec<(Vec<Value>, Value, Vec<&'static str>)> {
         ),
     ]
 }
+
+pub fn owned_by(kind: &str, name: &str, pod: Value) -> Value {
+    pod.meta(&format!(
+        "ownerReferences: [{{apiVersion: apps/v1, kind: {kind}, name: {name}, controller: true}}]"
+    ))
+}
+
+pub fn aks(name: &str, allocatable: &str) -> Value {
+    let node = sized_node(name, allocatable, "1900m")
+        .with("status: {capacity: {memory: 16375056Ki, cpu: 2}}");
+    node.labelled("agentpool: runners, node.kubernetes.io/instance-type: Standard_E2_v4")
+}

@@ -137,3 +137,10 @@ pub fn check_with(state: &[Value], pod: &Value, flags: &str) -> Value {
 pub fn check(state: &[Value], pod: &Value) -> Value {
     check_with(state, pod, "")
 }
+
+/// A folder with these objects in `state.json`.
+pub fn with_state(objects: &[Value]) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.list("state.json", objects);
+    scratch
+}

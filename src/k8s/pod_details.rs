@@ -1,0 +1,297 @@
+//! The parts of a pod that only reports read.
+
+use std::fmt;
+
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::pod_affinity::{AffinityTerm, SpreadConstraint};
+use super::resources::{PodResources, Requirements};
+use super::volume::ClaimDetails;
+use super::{Str, amounts::Amounts, json::nullable, map::Labels, map::ResourceList};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(from = "Wire")]
+pub struct PodDetails {
+    pub uid: Str,
+    pub host_ports: Vec<HostPort>,
+    /// The required terms and constraints only.
+    pub affinity: Vec<AffinityTerm>,
+    pub anti_affinity: Vec<AffinityTerm>,
+    pub spread: Vec<SpreadConstraint>,
+    /// Whether any term, preferred ones included, looks at other namespaces.
+    pub crosses_namespaces: bool,
+    pub priority: Option<i32>,
+    pub priority_class: Str,
+    pub never_preempts: bool,
+    pub has_deadline: bool,
+    pub gates: Vec<Str>,
+    /// Generic ephemeral volumes, by the volume's name.
+    pub ephemeral: Vec<(Str, ClaimDetails)>,
+    /// The claims that its controller makes with it, by their own names.
+    pub claim_templates: Vec<(Str, ClaimDetails)>,
+    /// Whether it mounts a disk with no claim.
+    pub has_inline_disk: bool,
+    pub is_pending: bool,
+    pub is_ready: bool,
+    pub scheduled: Option<Condition>,
+    pub nominated_node: Str,
+    /// By container, what the kubelet has given it.
+    allocated: Vec<(Str, ResourceList)>,
+    is_resize_infeasible: bool,
+}
+
+impl PodDetails {
+    /// Applies `matchLabelKeys` for labels that the pod's controller adds.
+    pub fn narrow_to(&mut self, labels: &Labels) {
+        for term in self.affinity.iter_mut().chain(&mut self.anti_affinity) {
+            *term = std::mem::take(term).for_pod(labels);
+        }
+        for constraint in &mut self.spread {
+            *constraint = std::mem::take(constraint).for_pod(labels);
+        }
+    }
+
+    /// What the pod holds on its node. During a resize that is the larger of old and new.
+    pub fn held(&self, sizes: &PodResources) -> Amounts {
+        if self.allocated.is_empty() {
+            return sizes.requested();
+        }
+        let mut sizes = sizes.clone();
+        sizes.default_requests();
+        for container in &mut sizes.containers {
+            let Some((_, allocated)) =
+                self.allocated.iter().find(|(name, _)| *name == container.name)
+            else {
+                continue;
+            };
+            if self.is_resize_infeasible {
+                container.resources.requests = allocated.clone();
+            }
+            raise(&mut container.resources.requests, allocated);
+        }
+        sizes.effective()
+    }
+}
+
+fn raise(list: &mut ResourceList, other: &ResourceList) {
+    for (name, amount) in other.iter() {
+        list.insert(name, list.amount(name).unwrap_or_default().max(*amount));
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HostPort {
+    pub port: i32,
+    protocol: Str,
+    /// None for every address.
+    address: Option<Str>,
+}
+
+impl HostPort {
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        (self.port, &self.protocol) == (other.port, &other.protocol)
+            && (self.address.is_none() || other.address.is_none() || self.address == other.address)
+    }
+}
+
+impl fmt::Display for HostPort {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.port, self.protocol)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    r#type: Str,
+    status: Str,
+    #[serde(deserialize_with = "nullable")]
+    pub reason: Str,
+    pub message: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wire {
+    metadata: Option<WireMeta>,
+    spec: WireSpec,
+    status: Option<WireStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireMeta {
+    uid: Option<Str>,
+    labels: Labels,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireSpec {
+    containers: Option<Vec<WireContainer>>,
+    init_containers: Option<Vec<WireContainer>>,
+    host_network: Option<bool>,
+    affinity: Option<WireAffinity>,
+    topology_spread_constraints: Option<Vec<SpreadConstraint>>,
+    priority: Option<i32>,
+    priority_class_name: Option<Str>,
+    preemption_policy: Option<Str>,
+    active_deadline_seconds: Option<IgnoredAny>,
+    scheduling_gates: Option<Vec<WireGate>>,
+    volumes: Option<Vec<WireVolume>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireGate {
+    name: Str,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireContainer {
+    restart_policy: Option<Str>,
+    ports: Option<Vec<WirePort>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WirePort {
+    container_port: Option<i32>,
+    host_port: Option<i32>,
+    protocol: Option<Str>,
+    #[serde(rename = "hostIP")]
+    host_ip: Option<Str>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireAffinity {
+    pod_affinity: Option<WireTerms>,
+    pod_anti_affinity: Option<WireTerms>,
+}
+
+#[derive(Default, Deserialize)]
+struct WireTerms {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Option<Vec<AffinityTerm>>,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    preferred: Option<Vec<WirePreference>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WirePreference {
+    pod_affinity_term: AffinityTerm,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireVolume {
+    name: Str,
+    ephemeral: Option<WireEphemeral>,
+    #[serde(alias = "awsElasticBlockStore", alias = "azureDisk", alias = "cinder")]
+    #[serde(alias = "iscsi", alias = "rbd", alias = "vsphereVolume")]
+    gce_persistent_disk: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireEphemeral {
+    volume_claim_template: ClaimDetails,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireStatus {
+    phase: Option<Str>,
+    conditions: Option<Vec<Condition>>,
+    nominated_node_name: Option<Str>,
+    container_statuses: Option<Vec<WireContainerStatus>>,
+    init_container_statuses: Option<Vec<WireContainerStatus>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireContainerStatus {
+    name: Str,
+    resources: Option<Requirements>,
+    allocated_resources: ResourceList,
+}
+
+fn host_ports(spec: &mut WireSpec) -> Vec<HostPort> {
+    // An init container's ports are given up before the pod runs.
+    let init = spec.init_containers.take().into_iter().flatten();
+    let sidecars = init.filter(|container| container.restart_policy.as_deref() == Some("Always"));
+    let running = spec.containers.take().into_iter().flatten().chain(sidecars);
+    let mut found = Vec::new();
+    for wire in running.flat_map(|container| container.ports.unwrap_or_default()) {
+        let implied = wire.container_port.filter(|_| spec.host_network == Some(true));
+        if let Some(port) = wire.host_port.filter(|port| *port > 0).or(implied) {
+            found.push(HostPort {
+                port,
+                protocol: wire.protocol.filter(|name| !name.is_empty()).unwrap_or("TCP".into()),
+                address: wire.host_ip.filter(|address| !matches!(address.as_str(), "" | "0.0.0.0")),
+            });
+        }
+    }
+    found
+}
+
+impl From<Wire> for PodDetails {
+    fn from(Wire { metadata, mut spec, status }: Wire) -> Self {
+        let (WireMeta { uid, labels }, status) =
+            (metadata.unwrap_or_default(), status.unwrap_or_default());
+        let mut details = Self { host_ports: host_ports(&mut spec), ..Self::default() };
+        let WireAffinity { pod_affinity, pod_anti_affinity } = spec.affinity.unwrap_or_default();
+        for (wire, terms) in
+            [(pod_affinity, &mut details.affinity), (pod_anti_affinity, &mut details.anti_affinity)]
+        {
+            let WireTerms { required, preferred } = wire.unwrap_or_default();
+            terms.extend(required.into_iter().flatten().map(|term| term.for_pod(&labels)));
+            let preferred =
+                preferred.iter().flatten().map(|preference| &preference.pod_affinity_term);
+            details.crosses_namespaces |=
+                preferred.chain(&*terms).any(AffinityTerm::crosses_namespaces);
+        }
+        for volume in spec.volumes.into_iter().flatten() {
+            details.has_inline_disk |= volume.gce_persistent_disk.is_some();
+            details
+                .ephemeral
+                .extend(volume.ephemeral.map(|source| (volume.name, source.volume_claim_template)));
+        }
+        for condition in status.conditions.into_iter().flatten() {
+            match condition.r#type.as_str() {
+                "Ready" => details.is_ready = condition.status == "True",
+                "PodResizePending" => {
+                    details.is_resize_infeasible = condition.reason == "Infeasible"
+                }
+                "PodScheduled" => details.scheduled = Some(condition),
+                _ => {}
+            }
+        }
+        let statuses = [status.container_statuses, status.init_container_statuses];
+        for container in statuses.into_iter().flatten().flatten() {
+            if let Some(Requirements { mut requests, .. }) = container.resources {
+                raise(&mut requests, &container.allocated_resources);
+                details.allocated.push((container.name, requests));
+            }
+        }
+        let spread = spec.topology_spread_constraints.into_iter().flatten();
+        Self {
+            uid: uid.unwrap_or_default(),
+            spread: spread
+                .filter(SpreadConstraint::is_required)
+                .map(|each| each.for_pod(&labels))
+                .collect(),
+            priority: spec.priority,
+            priority_class: spec.priority_class_name.unwrap_or_default(),
+            never_preempts: spec.preemption_policy.as_deref() == Some("Never"),
+            has_deadline: spec.active_deadline_seconds.is_some(),
+            gates: spec.scheduling_gates.into_iter().flatten().map(|gate| gate.name).collect(),
+            is_pending: status.phase.as_deref() == Some("Pending"),
+            nominated_node: status.nominated_node_name.unwrap_or_default(),
+            ..details
+        }
+    }
+}

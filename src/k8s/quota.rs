@@ -1,0 +1,67 @@
+//! ResourceQuotas.
+
+use serde::Deserialize;
+
+use super::selector::{Relation, Requirement};
+use super::{Str, json::nullable, map::ResourceList};
+
+#[derive(Debug, Deserialize)]
+#[serde(from = "Wire")]
+pub struct Quota {
+    pub hard: ResourceList,
+    /// Absent from a manifest.
+    pub used: Option<ResourceList>,
+    /// Each scope's name is its key. A pod must be in them all.
+    pub scopes: Vec<Requirement>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wire {
+    spec: WireSpec,
+    status: Option<WireStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireSpec {
+    hard: ResourceList,
+    #[serde(deserialize_with = "nullable")]
+    scopes: Vec<Str>,
+    scope_selector: Option<WireSelector>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireSelector {
+    match_expressions: Vec<WireScope>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireScope {
+    scope_name: Str,
+    operator: Relation,
+    values: Option<Vec<Str>>,
+}
+
+#[derive(Deserialize)]
+struct WireStatus {
+    used: Option<ResourceList>,
+}
+
+impl From<Wire> for Quota {
+    fn from(Wire { spec, status }: Wire) -> Self {
+        let named =
+            spec.scopes.iter().map(|name| Requirement::new(name, Relation::Exists, Vec::new()));
+        let selected = spec.scope_selector.unwrap_or_default().match_expressions.into_iter();
+        let selected = selected.map(|scope| {
+            Requirement::new(&scope.scope_name, scope.operator, scope.values.unwrap_or_default())
+        });
+        Self {
+            hard: spec.hard,
+            used: status.and_then(|status| status.used),
+            scopes: named.chain(selected).collect(),
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! What is already in a cluster, against its policies.
+
+pub mod breach;

@@ -1,0 +1,101 @@
+//! What may help, and that the model cannot try: new claims, new nodes, other machines.
+
+use super::judgement::{Candidate, Judgement, Verdict};
+use crate::cluster::view::View;
+use crate::k8s::amounts::Resource;
+use crate::k8s::well_known::INSTANCE_TYPE;
+use crate::machine::instance_type::{Cloud, InstanceType};
+use crate::machine::reservation::{Machine, Provider};
+use crate::schedule::now::{obstacle::Obstacle, subject::Subject};
+
+pub fn of(view: &View, subject: &Subject, judgement: &Judgement) -> Vec<String> {
+    let mut advice = Vec::new();
+    for obstacle in &judgement.everywhere {
+        match obstacle {
+            Obstacle::VolumeMissing { claim, why: "does not exist" } => {
+                advice.push(format!("create claim {claim}, or correct its name"))
+            }
+            Obstacle::VolumeMissing { claim, .. } => advice.push(format!(
+                "see why with: kubectl describe pvc {claim} -n {}",
+                subject.key.namespace
+            )),
+            Obstacle::QuotaNeedsValue { resource, .. } => {
+                advice.push(format!("give every container {resource}, or a LimitRange a default"))
+            }
+            _ => {}
+        }
+    }
+    if !judgement.everywhere.is_empty() {
+        return advice;
+    }
+    advice.extend(judgement.candidates.first().and_then(|best| for_pool(view, subject, best)));
+    if judgement.verdict == Verdict::Never {
+        advice.push(
+            "declare a NodeShape for any pool at zero: one that podberth has never seen is unknown"
+                .to_owned(),
+        );
+    }
+    advice
+}
+
+pub fn for_pool(view: &View, subject: &Subject, near: &Candidate) -> Option<String> {
+    let pool = view.fleet.pool_of(&near.info).title();
+    Some(match (near.verdict, &near.obstacles[..]) {
+        _ if near.may_scale_up && near.verdict != Verdict::Fits => {
+            format!("let the autoscaler add a node to {pool}")
+        }
+        (Verdict::Unknown, _) => {
+            format!("declare a NodeShape for {pool}, so that its largest node is known")
+        }
+        (_, [.., Obstacle::PoolAtMaximum(most)]) => {
+            format!("raise the maximum size of {pool} from {most}")
+        }
+        (_, [Obstacle::Full { .. }]) => format!("add a node to {pool}"),
+        (_, [Obstacle::VolumeAffinity { needs, .. }]) => format!("add a node that has {needs}"),
+        (_, [Obstacle::TooSmall { resource, .. }]) => match larger_type(view, subject, near) {
+            Some(name) => format!(
+                "add a pool of {name}, the smallest of its family that holds the pod (estimated)"
+            ),
+            None if Resource::named(resource).is_some() => "add a larger pool".to_owned(),
+            None => format!("add a pool that has {} {resource}", subject.need.get(resource)),
+        },
+        _ => return None,
+    })
+}
+
+fn larger_type(view: &View, subject: &Subject, near: &Candidate) -> Option<String> {
+    let (catalogue, info) = (&view.rules.settings.catalogue, &near.info);
+    let own = catalogue
+        .find(&[Cloud::Aws, Cloud::Azure, Cloud::Gcp], info.node.label(INSTANCE_TYPE)?)
+        .ok()?;
+    let provider = match own.cloud {
+        Cloud::Aws => Provider::Eks,
+        Cloud::Azure => Provider::Aks,
+        Cloud::Gcp => Provider::Gke,
+    };
+    let holds_pod = |other: &&InstanceType| {
+        let Ok(estimate) = Machine::of(provider).estimate(Some(other)) else { return false };
+        let has_room = |resource: Resource| {
+            let overhead = info.node.allocatable.main[resource] - info.room.main[resource];
+            estimate.allocatable[resource] >= subject.need.main[resource] + overhead
+        };
+        let has_devices =
+            other.device().is_none_or(|(name, count)| count >= subject.need.get(name));
+        let is_larger =
+            (other.memory_mib, other.cpus, other.gpus) > (own.memory_mib, own.cpus, own.gpus);
+        let has_what_is_short = |name: &str| {
+            Resource::named(name).is_some()
+                || other.device().is_some_and(|(device, _)| device == name)
+        };
+        is_larger
+            && has_devices
+            && Resource::ALL.into_iter().all(has_room)
+            && info.room.lacks(&subject.need).is_none_or(has_what_is_short)
+    };
+    let family =
+        catalogue.of(own.cloud).types.iter().filter(|other| other.family() == own.family());
+    family
+        .filter(holds_pod)
+        .min_by_key(|other| (other.memory_mib, other.cpus, other.name.len()))
+        .map(|other| other.name.to_string())
+}

@@ -1,0 +1,87 @@
+//! What could not be judged, and the cluster's own word on a pod.
+
+use crate::k8s::{Str, event::Event, meta::Key, pod::Pod};
+use crate::schedule::now::{obstacle::Cause, occupancy::Occupancy, subject::Subject};
+use crate::schedule::unknown::{self, Unbounded};
+
+pub fn has_own_scheduler(pod: &Pod) -> bool {
+    !matches!(pod.spec.scheduler_name.as_str(), "" | "default-scheduler")
+}
+
+pub fn not_judged(occupancy: &Occupancy, subject: &Subject, is_new: bool) -> Vec<Cause> {
+    let (Occupancy { view, workloads, .. }, pod, details) =
+        (occupancy, &subject.pod, subject.pod.details());
+    let lacks = |kind| !view.known_kinds.contains(kind);
+    let (is_trimmed, no_pods) = (workloads.lacks_pod_details, lacks("Pod"));
+    // An old snapshot's own pod may have had any of these.
+    let may_have = |has_it: bool| has_it || is_trimmed && !is_new;
+    let has_volumes = may_have(!pod.spec.claims.is_empty() || !details.ephemeral.is_empty());
+    let has_unbound = !details.ephemeral.is_empty()
+        || pod.spec.claims.iter().any(|name| {
+            view.storage
+                .claim(&subject.key.namespace, name)
+                .is_none_or(|(_, claim)| claim.volume.is_empty())
+        });
+    let has_bound = pod.spec.claims.iter().any(|name| {
+        view.storage
+            .claim(&subject.key.namespace, name)
+            .is_some_and(|(_, claim)| !claim.volume.is_empty())
+    });
+    let no_claims = lacks("PersistentVolumeClaim");
+    let no_topology =
+        no_claims || has_bound && lacks("PersistentVolume") || has_unbound && lacks("StorageClass");
+    let is_claimed =
+        unknown::of_pod(view, &pod.spec, &pod.meta.labels) == Some(Unbounded::DeviceClaim);
+    let gaps = [
+        (Cause::HostPort, may_have(!details.host_ports.is_empty()) && (no_pods || is_trimmed)),
+        (Cause::PodAffinity, !details.affinity.is_empty() && no_pods),
+        (Cause::PodAntiAffinity, !details.anti_affinity.is_empty() && no_pods),
+        (Cause::TopologySpread, !details.spread.is_empty() && no_pods || is_trimmed && !is_new),
+        (Cause::VolumeMissing, has_volumes && no_claims),
+        (Cause::VolumeAffinity, has_volumes && no_topology),
+        (
+            Cause::VolumeInUse,
+            details.has_inline_disk || has_volumes && (no_claims || no_pods || is_trimmed),
+        ),
+        (
+            Cause::VolumeLimit,
+            details.has_inline_disk || has_volumes && (no_topology || no_pods || lacks("CSINode")),
+        ),
+        (Cause::Quota, is_new && lacks("ResourceQuota")),
+        (
+            Cause::Scheduler,
+            has_own_scheduler(pod) && (is_new || !details.is_pending) || is_trimmed && !is_new,
+        ),
+        (Cause::DeviceClaim, is_claimed),
+    ];
+    gaps.into_iter().filter(|(_, is_gap)| *is_gap).map(|(cause, _)| cause).collect()
+}
+
+/// Of the object, and of the controllers under it.
+pub fn events(occupancy: &Occupancy, kind: &Str, key: &Key, uid: &str) -> Vec<String> {
+    let mut found = Vec::new();
+    let workloads = occupancy.workloads;
+    for ((object, object_kind), events) in
+        workloads.events.iter().filter(|((object, _), _)| object.namespace == key.namespace)
+    {
+        let owner = workloads
+            .controllers
+            .get(&(object.clone(), object_kind.clone()))
+            .and_then(|child| child.owner.as_ref());
+        let is_own = object == key && object_kind == kind;
+        if !is_own && !owner.is_some_and(|owner| owner.kind == *kind && owner.name == key.name) {
+            continue;
+        }
+        // An earlier pod may have had the name.
+        let is_current = |event: &&Event| {
+            uid.is_empty() || ["", uid].contains(&event.involved_object.uid.as_str())
+        };
+        found.extend(
+            events
+                .values()
+                .filter(is_current)
+                .map(|event| format!("{}: {}", event.reason, event.message)),
+        );
+    }
+    found
+}

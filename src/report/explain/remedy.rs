@@ -1,0 +1,233 @@
+//! The smallest changes that let a pod start. Each is proved by admitting and scheduling it again.
+
+use serde::Serialize;
+
+use super::change::Change;
+use super::judgement::{self, Candidate, Judgement};
+use crate::cluster::fleet::{Fleet, NodeInfo};
+use crate::decide::finding::Reason;
+use crate::k8s::amounts::{EPHEMERAL_STORAGE, Resource};
+use crate::k8s::{Str, node::Basis, node::Node, quantity::Quantity};
+use crate::schedule::now::obstacle::{Cause, Obstacle};
+use crate::schedule::now::{cycle::Cycle, occupancy::Occupancy, subject::Subject};
+use crate::simulate::submission::Submission;
+
+const POOLS_TRIED: usize = 8;
+const MAX_CHANGES: usize = 6;
+const OFFERED: usize = 3;
+
+#[derive(Serialize)]
+pub struct Remedy {
+    pub text: String,
+    /// None, if creating the pod again is enough.
+    pub changes: Vec<Change>,
+    /// The node that it was proved on, by its index in the fleet.
+    #[serde(skip)]
+    pub node: usize,
+}
+
+pub struct Search<'a> {
+    pub occupancy: &'a Occupancy<'a>,
+    /// The pod before its policies.
+    pub submission: &'a Submission,
+    pub subject: &'a Subject,
+    pub is_new: bool,
+}
+
+impl Search<'_> {
+    /// One for each of the nearest pools that has any, the smallest first.
+    pub fn remedies(&self, judgement: &Judgement) -> Vec<Remedy> {
+        let at_maximum = judgement::at_maximum(self.occupancy);
+        let fleet = &self.occupancy.view.fleet;
+        let can_exist = |near: &&Candidate| {
+            near.info.node.basis == Basis::Live
+                || !at_maximum.contains_key(&fleet.pool_of(&near.info).group)
+        };
+        let mut found = Vec::new();
+        for near in judgement.candidates.iter().filter(can_exist).take(POOLS_TRIED) {
+            let Some(changes) = self.changes_for(near.index) else { continue };
+            // Waiting for the autoscaler is advice, and no change.
+            if changes.is_empty() && near.obstacles.is_empty() {
+                continue;
+            }
+            let parts: Vec<_> = changes.iter().map(ToString::to_string).collect();
+            let mut text = parts.join(", and ");
+            if changes.is_empty() {
+                "create the pod again: its policies now make it fit".clone_into(&mut text);
+            }
+            if near.info.node.basis != Basis::Live {
+                text += &format!("; {} can then add a node for it", fleet.title_of(&near.info));
+            }
+            found.push(Remedy { text, changes, node: near.index });
+        }
+        found.sort_by_key(|remedy| remedy.changes.iter().map(Change::cost).sum::<i128>());
+        found
+    }
+
+    /// None if podberth would deny the changed pod.
+    fn changed(&self, changes: &[Change]) -> Option<Subject> {
+        let mut submission = self.submission.clone();
+        changes.iter().for_each(|change| change.edit(&mut submission.pod));
+        let view = self.occupancy.view;
+        let decision = submission.decide(view);
+        let is_for_size =
+            decision.denial.as_ref().is_some_and(|denial| denial.reason() == Reason::Fit);
+        // A pod that is denied for its size is where the search starts.
+        if decision.denial.is_some() && !(is_for_size && changes.is_empty()) {
+            return None;
+        }
+        let spec = decision.result.unwrap_or_else(|| {
+            view.rules.defaulted(&submission.namespace, &submission.pod.spec).into_owned()
+        });
+        let mut subject = Subject::new(self.subject.key.clone(), &submission.pod, spec);
+        subject.absent.clone_from(&self.subject.absent);
+        if is_for_size {
+            subject.headroom = self.subject.headroom;
+        }
+        changes.iter().for_each(|change| change.arrange(&mut subject));
+        Some(subject)
+    }
+
+    fn changes_for(&self, node: usize) -> Option<Vec<Change>> {
+        let mut changes = Vec::new();
+        while changes.len() <= MAX_CHANGES {
+            let subject = self.changed(&changes)?;
+            let cycle = Cycle::new(self.occupancy, &subject);
+            let Candidate { info, mut obstacles, .. } = judgement::candidate(&cycle, node);
+            obstacles.extend(judgement::everywhere(&cycle, self.is_new));
+            let is_raised = |obstacle: &Obstacle| {
+                matches!(obstacle, Obstacle::Quota { .. })
+                    && self
+                        .against(obstacle, &cycle, node, &info)
+                        .is_some_and(|raise| changes.contains(&raise))
+            };
+            let Some(obstacle) = obstacles.iter().find(|obstacle| !is_raised(obstacle)) else {
+                return Some(changes);
+            };
+            // A change that a policy undoes comes up twice.
+            let change = self
+                .against(obstacle, &cycle, node, &info)
+                .filter(|change| !changes.contains(change))?;
+            if let Change::LowerRequest { resource, .. } = &change {
+                changes.retain(|earlier| !matches!(earlier, Change::LowerRequest { resource: same, .. } if same == resource));
+            }
+            changes.push(change);
+        }
+        None
+    }
+
+    fn against(
+        &self,
+        obstacle: &Obstacle,
+        cycle: &Cycle,
+        index: usize,
+        info: &NodeInfo,
+    ) -> Option<Change> {
+        let (view, subject) = (self.occupancy.view, cycle.subject);
+        let lower =
+            |resource: &Str, to: Quantity| {
+                let step = Resource::named(resource)
+                    .map(Resource::step)
+                    .or((resource == EPHEMERAL_STORAGE).then_some(Quantity::MI))?;
+                let (from, to) = (self.subject.need.get(resource), to.floor(step));
+                (to > Quantity::ZERO && to < subject.need.get(resource))
+                    .then(|| Change::LowerRequest { resource: resource.clone(), from, to })
+            };
+        let movable = || {
+            self.occupancy.on(index, &subject.absent).filter(|other| {
+                other.pod.meta.daemon_set().is_none() && !other.pod.meta.claims_to_be_mirror()
+            })
+        };
+        Some(match obstacle {
+            Obstacle::NodeName(_) => Change::RemoveNodeName,
+            Obstacle::Selector { key, value } => misspelt(&view.fleet, &info.node, key, value)
+                .unwrap_or(Change::RemoveSelector { key: key.clone() }),
+            Obstacle::NodeAffinity { .. } => Change::RemoveNodeAffinity,
+            Obstacle::Taint(taint) => {
+                let tolerate = Change::Tolerate { taint: taint.clone() };
+                let is_reserved = view.rules.cluster_policies.reservations.contains_key(&taint.key);
+                if is_reserved && self.changed(std::slice::from_ref(&tolerate)).is_none() {
+                    Change::GrantToleration { taint: taint.clone() }
+                } else {
+                    tolerate
+                }
+            }
+            Obstacle::PassingTaint(_) => Change::Uncordon { node: info.node.name.clone() },
+            Obstacle::HostPort { port, .. } => Change::RemoveHostPort { port: port.port },
+            Obstacle::TooSmall { resource, room } => {
+                let free = cycle.free(index, info).get(resource);
+                lower(resource, if free >= room.scale(1, 2) { free.min(*room) } else { *room })?
+            }
+            Obstacle::Full { resource, free } => {
+                let keeps_half = *free >= self.subject.need.get(resource).scale(1, 2);
+                let short = subject.need.get(resource) - *free;
+                let enough = movable()
+                    .filter(|other| other.held.get(resource) >= short)
+                    .min_by_key(|other| other.held.get(resource));
+                let victim =
+                    enough.or_else(|| movable().max_by_key(|other| other.held.get(resource)));
+                let delete = victim.map(|victim| Change::delete(victim.key));
+                if keeps_half {
+                    lower(resource, *free).or(delete)?
+                } else {
+                    delete.or(lower(resource, *free))?
+                }
+            }
+            Obstacle::VolumeInUse { holder: other, .. }
+            | Obstacle::PodAntiAffinity { other, is_own: false, .. } => Change::delete(other),
+            Obstacle::VolumeLimit { .. } => {
+                Change::delete(movable().max_by_key(|other| other.pod.spec.claims.len())?.key)
+            }
+            Obstacle::Skew { key, .. }
+            | Obstacle::NoTopologyLabel { key, cause: Cause::TopologySpread } => {
+                Change::RelaxSpread { key: key.clone() }
+            }
+            Obstacle::PodAffinity { .. } | Obstacle::NoTopologyLabel { .. } => {
+                Change::RelaxPodAffinity
+            }
+            Obstacle::PodAntiAffinity { .. } => Change::RelaxPodAntiAffinity,
+            Obstacle::Gate(_) => Change::RemoveGates,
+            Obstacle::Quota { name, resource, asked, used, .. } => Change::RaiseQuota {
+                name: name.clone(),
+                resource: resource.clone(),
+                to: *used + *asked,
+            },
+            _ => return None,
+        })
+    }
+}
+
+/// The label of this node that a selector was meant to be, if no node has what it says.
+fn misspelt(fleet: &Fleet, node: &Node, key: &Str, value: &Str) -> Option<Change> {
+    if fleet.node_infos.iter().any(|info| info.node.label(key) == Some(value)) {
+        return None;
+    }
+    let is_near = |typed: &str, real: &str| {
+        let (typed, real) = (typed.to_lowercase(), real.to_lowercase());
+        strsim::damerau_levenshtein(&typed, &real) <= (real.len() / 4).min(2)
+            || real.ends_with(&format!("/{typed}"))
+    };
+    let (new_key, new_value) = node.labels().find(|(real_key, real_value)| {
+        *real_key == key && is_near(value, real_value)
+            || *real_value == value && is_near(key, real_key)
+    })?;
+    Some(Change::CorrectSelector {
+        key: key.clone(),
+        value: value.clone(),
+        new_key: new_key.clone(),
+        new_value: new_value.clone(),
+    })
+}
+
+/// The first few that differ in kind.
+pub fn offered(mut remedies: Vec<Remedy>) -> Vec<Remedy> {
+    let mut seen = Vec::new();
+    remedies.retain(|remedy| {
+        let kinds: Vec<_> = remedy.changes.iter().map(std::mem::discriminant).collect();
+        let is_new = !seen.contains(&kinds);
+        seen.push(kinds);
+        is_new
+    });
+    remedies.truncate(OFFERED);
+    remedies
+}

@@ -1,0 +1,122 @@
+//! Pod affinity and anti-affinity: the pod's own, and other pods' against it.
+
+use std::collections::BTreeMap;
+
+use super::obstacle::{Cause, Obstacle};
+use super::{domains, occupancy::Occupancy, subject::Subject};
+use crate::cluster::rules::Rules;
+use crate::k8s::{Str, meta::Key, node::Node, pod::Pod, pod_affinity::AffinityTerm};
+
+/// By topology key and value, one pod that is there.
+#[derive(Default)]
+struct Domains<'a>(BTreeMap<&'a Str, BTreeMap<&'a Str, &'a Key>>);
+
+impl<'a> Domains<'a> {
+    fn add(&mut self, key: &'a Str, node: &'a Node, pod: &'a Key) {
+        if let Some(value) = node.label(key) {
+            self.0.entry(key).or_default().entry(value).or_insert(pod);
+        }
+    }
+
+    /// A pod that the node cannot be apart from.
+    fn beside(&self, node: &Node) -> Option<(&'a Str, &'a Key)> {
+        self.0.iter().find_map(|(key, taken)| {
+            let options = domains::of(node, key);
+            let holders: Option<Vec<_>> =
+                options.into_iter().map(|value| taken.get(value)).collect();
+            Some((*key, **holders?.first()?))
+        })
+    }
+}
+
+pub struct InterPodAffinity<'a> {
+    terms: &'a [AffinityTerm],
+    matches_itself: bool,
+    wanted: Domains<'a>,
+    avoided: Domains<'a>,
+    forbidden: Domains<'a>,
+}
+
+fn selects(rules: &Rules, term: &AffinityTerm, home: &Str, key: &Key, pod: &Pod) -> bool {
+    let is_in_scope = || match &term.namespace_selector {
+        _ if term.namespaces.contains(&key.namespace) => true,
+        Some(selector) => selector.matches(&rules.namespace(&key.namespace).labels),
+        None => term.namespaces.is_empty() && *home == key.namespace,
+    };
+    term.label_selector.as_ref().is_some_and(|selector| selector.matches(&pod.meta.labels))
+        && is_in_scope()
+}
+
+impl<'a> InterPodAffinity<'a> {
+    pub fn new(occupancy: &'a Occupancy, subject: &'a Subject) -> Self {
+        let (rules, details, home) =
+            (&occupancy.view.rules, subject.pod.details(), &subject.key.namespace);
+        let terms = &details.affinity;
+        let meets_all = |key, pod| terms.iter().all(|term| selects(rules, term, home, key, pod));
+        let [mut wanted, mut avoided, mut forbidden] = <[Domains; 3]>::default();
+        for other in occupancy.repelling(&subject.absent) {
+            for term in &other.pod.details().anti_affinity {
+                if selects(rules, term, &other.key.namespace, &subject.key, &subject.pod) {
+                    forbidden.add(&term.topology_key, other.node, other.key);
+                }
+            }
+        }
+        if !terms.is_empty() || !details.anti_affinity.is_empty() {
+            for other in occupancy.all(&subject.absent) {
+                if meets_all(other.key, other.pod) {
+                    terms
+                        .iter()
+                        .for_each(|term| wanted.add(&term.topology_key, other.node, other.key));
+                }
+                for term in &details.anti_affinity {
+                    if selects(rules, term, home, other.key, other.pod) {
+                        avoided.add(&term.topology_key, other.node, other.key);
+                    }
+                }
+            }
+        }
+        Self {
+            terms,
+            matches_itself: meets_all(&subject.key, &subject.pod),
+            wanted,
+            avoided,
+            forbidden,
+        }
+    }
+
+    pub fn filter(&self, node: &Node, found: &mut Vec<Obstacle>) {
+        found.extend(self.terms.iter().find_map(|term| self.unmet(term, node)));
+        for (domains, is_own) in [(&self.avoided, true), (&self.forbidden, false)] {
+            if let Some((key, other)) = domains.beside(node) {
+                found.push(Obstacle::PodAntiAffinity {
+                    key: key.clone(),
+                    other: other.clone(),
+                    is_own,
+                });
+            }
+        }
+    }
+
+    fn unmet(&self, term: &AffinityTerm, node: &Node) -> Option<Obstacle> {
+        let key = &term.topology_key;
+        let options = domains::of(node, key);
+        if options.is_empty() {
+            return Some(Obstacle::NoTopologyLabel { key: key.clone(), cause: Cause::PodAffinity });
+        }
+        let is_met = self.wanted.0.get(key).is_some_and(|with_pods| {
+            domains::is_any_zone(node, key)
+                || options.iter().any(|value| with_pods.contains_key(value))
+        });
+        // The first pod of a group that wants to be together may go anywhere.
+        if is_met || self.matches_itself && self.wanted.0.is_empty() {
+            return None;
+        }
+        let selector =
+            term.label_selector.as_ref().map_or("no selector".to_owned(), ToString::to_string);
+        Some(Obstacle::PodAffinity {
+            key: key.clone(),
+            selector,
+            matches_itself: self.matches_itself,
+        })
+    }
+}

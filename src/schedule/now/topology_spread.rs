@@ -1,0 +1,87 @@
+//! Topology spread constraints with `DoNotSchedule`.
+
+use foldhash::HashMap;
+
+use super::obstacle::{Cause, Obstacle};
+use super::{domains, occupancy::Occupancy, subject::Subject};
+use crate::k8s::node::{Basis, Node};
+use crate::k8s::{Str, pod_affinity::SpreadConstraint, selector::LabelSelector};
+use crate::schedule::filters::{node_affinity, taint_toleration};
+use crate::schedule::pod_info::PodInfo;
+
+pub struct Spread<'a> {
+    constraint: &'a SpreadConstraint,
+    pods: HashMap<&'a Str, i64>,
+    least: i64,
+    counts_itself: bool,
+}
+
+impl<'a> Spread<'a> {
+    pub fn new(
+        occupancy: &'a Occupancy,
+        subject: &'a Subject,
+        constraint: &'a SpreadConstraint,
+    ) -> Self {
+        let (pod, selector) =
+            (PodInfo::new(&subject.pod.spec.placement, &[]), constraint.label_selector.as_ref());
+        let is_eligible = |node: &Node| {
+            let tolerates = || {
+                taint_toleration::filter(pod, node).is_ok()
+                    && (subject.settled.contains(&node.name)
+                        || taint_toleration::temporary(pod, node).is_ok())
+            };
+            node.basis == Basis::Live
+                && subject
+                    .pod
+                    .details()
+                    .spread
+                    .iter()
+                    .all(|each| node.label(&each.topology_key).is_some())
+                && (!constraint.honours_affinity() || node_affinity::filter(pod, node).is_ok())
+                && (!constraint.honours_taints() || tolerates())
+        };
+        // The scheduler counts no pod for an empty selector, though the pod itself matches it.
+        let counting = selector.filter(|selector| **selector != LabelSelector::default());
+        let mut pods = HashMap::default();
+        for (index, info) in occupancy.view.fleet.node_infos.iter().enumerate() {
+            let Some(domain) =
+                info.node.label(&constraint.topology_key).filter(|_| is_eligible(&info.node))
+            else {
+                continue;
+            };
+            let count = pods.entry(domain).or_insert(0);
+            for other in occupancy.on(index, &subject.absent) {
+                let is_peer =
+                    other.key.namespace == subject.key.namespace && !other.pod.meta.is_deleting();
+                *count += i64::from(
+                    is_peer
+                        && counting
+                            .is_some_and(|selector| selector.matches(&other.pod.meta.labels)),
+                );
+            }
+        }
+        let has_enough_domains = pods.len() >= constraint.min_domains.unwrap_or(1);
+        let least = pods.values().copied().min().filter(|_| has_enough_domains).unwrap_or(0);
+        let counts_itself =
+            selector.is_some_and(|selector| selector.matches(&subject.pod.meta.labels));
+        Self { constraint, pods, least, counts_itself }
+    }
+
+    pub fn filter(&self, node: &Node) -> Option<Obstacle> {
+        let (key, max_skew) = (self.constraint.topology_key.clone(), self.constraint.max_skew);
+        let options = domains::of(node, &key).into_iter();
+        let Some((pods, domain)) =
+            options.map(|domain| (self.pods.get(domain).copied().unwrap_or(0), domain)).min()
+        else {
+            return Some(Obstacle::NoTopologyLabel { key, cause: Cause::TopologySpread });
+        };
+        let pods = pods + i64::from(self.counts_itself);
+        (pods - self.least > max_skew).then(|| Obstacle::Skew {
+            key,
+            domain: domain.clone(),
+            pods,
+            least: self.least,
+            max_skew,
+        })
+    }
+}

@@ -1,0 +1,41 @@
+//! The autoscalers' Events, and those of controllers that could not create a pod.
+
+use crate::k8s::{event::Event, meta::Key};
+use crate::source::kind::{Flaw, Keep::All, Keep::Fields, Kind, Need, decoded};
+use crate::source::store::Store;
+
+pub static KIND: Kind = Kind {
+    name: "Event",
+    api_version: "v1",
+    is_namespaced: true,
+    need: Need::Reports,
+    snapshot: &[
+        ("involvedObject", Fields(&[("kind", All), ("name", All)])),
+        ("reason", All),
+        ("message", All),
+        ("source", Fields(&[("component", All)])),
+        ("lastTimestamp", All),
+    ],
+    set,
+};
+
+/// A field selector has no "or", so this leaves out the reasons of which a cluster has most.
+pub const FIELDS: &str = "reason!=Scheduled,reason!=Pulling,reason!=Pulled,reason!=Created,reason!=Started,reason!=Killing,reason!=SuccessfulCreate";
+
+fn set(store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
+    if let Some(workloads) = &mut store.workloads
+        && let Some(event) = decoded::<Event>(json)?.filter(Event::is_relevant)
+    {
+        let object =
+            Key { namespace: key.namespace.clone(), name: event.involved_object.name.clone() };
+        let latest =
+            workloads.events.entry((object, event.involved_object.kind.clone())).or_default();
+        if latest
+            .get(&event.reason)
+            .is_none_or(|known| known.last_timestamp <= event.last_timestamp)
+        {
+            latest.insert(event.reason.clone(), event);
+        }
+    }
+    Ok(())
+}
