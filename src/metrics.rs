@@ -1,4 +1,4 @@
-//! Prometheus metrics. Every label value is a constant here, so no user can add a series.
+//! Prometheus metrics. Every label value but a pool's name is a constant, so no user can add a series.
 
 use prometheus_client::encoding::text;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -7,6 +7,7 @@ use prometheus_client::registry::{Metric, Registry};
 use strum::{IntoStaticStr, VariantArray};
 
 use crate::decide::finding::Reason;
+use crate::k8s::Str;
 use crate::k8s::amounts::PerResource;
 
 type Labelled<M, const N: usize = 1> = Family<[(&'static str, &'static str); N], M>;
@@ -54,6 +55,35 @@ pub struct WatchMetrics {
     pub undecodable: Counter,
 }
 
+/// One gauge for each pool.
+#[derive(Clone, Default)]
+pub struct ByPool(Family<[(&'static str, String); 1], Gauge>);
+
+impl ByPool {
+    pub fn replace<'a>(&self, values: impl Iterator<Item = (&'a Str, i64)>) {
+        self.0.clear();
+        for (pool, value) in values {
+            // The encoder escapes nothing.
+            let pool = pool.replace(
+                |letter: char| !letter.is_ascii_alphanumeric() && !"-_.".contains(letter),
+                "_",
+            );
+            self.0.get_or_create(&[("pool", pool)]).set(value);
+        }
+    }
+}
+
+pub struct PoolGauges {
+    pub nodes: ByPool,
+    pub allocatable: ByPool,
+    pub room: ByPool,
+    pub requested: ByPool,
+}
+
+impl PoolGauges {
+    pub const MAX_POOLS: usize = 100;
+}
+
 /// Each series is looked up once, here, and not on each request.
 pub struct Metrics {
     registry: Registry,
@@ -69,6 +99,12 @@ pub struct Metrics {
     pub room_rebuilds: Counter,
     pub certificate_expiry: Gauge,
     pub events_dropped: Counter,
+    /// Absent until an audit has run.
+    audit_findings: Labelled<Gauge>,
+    pub audited_at: Gauge,
+    pub pools: PoolGauges,
+    pub would_deny: Counter,
+    pub would_change: Counter,
 }
 
 fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
@@ -107,6 +143,30 @@ impl Default for Metrics {
         let errors: Labelled<Counter> = register(all, "watch_errors", "Failed lists and watches");
         let undecodable: Labelled<Counter> =
             register(all, "undecodable_objects", "Objects that were skipped");
+
+        let would: Labelled<Counter> = register(
+            all,
+            "warn_mode",
+            "Pods that a policy with mode: Warn would have denied or changed",
+        );
+        let pools = PoolGauges {
+            nodes: ByPool(register(all, "pool_nodes", "A pool's live nodes")),
+            allocatable: ByPool(register(
+                all,
+                "pool_allocatable_memory_bytes",
+                "The memory of all its live nodes",
+            )),
+            room: ByPool(register(
+                all,
+                "pool_room_memory_bytes",
+                "The most memory that one pod can have there",
+            )),
+            requested: ByPool(register(
+                all,
+                "pool_requested_memory_bytes",
+                "What its pods requested at the last audit",
+            )),
+        };
 
         let route = |route| RouteMetrics {
             outcomes: counters::<Outcome>(|outcome| {
@@ -147,6 +207,15 @@ impl Default for Metrics {
                 "events_dropped",
                 "Events that were over the rate limit or failed",
             ),
+            audit_findings: register(
+                all,
+                "audit_findings",
+                "Pods, and objects with no pod, in the last audit's findings",
+            ),
+            audited_at: register(all, "audit_timestamp_seconds", "When the last audit ended"),
+            pools,
+            would_deny: would.get_or_create_owned(&[("would", "deny")]),
+            would_change: would.get_or_create_owned(&[("would", "change")]),
             registry,
         }
     }
@@ -159,6 +228,10 @@ impl Metrics {
 
     pub fn refusal(&self, cause: Cause) -> &Counter {
         &self.refusals[cause as usize]
+    }
+
+    pub fn audit_findings(&self, kind: &'static str) -> Gauge {
+        self.audit_findings.get_or_create_owned(&[("kind", kind)])
     }
 
     pub fn watch(&self, kind: &'static str) -> WatchMetrics {

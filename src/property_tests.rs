@@ -134,7 +134,7 @@ proptest! {
                 expected.push(policy.clone());
             }
         }
-        prop_assert_eq!(rules.sources(&namespace).selecting(&pod_labels).policies, expected);
+        prop_assert_eq!(rules.sources_for(&namespace, &pod_labels).policies, expected);
     }
 
     #[test]
@@ -147,7 +147,7 @@ proptest! {
         }
         let container = json!({"resources": {"requests": {"memory": format!("{asked}Mi")}}});
         let pod = json!({"kind": "Pod", "metadata": {"namespace": "t"}, "spec": {"containers": [container]}});
-        let result = Submission::of(pod).unwrap().unwrap().decide(&view(objects)).result.unwrap();
+        let result = Submission::of(&pod).unwrap()[0].decide(&view(objects)).result.unwrap();
         let given = result.sizes.effective().main.memory.count(Quantity::MI);
 
         let most = nodes.iter().map(|node| node.2).max().unwrap();

@@ -20,6 +20,10 @@ recordShapes:
   lifetime: 30d
   settle: 10m
 
+audit:
+  enabled: true
+  interval: 1h
+
 bindAddress: 0.0.0.0
 port: 8443
 adminPort: 8080
@@ -39,6 +43,9 @@ serviceMonitor:
   enabled: false
   labels: {}
 alerts:
+  enabled: false
+  labels: {}
+dashboard:
   enabled: false
   labels: {}
 

@@ -1711,6 +1711,8 @@ rules:
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [podberth.io], resources: [clusterpodpolicies, podpolicies, nodeshapes], verbs: [list, watch]}
   - {apiGroups: [podberth.io], resources: [clusterpodpolicies/status, podpolicies/status], verbs: [patch]}
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [list]}
+  - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
   - {apiGroups: [podberth.io], resources: [nodeshapes], verbs: [create, update, delete]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -1850,6 +1852,7 @@ spec:
             - --record-shapes=true
             - --record-lifetime=30d
             - --record-settle=10m
+            - --audit-interval=1h
             - --cert-lifetime=90d
             - --ca-lifetime=1825d
           ports:

@@ -7,14 +7,18 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::options::ClusterOptions;
+use super::overview::{self, amount};
 use super::page::{self, Format, Page, count};
 use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::{node::Basis, quantity::Quantity};
 use crate::report::autoscaler::{UnknownGroup, unknown_groups};
 use crate::report::capacity::{self, PoolCapacity, Range};
+use crate::report::usage::{self, NamespaceUsage};
+use crate::schedule::now::occupancy::Occupancy;
 use crate::source::feed::Scope;
 
 const BAR_WIDTH: i128 = 60;
+const MANY_POOLS: usize = 8;
 
 #[derive(clap::Args)]
 #[command(
@@ -24,6 +28,9 @@ pub struct Capacity {
     /// Take each --state as a cluster of its own, even if it is no snapshot
     #[arg(long)]
     compare: bool,
+    /// Show each pool's arithmetic even if there are many, and every namespace
+    #[arg(long)]
+    all: bool,
     /// What to print
     #[arg(short, long, default_value = "text")]
     output: Format,
@@ -37,6 +44,7 @@ struct Cluster {
     pools: Vec<PoolCapacity>,
     #[serde(rename = "unknownGroups")]
     unknown_groups: Vec<UnknownGroup>,
+    namespaces: Vec<NamespaceUsage>,
 }
 
 impl Capacity {
@@ -51,7 +59,14 @@ impl Capacity {
                 page::PLAIN,
                 "There are no nodes and no NodeShapes. `podberth import pools` declares pools.",
             ),
-            [only] => only.pools.iter().for_each(|pool| describe(pool, &mut page)),
+            [only] => {
+                if self.all || only.pools.len() <= MANY_POOLS {
+                    only.pools.iter().for_each(|pool| describe(pool, &mut page));
+                } else {
+                    overview::pools(&only.pools, &mut page);
+                }
+                overview::namespaces(&only.namespaces, self.all, &mut page);
+            }
             several => compare(several, &mut page),
         }
         for cluster in &clusters {
@@ -78,10 +93,9 @@ impl Capacity {
                 .load(Scope::Everything)?;
             let unknown_groups =
                 unknown_groups(&state.workloads.autoscaler_groups, &state.view.fleet);
-            anyhow::Ok((
-                state.snapshots,
-                Cluster { name, pools: capacity::of(&state.view.fleet), unknown_groups },
-            ))
+            let occupancy = Occupancy::new(&state.view, &state.workloads);
+            let (pools, namespaces) = (capacity::of(&occupancy), usage::of_namespaces(&occupancy));
+            anyhow::Ok((state.snapshots, Cluster { name, pools, unknown_groups, namespaces }))
         };
         let mut clusters = context
             .iter()
@@ -112,14 +126,6 @@ impl Capacity {
             clusters.push(read(path.display().to_string(), vec![path.clone()], Vec::new())?.1);
         }
         Ok(clusters)
-    }
-}
-
-/// Memory in whole MiB, so that the lines can be added up by eye. JSON has it to the byte.
-pub fn amount(resource: Resource, amount: Quantity) -> String {
-    match resource {
-        Resource::Memory => format!("{}Mi", amount.count(Quantity::MI)),
-        Resource::Cpu => format!("{}m", amount.millis()),
     }
 }
 
@@ -180,7 +186,15 @@ fn describe(pool: &PoolCapacity, page: &mut Page) {
             .then(|| fixed("- static pods", pool.static_pods)),
     );
     rows.push(ranged("room", Some(pool.room)));
+    if let Some(usage) = pool.usage.as_ref().filter(|_| pool.nodes > 0) {
+        rows.push(fixed("requested on all nodes", usage.requested));
+        rows.push(fixed("free on all nodes", usage.free));
+        rows.push(fixed("largest pod that starts now", usage.largest_pod));
+    }
     page.table(&["", "MEMORY", "CPU", ""], rows);
+    if let Some(pending) = pool.usage.as_ref().map(|usage| usage.pending).filter(|pods| *pods > 0) {
+        page.line(page::NOTICE, format_args!("  {} can reach it", count(pending, "Pending pod")));
+    }
     if pool.instance_types.is_none() {
         bar(pool, page);
     }
@@ -193,10 +207,17 @@ fn describe(pool: &PoolCapacity, page: &mut Page) {
 fn bar(pool: &PoolCapacity, page: &mut Page) {
     let (allocatable, room) = (pool.allocatable.lowest.memory, pool.room.lowest.memory);
     let whole = pool.capacity.map_or(allocatable, |range| range.lowest.memory).max(allocatable);
+    let mean_free = pool
+        .usage
+        .as_ref()
+        .filter(|_| pool.nodes > 0)
+        .map(|usage| usage.free.memory.scale(1, pool.nodes as i128).min(room));
+    let free = mean_free.unwrap_or(room);
     let parts = [
         (AnsiColor::Red, "░", "reserved", whole - allocatable),
         (AnsiColor::Yellow, "▒", "DaemonSets and static pods", allocatable - room),
-        (AnsiColor::Green, "█", "room", room),
+        (AnsiColor::Blue, "▓", "pods", room - free),
+        (AnsiColor::Green, "█", if mean_free.is_some() { "free" } else { "room" }, free),
     ];
     let of = |scale: i128, part: Quantity| {
         (2 * scale * part.millis() + whole.millis()) / (2 * whole.millis())

@@ -10,8 +10,9 @@ use super::options::{ClusterOptions, ExitStatus};
 use super::page::{self, Page, remark};
 use super::pod_report::PodReport;
 use crate::decide::finding::Finding;
+use crate::schedule::for_good::never_fits;
 use crate::simulate::{dry_run::DryRun, submission::Submission};
-use crate::source::{feed::Scope, state::State, submissions};
+use crate::source::{feed::Scope, state::State, submissions::Found};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Output {
@@ -25,6 +26,15 @@ enum Output {
     Json,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum FailOn {
+    /// A pod that would stay Pending for good
+    NeverFits,
+    Warning,
+    /// An object that may make pods and has no template to read
+    Skipped,
+}
+
 #[derive(clap::Args)]
 pub struct Check {
     /// Files or folders of Pods, workloads or AdmissionReviews; - is standard input
@@ -33,6 +43,12 @@ pub struct Check {
     /// Check the pods in this namespace, whichever they name
     #[arg(short, long)]
     namespace: Option<String>,
+    /// Exit 1 for these too, and not only for a denial
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    fail_on: Vec<FailOn>,
+    /// Leave pods with no change and no warning out of the diff
+    #[arg(long)]
+    hide_unchanged: bool,
     /// What to print
     #[arg(short, long, default_value = "diff")]
     output: Output,
@@ -52,7 +68,26 @@ pub fn remark_on_unknown_namespaces(submissions: &[Submission], state: &State) {
 
 impl Check {
     pub fn run(self) -> Result<ExitStatus> {
-        let submissions = submissions::in_paths(&self.files)?;
+        let mut found = Found::in_paths(&self.files)?;
+        if found.skipped.is_empty() || !self.fail_on.contains(&FailOn::Skipped) {
+            found = found.with_a_pod(&self.files)?;
+        }
+        let Found { pods: submissions, skipped, settings } = found;
+        skipped.iter().for_each(remark);
+        for (file, object) in settings {
+            if !self
+                .cluster
+                .state
+                .iter()
+                .chain(&self.cluster.with)
+                .any(|path| file.starts_with(path))
+            {
+                remark(format_args!(
+                    "{object} is not used: to use it, add --with {}",
+                    file.display()
+                ));
+            }
+        }
         let state = self.cluster.load(Scope::Webhook)?;
         let submissions: Vec<_> = submissions
             .into_iter()
@@ -64,6 +99,26 @@ impl Check {
             .map(|submission| DryRun::of(submission, &state.view))
             .collect::<Result<Vec<_>>>()?;
 
+        let mut stuck = 0;
+        for (submission, run) in submissions
+            .iter()
+            .zip(&runs)
+            .filter(|(_, run)| run.is_allowed() && run.exemption.is_none())
+        {
+            let result = run.decision.result.as_ref();
+            let why = result.and_then(|spec| {
+                never_fits(&state.view, &submission.namespace, spec, &submission.pod.meta.labels)
+            });
+            stuck += usize::from(why.is_some());
+            if let Some(why) = why.filter(|_| run.decision.findings.is_empty()) {
+                remark(format_args!("{} will never fit: {why}", submission.title()));
+            }
+        }
+        let with = |has_it: fn(&DryRun) -> bool| runs.iter().filter(|run| has_it(run)).count();
+        let (denied, warned) =
+            (with(|run| !run.is_allowed()), with(|run| !run.decision.warnings().is_empty()));
+        let changed = with(|run| !run.patch.is_empty());
+
         if matches!(self.output, Output::Patch | Output::Yaml) {
             for (submission, run) in submissions.iter().zip(&runs) {
                 for text in run.decision.warnings().into_iter().chain(run.decision.message()) {
@@ -72,7 +127,12 @@ impl Check {
             }
         }
         match self.output {
-            Output::Diff => diff(&submissions, &runs)?.emit(),
+            Output::Diff => {
+                let mut page = diff(&submissions, &runs, self.hide_unchanged)?;
+                page.gap();
+                page.line(page::BOLD, format_args!("{}: {changed} changed, {denied} denied, {warned} with a warning, {stuck} that will never fit; {} skipped", page::count(runs.len(), "pod"), page::count(skipped.len(), "object")));
+                page.emit()
+            }
             Output::Patch => {
                 page::emit(&runs.iter().map(|run| format!("{}\n", run.patch)).collect::<String>())
             }
@@ -81,7 +141,13 @@ impl Check {
             }
             Output::Json => page::emit_json(&runs.iter().map(entry).collect::<Vec<_>>()),
         }?;
-        Ok(ExitStatus::fine_if(runs.iter().all(DryRun::is_allowed)))
+        let counts = [
+            (FailOn::NeverFits, stuck),
+            (FailOn::Warning, warned),
+            (FailOn::Skipped, skipped.len()),
+        ];
+        let fails = counts.iter().any(|(what, count)| *count > 0 && self.fail_on.contains(what));
+        Ok(ExitStatus::fine_if(denied == 0 && !fails))
     }
 }
 
@@ -89,17 +155,24 @@ fn entry(run: &DryRun) -> serde_json::Value {
     json!({
         "allowed": run.is_allowed(),
         "message": run.decision.message(),
-    "reason": run.decision.denial.as_ref().map(|denial| <&str>::from(denial.reason())),
-    "warnings": run.decision.warnings(),
-    "codes": run.decision.findings.iter().map(Finding::code).collect::<Vec<_>>(),
+        "reason": run.decision.denial.as_ref().map(|denial| <&str>::from(denial.reason())),
+        "warnings": run.decision.warnings(),
+        "codes": run.decision.findings.iter().map(Finding::code).collect::<Vec<_>>(),
         "patch": run.patch,
         "pod": run.after,
     })
 }
 
-fn diff(submissions: &[Submission], runs: &[DryRun]) -> Result<Page> {
+fn diff(submissions: &[Submission], runs: &[DryRun], hides_unchanged: bool) -> Result<Page> {
     let mut page = Page::default();
     for (submission, run) in submissions.iter().zip(runs) {
+        if hides_unchanged
+            && run.is_allowed()
+            && run.patch.is_empty()
+            && run.decision.findings.is_empty()
+        {
+            continue;
+        }
         let usual = if run.decision.policies.is_empty() {
             "no policy selects it"
         } else {

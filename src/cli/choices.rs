@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
 
-use super::capacity::amount;
 use super::options::ClusterOptions;
+use super::overview::amount;
 use super::page::{self, Page};
 use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::{quantity::Quantity, selector::LabelSelector, toleration::Taint};

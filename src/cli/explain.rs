@@ -14,7 +14,7 @@ use crate::report::explain::explanation::{Explanation, PoolVerdict};
 use crate::report::{explain::judgement::Verdict, settings::Setting};
 use crate::schedule::now::occupancy::Occupancy;
 use crate::simulate::submission::Submission;
-use crate::source::{feed::Scope, submissions};
+use crate::source::{feed::Scope, submissions::Found};
 
 const NEAREST: usize = 5;
 
@@ -98,7 +98,9 @@ fn by_name(target: &str, namespace: Str, occupancy: &Occupancy) -> Result<Explan
 impl Explain {
     pub fn run(self) -> Result<ExitStatus> {
         let file = self.target.as_deref().filter(|target| is_file(target));
-        let submissions = file.map(|path| submissions::in_paths(&[path])).transpose()?;
+        let found = file.map(|path| Found::in_paths(&[path])?.with_a_pod(&[path])).transpose()?;
+        found.iter().flat_map(|found| &found.skipped).for_each(page::remark);
+        let submissions = found.map(|found| found.pods);
         let state = self.cluster.load(Scope::Everything)?;
         let occupancy = Occupancy::new(&state.view, &state.workloads);
         let namespace =

@@ -1,5 +1,6 @@
 //! The command line: one file a command.
 
+mod audit;
 mod capacity;
 mod check;
 mod choices;
@@ -8,10 +9,12 @@ mod estimate;
 mod explain;
 mod import;
 mod options;
+mod overview;
 mod packaging;
 mod page;
 mod pod_report;
 mod preview_taint;
+mod repair;
 mod serve;
 mod snapshot;
 mod test;
@@ -29,7 +32,7 @@ use options::ExitStatus;
 #[command(
     name = "podberth",
     version,
-    after_help = "Exit status: 0 fine, 1 denied or a test failed, 2 bad input."
+    after_help = "Exit status: 0 fine, 1 a denial, a failed test or a finding, 2 bad input."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -48,6 +51,10 @@ enum Command {
     Test(test::Test),
     /// Say which policies apply to a pod, and why it does or does not fit each pool
     Explain(explain::Explain),
+    /// Find the pods and workloads that break their policies, or that a policy would change
+    Audit(audit::Audit),
+    /// Give running pods the tolerations that they lack, and move misplaced ones
+    Repair(repair::Repair),
     /// Show each pool's capacity, reservations, DaemonSets and room
     Capacity(capacity::Capacity),
     /// List pod sizes that divide a node evenly
@@ -74,6 +81,8 @@ fn dispatch(command: Command) -> Result<ExitStatus> {
         Command::Check(command) => return command.run(),
         Command::Test(command) => return command.run(),
         Command::Explain(command) => return command.run(),
+        Command::Audit(command) => return command.run(),
+        Command::Repair(command) => return command.run(),
         Command::Serve(command) => command.run(),
         Command::Demo => demo::run(),
         Command::Capacity(command) => command.run(),

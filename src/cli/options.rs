@@ -1,8 +1,8 @@
 //! The options that say which cluster a command is about.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 
 use super::page::remark;
 use crate::cluster::settings::Settings;
@@ -16,6 +16,9 @@ pub struct ClusterOptions {
     /// Read the cluster from this file or folder of Kubernetes YAML or JSON (repeatable)
     #[arg(long, value_name = "PATH")]
     pub state: Vec<PathBuf>,
+    /// Lay these objects over the cluster, to try a policy or shape before applying it (repeatable)
+    #[arg(long, value_name = "PATH")]
+    pub with: Vec<PathBuf>,
     /// The kubeconfig to use in place of the usual one
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
@@ -32,11 +35,12 @@ pub fn runtime() -> Result<tokio::runtime::Runtime> {
 
 impl ClusterOptions {
     pub fn is_live(&self) -> Result<bool> {
-        let is_one = self.context.len() + usize::from(!self.state.is_empty()) <= 1;
-        anyhow::ensure!(
-            is_one,
-            "this command reads one cluster: give either --state or one --context"
+        ensure!(
+            self.state.is_empty() || self.kubeconfig.is_none(),
+            "--state reads no live cluster: to lay files over one, give them with --with"
         );
+        let is_one = self.context.len() + usize::from(!self.state.is_empty()) <= 1;
+        ensure!(is_one, "this command reads one cluster: give either --state or one --context");
         Ok(self.state.is_empty())
     }
 
@@ -46,16 +50,17 @@ impl ClusterOptions {
 
     pub fn load(&self, scope: Scope) -> Result<State> {
         let mut loader = Loader::new(&catalogue::added_to(&self.settings)?, scope);
-        let state = if self.is_live()? {
+        let mut default_namespace = "default".to_owned();
+        if self.is_live()? {
             runtime()?.block_on(async {
                 let client = self.connect().await?;
-                loader.add_cluster(&client).await?;
-                anyhow::Ok(loader.finish(client.default_namespace()))
-            })?
-        } else {
-            loader.add_paths(&self.state)?;
-            loader.finish("default")
-        };
+                client.default_namespace().clone_into(&mut default_namespace);
+                loader.add_cluster(&client).await
+            })?;
+        }
+        loader.add_paths(&self.state)?;
+        loader.add_paths(&self.with)?;
+        let state = loader.finish(&default_namespace);
         state.skipped.iter().for_each(remark);
         if state.view.fleet.pools.is_empty() {
             remark("the cluster's state has no node and no shape, so no pod's size is judged");
@@ -76,4 +81,13 @@ impl ExitStatus {
     pub fn fine_if(is_fine: bool) -> Self {
         if is_fine { Self::Fine } else { Self::Negative }
     }
+}
+
+pub fn duration(text: &str) -> Result<Duration> {
+    let span: jiff::Span =
+        text.parse().ok().context("write a number and a unit, such as 5s, 12h or 90d")?;
+    let duration =
+        Duration::try_from(span.to_duration(jiff::SpanRelativeTo::days_are_24_hours())?)?;
+    ensure!(duration.as_secs() <= 36_500 * 86_400, "the limit is 36500d");
+    Ok(duration)
 }

@@ -11,8 +11,9 @@ use tokio::task::JoinSet;
 use tracing::{Level, info, warn};
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use super::options::{ClusterOptions, runtime};
+use super::options::{ClusterOptions, duration, runtime};
 use super::page::Format;
+use crate::controller::audit;
 use crate::controller::{certificate::CertificateReconciler, events, records, status};
 use crate::source::{catalogue, feed::Scope, watch::Watches};
 use crate::tls::authority::{self, CertificateSpec};
@@ -43,6 +44,9 @@ pub struct Serve {
     /// How long a change that lets fewer pods in must hold on a ready node to enter a record
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = duration)]
     record_settle: Duration,
+    /// How often to audit the cluster's pods for the metrics; 0s turns that off
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = duration)]
+    audit_interval: Duration,
     /// The log's format
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: Format,
@@ -79,15 +83,6 @@ struct Certificate {
     /// How long its CA lasts. It is renewed after two thirds of this
     #[arg(long, value_name = "TIME", default_value = "1825d", value_parser = lifetime)]
     ca_lifetime: Duration,
-}
-
-fn duration(text: &str) -> Result<Duration> {
-    let span: jiff::Span =
-        text.parse().ok().context("write a number and a unit, such as 5s, 12h or 90d")?;
-    let duration =
-        Duration::try_from(span.to_duration(jiff::SpanRelativeTo::days_are_24_hours())?)?;
-    ensure!(duration.as_secs() <= 36_500 * 86_400, "the limit is 36500d");
-    Ok(duration)
 }
 
 fn lifetime(text: &str) -> Result<Duration> {
@@ -197,6 +192,10 @@ impl Serve {
     }
 
     fn watching(&self, client: &kube::Client, tasks: &mut Tasks) -> Result<Arc<Webhook>> {
+        ensure!(
+            self.cluster.with.is_empty(),
+            "serve takes --with only beside --state: apply the objects instead"
+        );
         let (sender, notices) = events::channel();
         let webhook = Webhook::new(Some((client.clone(), sender)));
         let Webhook { latest, metrics, .. } = &*webhook;
@@ -208,6 +207,13 @@ impl Serve {
         );
         tasks.start("status", status::run(client.clone(), latest.clone()));
         tasks.start("event", events::run(client.clone(), notices, metrics.events_dropped.clone()));
+        tasks.start("pool", audit::export_pools(latest.clone(), metrics.clone()));
+        if !self.audit_interval.is_zero() {
+            tasks.start(
+                "audit",
+                audit::run(client.clone(), latest.clone(), metrics.clone(), self.audit_interval),
+            );
+        }
         if self.record_shapes {
             tasks.start(
                 "record",

@@ -28,7 +28,7 @@ impl Snapshot {
     /// Nothing is printed until all is read: half a snapshot would pass for a smaller cluster.
     pub fn run(self) -> Result<()> {
         let settings = Arc::new(catalogue::added_to(&self.cluster.settings)?);
-        let snapshot = if self.cluster.is_live()? {
+        let mut snapshot = if self.cluster.is_live()? {
             let listed = async {
                 snapshot::Snapshot::of_cluster(&self.cluster.connect().await?, &settings).await
             };
@@ -37,6 +37,8 @@ impl Snapshot {
             self.cluster.load(Scope::Webhook)?;
             snapshot::Snapshot::of_files(&self.cluster.state, &settings)?
         };
+        // When it is read, a later object takes the place of an earlier one of its name.
+        snapshot.items.extend(snapshot::Snapshot::of_files(&self.cluster.with, &settings)?.items);
         snapshot.skipped.iter().for_each(remark);
         let items = &snapshot.items;
         match self.output {

@@ -28,6 +28,9 @@ pub struct Test {
     /// Run only the cases whose name, or whose suite's name, contains this
     #[arg(long, value_name = "TEXT")]
     filter: Option<String>,
+    /// Fail too if a case's file has an object that may make pods and has no template
+    #[arg(long, value_name = "WHAT", value_parser = ["skipped"])]
+    fail_on: Option<String>,
     /// Also write JUnit XML to this file
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
@@ -51,7 +54,7 @@ impl Test {
             runner.run_path(path)?;
         }
         let Runner { results, skipped, .. } = runner;
-        skipped.iter().for_each(remark);
+        skipped.iter().chain(&results.not_judged).for_each(remark);
         ensure!(!results.suites.is_empty(), "no case matches --filter {filter}");
         if let Some(file) = &self.junit {
             std::fs::write(file, junit(&results)?).with_context(|| file.display().to_string())?;
@@ -61,7 +64,9 @@ impl Test {
             Output::Json => page::emit_json(&json(&results)?),
             Output::Junit => page::emit(&junit(&results)?),
         }?;
-        Ok(ExitStatus::fine_if(results.failed() == 0))
+        Ok(ExitStatus::fine_if(
+            results.failed() == 0 && (self.fail_on.is_none() || results.not_judged.is_empty()),
+        ))
     }
 }
 
@@ -96,7 +101,11 @@ fn text(results: &Results) -> Result<Page> {
         page.line(page::NOTICE, format_args!("No case exercised: {}", unexercised.join(", ")));
     }
     let style = if failed > 0 { page::BAD } else { page::GOOD };
-    page.line(style, format_args!("{} passed, {failed} failed", results.total() - failed));
+    let unread = match results.not_judged.len() {
+        0 => String::new(),
+        objects => format!(", {} not judged", page::count(objects, "object")),
+    };
+    page.line(style, format_args!("{} passed, {failed} failed{unread}", results.total() - failed));
     Ok(page)
 }
 
@@ -114,6 +123,7 @@ fn json(results: &Results) -> Result<Value> {
         "passed": results.total() - results.failed(),
         "failed": results.failed(),
         "suites": suites,
+        "notJudged": results.not_judged,
         "unexercisedPolicies": results.unexercised(),
     }))
 }

@@ -37,14 +37,6 @@ pub struct Sources {
     pub bad_fit_label: Option<Str>,
 }
 
-impl Sources {
-    pub fn selecting(mut self, pod_labels: &Labels) -> Self {
-        let selects = |selector: &LabelSelector| selector.matches(pod_labels);
-        self.policies.retain(|policy| policy.spec.pod_selector.as_ref().is_none_or(selects));
-        self
-    }
-}
-
 pub fn in_namespace<'a, V>(
     map: &'a BTreeMap<Key, V>,
     namespace: &Str,
@@ -88,6 +80,15 @@ impl Rules {
     }
 
     pub fn sources(&self, namespace: &Namespace) -> Sources {
+        self.gather(namespace, None)
+    }
+
+    /// Those of the namespace's sources that select a pod with these labels.
+    pub fn sources_for(&self, namespace: &Namespace, pod_labels: &Labels) -> Sources {
+        self.gather(namespace, Some(pod_labels))
+    }
+
+    fn gather(&self, namespace: &Namespace, pod_labels: Option<&Labels>) -> Sources {
         let mut sources = Sources::default();
         let policies = &mut sources.policies;
         policies.extend(namespace.label_policy(&mut sources.bad_fit_label).map(Arc::new));
@@ -95,7 +96,7 @@ impl Rules {
             sources.problem.clone_from(&legacy.problem);
             policies.push(Arc::clone(legacy));
         }
-        policies.extend(self.cluster_policies.selecting(&namespace.labels).cloned());
+        policies.extend(self.cluster_policies.selecting(&namespace.labels, pod_labels).cloned());
         match self.cluster_policies.named_by(namespace) {
             Ok(named) => policies.extend(named.cloned()),
             Err(problem) => sources.problem = Some(problem),
@@ -103,7 +104,11 @@ impl Rules {
         let own = in_namespace(&self.pod_policies, &namespace.name).take(MAX_POD_POLICIES);
         policies.extend(own.map(|(_, policy)| Arc::clone(policy)));
 
-        policies.retain(|policy| policy.problem.is_none());
+        let selects =
+            |selector: &LabelSelector| pod_labels.is_none_or(|labels| selector.matches(labels));
+        policies.retain(|policy| {
+            policy.problem.is_none() && policy.spec.pod_selector.as_ref().is_none_or(selects)
+        });
         policies.sort_by(|a, b| b.strength().cmp(&a.strength()));
         policies.dedup_by(|a, b| a.id == b.id);
         sources
@@ -116,14 +121,40 @@ struct ByValue {
     exact: HashMap<Str, Vec<Arc<Policy>>>,
 }
 
-/// ClusterPodPolicies, each filed under one label that its namespaces must have.
+#[derive(Default)]
+struct ByLabel(BTreeMap<Str, ByValue>);
+
+impl ByLabel {
+    /// With no values, under any.
+    fn file(&mut self, (key, values): (&Str, &[Str]), policy: &Arc<Policy>) {
+        let filed = self.0.entry(key.clone()).or_default();
+        if values.is_empty() {
+            filed.any.push(Arc::clone(policy));
+        }
+        for value in values {
+            filed.exact.entry(value.clone()).or_default().push(Arc::clone(policy));
+        }
+    }
+
+    fn under<'a>(&'a self, labels: &'a Labels) -> impl Iterator<Item = &'a Arc<Policy>> {
+        let filed = labels.iter().filter_map(|(key, value)| Some((self.0.get(key)?, value)));
+        filed.flat_map(|(filed, value)| {
+            filed.any.iter().chain(filed.exact.get(value).into_iter().flatten())
+        })
+    }
+}
+
+/// ClusterPodPolicies, each filed under one label that its namespaces, or else its pods, must have.
 #[derive(Default)]
 pub struct PolicyIndex {
     pub by_name: BTreeMap<Str, Arc<Policy>>,
     /// Each reserved taint key, and the policies that reserve it.
     pub reservations: BTreeMap<Str, Vec<Arc<Policy>>>,
     pub has_warning_reservations: bool,
-    by_label: BTreeMap<Str, ByValue>,
+    by_namespace_label: ByLabel,
+    by_pod_label: ByLabel,
+    /// All of those, for when there is no pod to go by.
+    for_some_pods: Vec<Arc<Policy>>,
     unfiled: Vec<Arc<Policy>>,
 }
 
@@ -132,8 +163,9 @@ impl PolicyIndex {
         let mut index = Self::default();
         // Filing under the rarest label keeps apart policies that also share a common one.
         let mut uses = HashMap::<(&Str, &[Str]), usize>::new();
-        let selectors =
-            by_name.values().filter_map(|policy| policy.spec.namespace_selector.as_ref());
+        let selectors = by_name.values().flat_map(|policy| {
+            policy.spec.namespace_selector.iter().chain(&policy.spec.pod_selector)
+        });
         selectors.flat_map(needed_labels).for_each(|label| *uses.entry(label).or_default() += 1);
 
         for policy in by_name.values() {
@@ -142,32 +174,40 @@ impl PolicyIndex {
                 index.has_warning_reservations |= !policy.is_enforced();
             }
             let Some(selector) = &policy.spec.namespace_selector else { continue };
-            let Some((key, values)) =
-                needed_labels(selector).min_by_key(|label| (label.1.is_empty(), uses[label]))
-            else {
-                index.unfiled.push(Arc::clone(policy));
-                continue;
-            };
-            let filed = index.by_label.entry(key.clone()).or_default();
-            if values.is_empty() {
-                filed.any.push(Arc::clone(policy));
-            }
-            for value in values {
-                filed.exact.entry(value.clone()).or_default().push(Arc::clone(policy));
+            let rarity = |label: &(&Str, &[Str])| (label.1.is_empty(), uses[label]);
+            let of_namespace = needed_labels(selector).min_by_key(rarity);
+            let of_pod = policy.spec.pod_selector.iter().flat_map(needed_labels).min_by_key(rarity);
+            match (of_namespace, of_pod) {
+                (Some(label), _) if of_pod.is_none_or(|other| rarity(&label) <= rarity(&other)) => {
+                    index.by_namespace_label.file(label, policy)
+                }
+                (_, Some(label)) => {
+                    index.by_pod_label.file(label, policy);
+                    index.for_some_pods.push(Arc::clone(policy));
+                }
+                _ => index.unfiled.push(Arc::clone(policy)),
             }
         }
         Self { by_name, ..index }
     }
 
-    fn selecting<'a>(&'a self, labels: &'a Labels) -> impl Iterator<Item = &'a Arc<Policy>> {
-        let filed = labels.iter().filter_map(|(key, value)| Some((self.by_label.get(key)?, value)));
-        let filed = filed.flat_map(|(filed, value)| {
-            filed.any.iter().chain(filed.exact.get(value).into_iter().flatten())
-        });
+    /// Those that select the namespace, less some that cannot select the pod.
+    fn selecting<'a>(
+        &'a self,
+        labels: &'a Labels,
+        pod_labels: Option<&'a Labels>,
+    ) -> impl Iterator<Item = &'a Arc<Policy>> {
+        let for_any_pod = if pod_labels.is_none() { &self.for_some_pods[..] } else { &[] };
+        let for_this_pod =
+            pod_labels.into_iter().flat_map(|labels| self.by_pod_label.under(labels));
+        let filed = self
+            .by_namespace_label
+            .under(labels)
+            .chain(for_any_pod)
+            .chain(for_this_pod)
+            .chain(&self.unfiled);
         let selects = |selector: &LabelSelector| selector.matches(labels);
-        filed
-            .chain(&self.unfiled)
-            .filter(move |policy| policy.spec.namespace_selector.as_ref().is_some_and(selects))
+        filed.filter(move |policy| policy.spec.namespace_selector.as_ref().is_some_and(selects))
     }
 
     fn named_by(&self, namespace: &Namespace) -> Result<Option<&Arc<Policy>>, String> {

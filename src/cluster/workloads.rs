@@ -46,6 +46,10 @@ pub struct Workload {
     /// The pod that it would create next.
     pub pod: Pod,
     pub owner: Option<Owner>,
+    /// A Job that will create no more pods.
+    pub is_finished: bool,
+    /// Whether an evicted pod comes back. For a Job that counts as a failure.
+    pub replaces_pods: bool,
 }
 
 /// The key of a controller that podberth reads. Another group's kind of the same name is another kind.

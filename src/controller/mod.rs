@@ -1,9 +1,11 @@
 //! What podberth writes to the cluster, all of it off the request path. Each replica does the
 //! same work with optimistic writes, so there is no leader.
 
+pub mod audit;
 pub mod certificate;
 pub mod events;
 pub mod records;
+pub mod repair;
 pub mod status;
 
 use std::time::Duration;

@@ -32,7 +32,7 @@ pub fn decide(view: &View, request: Request) -> Decision {
     if view.rules.settings.is_system(&namespace.name) {
         return decision;
     }
-    let sources = view.rules.sources(namespace).selecting(&pod.meta.labels);
+    let sources = view.rules.sources_for(namespace, &pod.meta.labels);
     let arrived = view.rules.defaulted(&namespace.name, &pod.spec);
     let limits = || view.rules.limits(&namespace.name);
     let original = originals::restored(&pod.meta.annotations, &arrived.sizes, limits);
@@ -68,7 +68,7 @@ pub fn validate(view: &View, request: Request, before: Option<&Pod>) -> Decision
         // A running pod has its nodeName from the scheduler.
         access = NodeAccess { tolerations: &added, node: None, ..access };
     }
-    let sources = view.rules.sources(namespace).selecting(&pod.meta.labels);
+    let sources = view.rules.sources_for(namespace, &pod.meta.labels);
     let check = |enforcement: Enforcement| {
         let policies = enforcement.pick(&sources.policies);
         let grants = &Grants::new(&policies, namespace);

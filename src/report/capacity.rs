@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::usage::{self, PoolUsage};
 use crate::cluster::fleet::{Fleet, NodeInfo};
 use crate::cluster::pools::pool::Pool;
 use crate::k8s::amounts::PerResource;
 use crate::k8s::{Str, node::Basis, quantity::Quantity, well_known::INSTANCE_TYPE};
+use crate::schedule::now::occupancy::Occupancy;
 
 #[derive(Clone, Copy, Serialize)]
 pub struct Range {
@@ -58,16 +60,23 @@ pub struct PoolCapacity {
     pub daemon_sets: Vec<DaemonUse>,
     pub static_pods: PerResource<Quantity>,
     pub room: Range,
+    pub usage: Option<PoolUsage>,
 }
 
 /// A row for each instance type of each pool, and one for all of a Karpenter NodePool.
-pub fn of(fleet: &Fleet) -> Vec<PoolCapacity> {
+pub fn of(occupancy: &Occupancy) -> Vec<PoolCapacity> {
+    let (fleet, pending) = (&*occupancy.view.fleet, usage::pending_by_pool(occupancy));
+    let of_pool = |pool: &Pool, infos: &[NodeInfo]| {
+        let usage =
+            usage::of_pool(occupancy, infos, pending.get(&pool.group).copied().unwrap_or(0));
+        Some(PoolCapacity { usage, ..of_pool(pool, infos, fleet)? })
+    };
     let is_node_pool = |pool: &&Pool| fleet.members(pool).any(|info| info.launchable.is_some());
     let node_pools: BTreeMap<_, _> =
         fleet.pools.iter().filter(is_node_pool).map(|pool| (pool.group, pool)).collect();
     let mut rows = Vec::new();
     for pool in fleet.pools.iter().filter(|pool| !node_pools.contains_key(&pool.group)) {
-        rows.extend(of_pool(pool, &fleet.present(pool).cloned().collect::<Vec<_>>(), fleet));
+        rows.extend(of_pool(pool, &fleet.present(pool).cloned().collect::<Vec<_>>()));
     }
     for (group, pool) in node_pools {
         let members = fleet
@@ -85,7 +94,7 @@ pub fn of(fleet: &Fleet) -> Vec<PoolCapacity> {
             .filter_map(|info| Some(info.launchable.as_ref()?.choices.allowed.count_ones(..)))
             .sum();
         let (title, basis) = (format!("NodePool {}", pool.name), Basis::Found);
-        rows.extend(of_pool(pool, &infos, fleet).map(|row| PoolCapacity {
+        rows.extend(of_pool(pool, &infos).map(|row| PoolCapacity {
             title,
             basis,
             nodes,
@@ -149,5 +158,6 @@ fn of_pool(pool: &Pool, infos: &[NodeInfo], fleet: &Fleet) -> Option<PoolCapacit
         daemon_sets: charges.into_iter().filter_map(daemon_use).collect(),
         static_pods: over(|info| info.overhead.static_pods)?.highest,
         room: over(|info| info.room.main)?,
+        usage: None,
     })
 }

@@ -10,3 +10,4 @@ pub mod import;
 pub mod settings;
 pub mod shapes;
 pub mod status;
+pub mod usage;

@@ -114,6 +114,10 @@ impl<'a> FeasibleNodes<'a> {
         firsts.map(|info| self.fleet.pool_of(info))
     }
 
+    pub fn holds(&self, demand: Demand) -> bool {
+        self.groups.iter().any(|group| self.roomiest(group, demand).is_some())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.pools().next().is_none()
     }

@@ -2,6 +2,7 @@
 
 pub mod feasible;
 pub mod filters;
+pub mod for_good;
 pub mod instance_types;
 pub mod now;
 pub mod offer;

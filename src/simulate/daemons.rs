@@ -58,7 +58,7 @@ pub fn denials(daemon: &Daemon, rules: &Rules, enforcement: Enforcement) -> Vec<
         return Vec::new();
     }
     let namespace = &rules.namespace(&daemon.key.namespace);
-    let policies = enforcement.pick(&rules.sources(namespace).selecting(&daemon.labels).policies);
+    let policies = enforcement.pick(&rules.sources_for(namespace, &daemon.labels).policies);
     let guard = Guard { rules, namespace, grants: &Grants::new(&policies, namespace), enforcement };
     let access = NodeAccess {
         tolerations: &daemon.template.placement.tolerations,

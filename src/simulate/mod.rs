@@ -2,6 +2,7 @@
 
 pub mod daemons;
 pub mod dry_run;
+pub mod operators;
 pub mod overhead;
 pub mod submission;
 pub mod workload;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::workload;
+use super::{operators, workload};
 use crate::cluster::{view::View, workloads::Workloads};
 use crate::decide::request::{DAEMON_SET_CONTROLLER, Request};
 use crate::decide::{self, decision::Decision};
@@ -15,6 +15,8 @@ use crate::policy::namespace::Namespace;
 pub struct Submission {
     pub kind: Str,
     pub name: Str,
+    /// Which template it is from, if the object has several.
+    part: String,
     pub namespace: Str,
     pub user: String,
     pub pod: Pod,
@@ -25,32 +27,49 @@ pub struct Submission {
 }
 
 impl Submission {
-    /// The pod that an object is, holds or makes. `None` for a kind that has none.
-    pub fn of(object: Value) -> Result<Option<Self>, String> {
+    /// The pods that an object is, holds or makes.
+    pub fn of(object: &Value) -> Result<Vec<Self>, String> {
+        let paths =
+            match (object["kind"].as_str().unwrap_or_default(), workload::template_path(object)) {
+                ("AdmissionReview", _) => return Ok(vec![Self::of_review(object)?]),
+                ("Pod", _) => vec![String::new()],
+                _ if operators::may_make_pods(object) => operators::templates(object),
+                (_, Some(path)) => vec![path.to_owned()],
+                (
+                    "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "Job" | "CronJob",
+                    None,
+                ) => {
+                    return Err("its pod template has no containers".to_owned());
+                }
+                ("", None) if object.get("apiVersion").is_some() => {
+                    return Err("kind is missing".to_owned());
+                }
+                _ if object["spec"].get("containers").is_some() && object["apiVersion"] == "v1" => {
+                    return Err("it has containers, so its kind should be Pod".to_owned());
+                }
+                _ => Vec::new(),
+            };
+        let mut found = Vec::new();
+        for path in &paths {
+            let part = if paths.len() > 1 {
+                path.trim_start_matches("/spec/").replace('/', ".")
+            } else {
+                String::new()
+            };
+            found.push(Self { part, ..Self::at(object, path)? });
+        }
+        Ok(found)
+    }
+
+    fn at(object: &Value, path: &str) -> Result<Self, String> {
         let text = |value: &Value| Str::from(value.as_str().unwrap_or_default());
         let (kind, meta) = (text(&object["kind"]), &object["metadata"]);
         let name = text(if meta["name"].is_null() { &meta["generateName"] } else { &meta["name"] });
         let namespace = text(&meta["namespace"]);
-        let (path, json) = match (kind.as_str(), workload::template_path(&object)) {
-            ("AdmissionReview", _) => return Self::of_review(&object).map(Some),
-            ("Pod", _) => ("", object.clone()),
-            (_, Some(path)) => (path, workload::first_pod(&object, path, &name)),
-            (
-                "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "Job" | "CronJob",
-                None,
-            ) => {
-                return Err("its pod template has no containers".to_owned());
-            }
-            ("", None) if object.get("apiVersion").is_some() => {
-                return Err("kind is missing".to_owned());
-            }
-            _ if object["spec"].get("containers").is_some() && object["apiVersion"] == "v1" => {
-                return Err("it has containers, so its kind should be Pod".to_owned());
-            }
-            _ => return Ok(None),
-        };
+        let json =
+            if path.is_empty() { object.clone() } else { workload::first_pod(object, path, &name) };
         let prefix = path.split('/').skip(1).map(|field| format!("{field}.")).collect::<String>();
-        let pod = workload::read_pod(&json, &object).map_err(|cause| prefix + &cause)?;
+        let pod = workload::read_pod(&json, object).map_err(|cause| prefix + &cause)?;
         if pod.spec.sizes.containers.is_empty() {
             return Err("spec.containers is missing or empty".to_owned());
         }
@@ -62,7 +81,7 @@ impl Submission {
         if submission.kind == "Pod" {
             submission.user.clear();
         }
-        Ok(Some(submission))
+        Ok(submission)
     }
 
     fn of_review(object: &Value) -> Result<Self, String> {
@@ -78,6 +97,7 @@ impl Submission {
         let (name, json) = (pod.meta.name_or_prefix().into(), object["request"]["object"].clone());
         Ok(Self {
             kind: review.kind.kind,
+            part: String::new(),
             name,
             namespace,
             user,
@@ -107,7 +127,17 @@ impl Submission {
     pub fn created(kind: Str, Key { namespace, name }: Key, pod: Pod) -> Self {
         let user = if pod.meta.daemon_set().is_some() { DAEMON_SET_CONTROLLER } else { "" };
         let (json, operation) = (Value::Null, Some(Operation::Create));
-        Self { kind, name, namespace, user: user.to_owned(), pod, json, operation, before: None }
+        Self {
+            kind,
+            name,
+            part: String::new(),
+            namespace,
+            user: user.to_owned(),
+            pod,
+            json,
+            operation,
+            before: None,
+        }
     }
 
     pub fn request<'a>(&'a self, namespace: &'a Namespace) -> Request<'a> {
@@ -139,7 +169,8 @@ impl Submission {
     }
 
     pub fn title(&self) -> String {
-        format!("{} {}/{}", self.kind, self.namespace, self.name)
+        let part = if self.part.is_empty() { String::new() } else { format!(" ({})", self.part) };
+        format!("{} {}/{}{part}", self.kind, self.namespace, self.name)
     }
 
     pub fn json(&self) -> &Value {

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use super::operators;
 use crate::k8s::{json::decode_value, pod::Pod, pod_details::PodDetails, toleration::Toleration};
 
 /// Where the object keeps its pod template, if it has one.
@@ -14,7 +15,12 @@ pub fn template_path(object: &Value) -> Option<&'static str> {
 pub fn first_pod(workload: &Value, path: &str, name: &str) -> Value {
     let template = workload.pointer(path).cloned().unwrap_or_default();
     let mut meta = template["metadata"].as_object().cloned().unwrap_or_default();
-    let mut spec = template["spec"].as_object().cloned().unwrap_or_default();
+    let mut spec =
+        template.get("spec").unwrap_or(&template).as_object().cloned().unwrap_or_default();
+    label(
+        &mut meta,
+        operators::labels(workload, path, name).iter().map(|(key, value)| (*key, value.as_str())),
+    );
     meta.insert("generateName".to_owned(), format!("{name}-").into());
     if let Some(namespace) = workload["metadata"].get("namespace") {
         meta.insert("namespace".to_owned(), namespace.clone());
@@ -37,8 +43,8 @@ pub fn first_pod(workload: &Value, path: &str, name: &str) -> Value {
             label(
                 &mut meta,
                 [
-                    ("statefulset.kubernetes.io/pod-name", &pod_name),
-                    ("apps.kubernetes.io/pod-index", &index),
+                    ("statefulset.kubernetes.io/pod-name", pod_name.as_str()),
+                    ("apps.kubernetes.io/pod-index", index.as_str()),
                 ],
             );
             for (volume, claim, _) in claim_templates(workload) {
@@ -85,9 +91,11 @@ fn field<'a>(object: &'a mut Map<String, Value>, name: &str, empty: Value) -> &'
     value
 }
 
-fn label(meta: &mut Map<String, Value>, added: [(&str, &str); 2]) {
-    if let Some(labels) = field(meta, "labels", json!({})).as_object_mut() {
-        labels.extend(added.map(|(key, value)| (key.to_owned(), value.into())));
+fn label<'a>(meta: &mut Map<String, Value>, added: impl IntoIterator<Item = (&'a str, &'a str)>) {
+    for (key, value) in added {
+        if let Some(labels) = field(meta, "labels", json!({})).as_object_mut() {
+            labels.insert(key.to_owned(), value.into());
+        }
     }
 }
 

@@ -22,6 +22,20 @@ pub struct State {
     pub default_namespace: Str,
 }
 
+impl State {
+    /// How many pods there are. A mistyped namespace would pass for one with none.
+    pub fn pods_in(&self, namespace: Option<&str>) -> Result<usize> {
+        let Some(name) = namespace else { return Ok(self.workloads.pods.len()) };
+        let pods = self.workloads.pods.keys().filter(|key| key.namespace == name).count();
+        let has_workload = self.workloads.controllers.keys().any(|(key, _)| key.namespace == name);
+        ensure!(
+            pods > 0 || has_workload || self.view.rules.namespaces.contains_key(name),
+            "there is no namespace {name}"
+        );
+        Ok(pods)
+    }
+}
+
 pub struct Loader {
     store: Store,
     scope: Scope,

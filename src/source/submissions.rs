@@ -1,33 +1,69 @@
-//! Finds the pods in files.
+//! Finds the pods in files, and what is there that makes pods unseen.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
 use super::documents::{self, Document};
-use crate::simulate::submission::Submission;
+use crate::simulate::{operators::may_make_pods, submission::Submission};
 
-pub fn in_documents(documents: &[Document]) -> Result<Vec<Submission>> {
-    let mut found = Vec::new();
-    for document in documents {
-        found.extend(Submission::of(document.value()?).map_err(|cause| document.error(cause))?);
-    }
-    Ok(found)
+/// Kinds that change a decision once they are applied.
+const SETTINGS: [&str; 5] =
+    ["Namespace", "LimitRange", "ClusterPodPolicy", "PodPolicy", "NodeShape"];
+
+#[derive(Default)]
+pub struct Found {
+    pub pods: Vec<Submission>,
+    /// A line for each object that may make pods, and has no template to read.
+    pub skipped: Vec<String>,
+    /// The files that have a namespace, a policy or the like, each with one such object.
+    pub settings: Vec<(PathBuf, String)>,
 }
 
-/// At least one of the paths must have a pod.
-pub fn in_paths(paths: &[impl AsRef<Path>]) -> Result<Vec<Submission>> {
-    let mut found = Vec::new();
-    for path in paths {
-        for file in documents::files_in(path.as_ref())? {
-            found.extend(in_documents(&documents::read(&file)?.documents)?);
+impl Found {
+    fn add(&mut self, document: &Document) -> Result<()> {
+        let object = document.value()?;
+        let pods = Submission::of(&object).map_err(|cause| document.error(cause))?;
+        if pods.is_empty() && may_make_pods(&object) {
+            self.skipped.push(format!(
+                "{} {} is not judged: it may make pods, and has no pod template",
+                document.kind, document.key
+            ));
         }
+        self.pods.extend(pods);
+        Ok(())
     }
-    let names: Vec<_> = paths.iter().map(|path| path.as_ref().display().to_string()).collect();
-    ensure!(
-        !found.is_empty(),
-        "{}: there is no Pod, workload or AdmissionReview here",
-        names.join(", ")
-    );
-    Ok(found)
+
+    pub fn in_documents(documents: &[Document]) -> Result<Self> {
+        let mut found = Self::default();
+        documents.iter().try_for_each(|document| found.add(document))?;
+        Ok(found)
+    }
+
+    pub fn in_paths(paths: &[impl AsRef<Path>]) -> Result<Self> {
+        let mut found = Self::default();
+        for path in paths {
+            for file in documents::files_in(path.as_ref())? {
+                let documents = documents::read(&file)?.documents;
+                documents.iter().try_for_each(|document| found.add(document))?;
+                let setting =
+                    documents.iter().find(|document| SETTINGS.contains(&document.kind.as_str()));
+                found.settings.extend(
+                    setting.map(|document| (file, format!("{} {}", document.kind, document.key))),
+                );
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn with_a_pod(self, paths: &[impl AsRef<Path>]) -> Result<Self> {
+        let names: Vec<_> = paths.iter().map(|path| path.as_ref().display().to_string()).collect();
+        let skipped: String = self.skipped.iter().map(|line| format!("; {line}")).collect();
+        ensure!(
+            !self.pods.is_empty(),
+            "{}: there is no Pod, workload or AdmissionReview here{skipped}",
+            names.join(", ")
+        );
+        Ok(self)
+    }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::documents::{self, Document, SUITE_KIND};
-use super::{catalogue, feed::Scope, kinds::identify, state::Loader, submissions};
+use super::{catalogue, feed::Scope, kinds::identify, state::Loader, submissions::Found};
 use crate::cluster::settings::Settings;
 use crate::k8s::json::decode;
 use crate::simulate::submission::Submission;
@@ -49,8 +49,8 @@ impl Runner<'_> {
 
         let mut cases = Vec::new();
         for case in &suite.cases {
-            let result =
-                pods_of(case, folder).and_then(|pods| self.results.run(case, pods, &state.view));
+            let result = pods_of(case, folder, &mut self.results.not_judged)
+                .and_then(|pods| self.results.run(case, pods, &state.view));
             cases.push(result.with_context(|| format!("{document}: case {:?}", case.name))?);
         }
         let name = match document.key.name.as_str() {
@@ -62,14 +62,21 @@ impl Runner<'_> {
     }
 }
 
-fn pods_of(case: &Case, folder: &Path) -> Result<Vec<Submission>> {
+fn pods_of(case: &Case, folder: &Path, skipped: &mut Vec<String>) -> Result<Vec<Submission>> {
     if let Some(file) = &case.file {
-        return submissions::in_paths(&[folder.join(file)]);
+        let paths = [folder.join(file)];
+        let found = Found::in_paths(&paths)?.with_a_pod(&paths)?;
+        skipped.extend(found.skipped.iter().map(|line| format!("{}: {line}", file.display())));
+        return Ok(found.pods);
     }
     let mut object = case.object.clone().unwrap_or_default();
     object.entry("kind").or_insert("Pod".into());
-    let submission = Submission::of(object.into()).map_err(|cause| anyhow!("object: {cause}"))?;
-    Ok(vec![submission.context("object is no Pod, workload or AdmissionReview")?])
+    let pods = Submission::of(&object.into()).map_err(|cause| anyhow!("object: {cause}"))?;
+    ensure!(
+        !pods.is_empty(),
+        "object is no Pod, workload or AdmissionReview, and has no pod template"
+    );
+    Ok(pods)
 }
 
 fn suites_in(path: &Path) -> Result<Vec<(PathBuf, Document)>> {

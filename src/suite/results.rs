@@ -24,6 +24,8 @@ pub struct SuiteResult {
 #[derive(Default)]
 pub struct Results {
     pub suites: Vec<SuiteResult>,
+    /// A line for each object in a case's file that may make pods, and was not read.
+    pub not_judged: Vec<String>,
     policies: BTreeSet<String>,
     exercised: BTreeSet<String>,
 }

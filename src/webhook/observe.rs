@@ -5,6 +5,7 @@ use tracing::{debug, info};
 use super::state::{Route, Webhook};
 use crate::controller::events::Notice;
 use crate::decide::decision::Decision;
+use crate::decide::finding::Finding;
 use crate::k8s::{pod::Pod, review::Review, text::printable};
 
 pub fn decision(
@@ -20,6 +21,11 @@ pub fn decision(
     }
     for resource in decision.clamped() {
         metrics.clamps[resource].inc();
+    }
+    if route == Route::Mutate {
+        let has = |is_it: fn(&Finding) -> bool| u64::from(decision.findings.iter().any(is_it));
+        metrics.would_deny.inc_by(has(|finding| matches!(finding, Finding::WouldDeny(_))));
+        metrics.would_change.inc_by(has(|finding| matches!(finding, Finding::WouldChange { .. })));
     }
     // Why a pod is unreadable may quote any part of it, so that goes to its creator alone.
     let Some(pod) = &review.object else { return };

@@ -75,6 +75,7 @@ spec:
             - --record-shapes={{ .Values.recordShapes.enabled }}
             - --record-lifetime={{ .Values.recordShapes.lifetime }}
             - --record-settle={{ .Values.recordShapes.settle | default "10m" }}
+            - --audit-interval={{ if (.Values.audit).enabled }}{{ .Values.audit.interval }}{{ else }}0s{{ end }}
             {{- if .Values.certManager.enabled }}
             - --tls-cert=/tls/tls.crt
             - --tls-key=/tls/tls.key

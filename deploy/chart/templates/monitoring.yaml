@@ -53,4 +53,19 @@ spec:
           for: 10m
           labels: {severity: warning}
           annotations: {summary: "One review in a hundred takes podberth over half a second."}
+        - alert: PodberthAuditFindings
+          expr: max by (kind) (podberth_audit_findings{kind=~"misplaced|trespassing|missing-toleration"}) > 0
+          labels: {severity: warning}
+          annotations: {summary: "Running pods break their policies. podberth audit names them."}
+{{- end }}
+{{- if (.Values.dashboard).enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: podberth-dashboard
+  {{- include "podberth.metadata" . | nindent 2 }}
+    {{- merge (deepCopy .Values.dashboard.labels) (dict "grafana_dashboard" "1") | toYaml | nindent 4 }}
+data:
+  podberth.json: {{ .Files.Get "dashboard.json" | toJson }}
 {{- end }}

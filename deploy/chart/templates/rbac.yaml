@@ -35,6 +35,10 @@ rules:
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [podberth.io], resources: [clusterpodpolicies, podpolicies, nodeshapes], verbs: [list, watch]}
   - {apiGroups: [podberth.io], resources: [clusterpodpolicies/status, podpolicies/status], verbs: [patch]}
+  {{- if (.Values.audit).enabled }}
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [list]}
+  - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [list]}
+  {{- end }}
   {{- if .Values.recordShapes.enabled }}
   - {apiGroups: [podberth.io], resources: [nodeshapes], verbs: [create, update, delete]}
   {{- end }}

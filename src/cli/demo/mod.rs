@@ -25,9 +25,10 @@ pub fn run() -> Result<()> {
     let mut loader = Loader::new(&Settings::default(), Scope::Webhook);
     let cluster = documents::parse("cluster.yaml", include_str!("cluster.yaml"))?;
     cluster.documents.iter().try_for_each(|document| loader.add(document))?;
-    let submissions = submissions::in_documents(
+    let submissions = submissions::Found::in_documents(
         &documents::parse("pods.yaml", include_str!("pods.yaml"))?.documents,
-    )?;
+    )?
+    .pods;
 
     let keyring = authority::throwaway(jiff::Timestamp::now().as_second())?;
     let webhook = Webhook::new(None);

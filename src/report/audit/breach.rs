@@ -125,8 +125,8 @@ pub fn of(view: &View, key: &Key, pod: &Pod) -> Vec<Breach> {
     }
 
     let namespace = view.rules.namespace(&key.namespace);
-    let policies = Enforcement::Enforced
-        .pick(&view.rules.sources(&namespace).selecting(&pod.meta.labels).policies);
+    let policies =
+        Enforcement::Enforced.pick(&view.rules.sources_for(&namespace, &pod.meta.labels).policies);
     let grants = &Grants::new(&policies, &namespace);
     let guard = Guard {
         rules: &view.rules,

@@ -63,7 +63,8 @@ impl Change {
                 5 + (*from - *to).scale(100, from.millis().max(1)).millis()
             }
             Self::Uncordon { .. } => 20,
-            Self::Tolerate { .. } | Self::RelaxSpread { .. } => 30,
+            Self::RelaxSpread { .. } => 30,
+            Self::Tolerate { .. } => 45,
             Self::RelaxPodAffinity | Self::RelaxPodAntiAffinity | Self::RemoveHostPort { .. } => 35,
             Self::RemoveSelector { .. } | Self::RemoveNodeAffinity | Self::RemoveNodeName => 50,
             Self::DeletePod { .. } => 70,

@@ -3,7 +3,7 @@
 mod autoscaler_status;
 mod claim;
 mod csi_node;
-mod daemon_set;
+pub mod daemon_set;
 mod device_class;
 pub mod event;
 mod karpenter;

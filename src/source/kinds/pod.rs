@@ -1,7 +1,7 @@
 //! Pods. The webhook keeps only what daemon pods and static pods request.
 
 use crate::cluster::overhead::OverheadPod;
-use crate::k8s::{meta::Key, pod::Pod};
+use crate::k8s::{json::decode, meta::Key, pod::Pod};
 use crate::source::kind::{Flaw, Keep, Keep::All, Keep::Fields, Kind, Need, POD_SPEC, decoded};
 use crate::source::store::{Store, put};
 
@@ -26,6 +26,11 @@ const STATUS: (&str, Keep) = (
         ("initContainerStatuses", CONTAINER_STATUS),
     ]),
 );
+
+/// With all that reports read of it.
+pub fn read(json: &str) -> Result<Pod, String> {
+    Ok(decode::<Pod>(json)?.with_details(decode(json)?))
+}
 
 fn set(store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
     let pod = decoded::<Pod>(json)?;

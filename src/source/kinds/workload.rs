@@ -6,7 +6,9 @@ use crate::cluster::workloads::Workload;
 use crate::k8s::json::{decode, decode_value};
 use crate::k8s::meta::{Key, Meta};
 use crate::simulate::workload::{first_pod, read_pod, template_path};
-use crate::source::kind::{CLAIM_SPEC, Flaw, Keep::All, Keep::Fields, Kind, Need, POD_TEMPLATE};
+use crate::source::kind::{
+    CLAIM_SPEC, CONDITIONS, Flaw, Keep::All, Keep::Fields, Kind, Need, POD_TEMPLATE,
+};
 use crate::source::store::Store;
 
 macro_rules! kind {
@@ -16,17 +18,23 @@ macro_rules! kind {
             api_version: $api_version,
             is_namespaced: true,
             need: Need::Reports,
-            snapshot: &[(
-                "spec",
-                Fields(&[
-                    POD_TEMPLATE,
-                    (
-                        "volumeClaimTemplates",
-                        Fields(&[("metadata", Fields(&[("name", All)])), CLAIM_SPEC]),
-                    ),
-                    ("jobTemplate", Fields(&[("spec", Fields(&[POD_TEMPLATE]))])),
-                ]),
-            )],
+            snapshot: &[
+                (
+                    "spec",
+                    Fields(&[
+                        POD_TEMPLATE,
+                        (
+                            "volumeClaimTemplates",
+                            Fields(&[("metadata", Fields(&[("name", All)])), CLAIM_SPEC]),
+                        ),
+                        ("jobTemplate", Fields(&[("spec", Fields(&[POD_TEMPLATE]))])),
+                        ("backoffLimit", All),
+                        ("backoffLimitPerIndex", All),
+                        ("podFailurePolicy", Fields(&[])),
+                    ]),
+                ),
+                ("status", Fields(&[CONDITIONS, ("active", All), ("failed", All)])),
+            ],
             set: |store, key, json| set(&$item, store, key, json),
         };
     };
@@ -45,7 +53,20 @@ pub fn read(kind: &Kind, key: &Key, json: &str) -> Result<Option<Workload>, Stri
     (object["apiVersion"], object["kind"]) = (kind.api_version.into(), kind.name.into());
     let pod = read_pod(&first_pod(&object, path, &key.name), &object)?;
     let meta: Meta = decode_value(&object["metadata"])?;
-    Ok(Some(Workload { pod, owner: meta.controller().cloned() }))
+    let (spec, status) = (&object["spec"], &object["status"]);
+    let is_end = |condition: &Value| {
+        condition["status"] == "True"
+            && (condition["type"] == "Complete" || condition["type"] == "Failed")
+    };
+    let is_finished = kind.name == JOB.name
+        && status["conditions"].as_array().is_some_and(|all| all.iter().any(is_end));
+    // Evicting each of its pods once must leave it within its limit.
+    let failures = status["failed"].as_u64().unwrap_or(0) + status["active"].as_u64().unwrap_or(1);
+    let retries = spec["backoffLimit"].as_u64().unwrap_or(6) >= failures
+        && spec["podFailurePolicy"].is_null()
+        && spec["backoffLimitPerIndex"] != 0;
+    let replaces_pods = !meta.is_deleting() && (kind.name != JOB.name || retries);
+    Ok(Some(Workload { pod, owner: meta.controller().cloned(), is_finished, replaces_pods }))
 }
 
 pub fn set(kind: &Kind, store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {

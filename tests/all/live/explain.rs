@@ -75,6 +75,11 @@ fn set_up(cluster: &Cluster) {
             claim(name, &format!("{modes}, storageClassName: '', volumeName: {name}")),
         ]);
     }
+    for name in ["all", "timed"] {
+        eventually(true, || {
+            api.read(&object("v1", "ResourceQuota", name).within("q"))["status"]["used"].is_object()
+        });
+    }
     for name in BOUND_CLAIMS {
         eventually("Bound", || api.read(&claim(name, ""))["status"]["phase"].clone());
     }
@@ -321,9 +326,10 @@ fn explain_reads_workloads_events_preemption_and_a_silent_scheduler() {
     let cluster = Cluster::new("");
     let api = &cluster.api;
     api.create_all(&[namespace("t", ""), namespace("q", ""), node("a", "8Gi")]);
-    api.create(
+    let quota = api.create(
         &object("v1", "ResourceQuota", "small").within("q").spec("hard: {requests.memory: 1Gi}"),
     );
+    eventually("0", || api.read(&quota)["status"]["used"]["requests.memory"].clone());
     api.create(&object("scheduling.k8s.io/v1", "PriorityClass", "high").with("value: 9"));
     api.create(&workload("Deployment", "api", &asking("2Gi")).within("q"));
     eventually(true, || {

@@ -1,3 +1,4 @@
+mod adopt;
 mod agreement;
 mod autoscaled;
 mod capacity;

@@ -1,7 +1,9 @@
+mod audit;
 mod explain;
 mod files;
 mod fit;
 mod found;
+mod gate;
 mod import_pools;
 mod imports;
 mod interface;

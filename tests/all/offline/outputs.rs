@@ -11,6 +11,7 @@ fn whole_reports() {
         ("choices", "choices --count 2 --state cluster.yaml"),
         ("choices_kubespawner", "choices --count 2 -o kubespawner --state cluster.yaml"),
         ("estimate", "estimate --provider aks --memory 16Gi --cpu 2 --max-pods 50"),
+        ("audit", "audit --state cluster.yaml"),
         ("explain_file", "explain pods.yaml --state cluster.yaml"),
         ("explain_pending", "explain waiting -n shared --state cluster.yaml"),
         ("explain_running", "explain web-1 -n shared --state cluster.yaml"),

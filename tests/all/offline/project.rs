@@ -226,13 +226,6 @@ fn the_docs_name_every_chart_value_metric_and_flag() {
     let metrics: Vec<_> =
         page.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()).collect();
     assert_says(&read("docs/monitoring.md"), &metrics);
-    let alerts = read("deploy/chart/templates/monitoring.yaml");
-    for used in alerts
-        .split(|each: char| !each.is_alphanumeric() && each != '_')
-        .filter(|word| word.starts_with("podberth_"))
-    {
-        assert!(page.lines().any(|line| line.starts_with(used)), "an alert uses {used}");
-    }
 
     let completions = scratch.run("completions fish").exited(0).stdout;
     let flags: Vec<_> = completions

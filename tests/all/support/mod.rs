@@ -3,6 +3,7 @@ pub mod cluster;
 pub mod control_plane;
 pub mod objects;
 pub mod process;
+pub mod prometheus;
 pub mod server;
 pub mod webhook;
 

@@ -16,6 +16,7 @@ use super::{eventually, text};
 pub struct Server {
     pub process: Running,
     pub address: String,
+    pub admin_address: String,
     pub admin: Api,
     log: Arc<Mutex<String>>,
 }
@@ -40,7 +41,13 @@ impl Server {
         std::thread::spawn(move || lines.for_each(|line| keep(&line)));
         let [address, admin_address] =
             ["reviews", "admin"].map(|field| text(&listening[field]).to_owned());
-        Self { process, address, admin: Api::new(&format!("http://{admin_address}"), ""), log }
+        Self {
+            process,
+            address,
+            admin: Api::new(&format!("http://{admin_address}"), ""),
+            admin_address,
+            log,
+        }
     }
 
     pub fn await_ready(&self) {

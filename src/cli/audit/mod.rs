@@ -1,0 +1,96 @@
+//! `podberth audit`
+
+mod html;
+
+use anyhow::Result;
+
+use super::options::{ClusterOptions, ExitStatus};
+use super::page::{self, Page, count, remark};
+use crate::report::{audit::findings, capacity};
+use crate::schedule::now::occupancy::Occupancy;
+use crate::source::feed::Scope;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Text,
+    Json,
+    /// One page that needs no other file
+    Html,
+}
+
+#[derive(clap::Args)]
+pub struct Audit {
+    /// Only this namespace
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// What to print
+    #[arg(short, long, default_value = "text")]
+    output: Output,
+    #[command(flatten)]
+    cluster: ClusterOptions,
+}
+
+impl Audit {
+    pub fn run(self) -> Result<ExitStatus> {
+        let state = self.cluster.load(Scope::Everything)?;
+        let namespace = self.namespace.as_deref();
+        let pods = state.pods_in(namespace)?;
+        if !state.view.known_kinds.contains("Pod") {
+            remark(
+                "the cluster's state has no pods, so only workloads, policies and shapes are judged",
+            );
+        }
+        let audit = findings::Audit::of(&state.view, &state.workloads, namespace);
+        match self.output {
+            Output::Text => text(&audit, pods).emit(),
+            Output::Json => page::emit_json(&audit),
+            Output::Html => page::emit(&html::page(
+                &capacity::of(&Occupancy::new(&state.view, &state.workloads)),
+                &audit,
+                pods,
+            )?),
+        }?;
+        Ok(ExitStatus::fine_if(audit.findings.is_empty()))
+    }
+}
+
+fn text(audit: &findings::Audit, pods: usize) -> Page {
+    let mut page = Page::default();
+    let style = if audit.findings.is_empty() { page::GOOD } else { page::BOLD };
+    page.line(
+        style,
+        format_args!("{} among {}.", count(audit.findings.len(), "finding"), count(pods, "pod")),
+    );
+    if !audit.totals.is_empty() {
+        let row = |(kind, pods): (_, &usize)| {
+            let owners = audit.findings.iter().filter(|finding| finding.kind == kind).count();
+            vec![format!("{kind}"), owners.to_string(), pods.to_string()]
+        };
+        page.table(
+            &["KIND", "OWNERS", "PODS"],
+            audit.totals.iter().map(|(kind, pods)| row((*kind, pods))),
+        );
+    }
+    for same in audit.findings.chunk_by(|a, b| (&a.namespace, &a.owner) == (&b.namespace, &b.owner))
+    {
+        let bare = if same[0].bare { " (bare: nothing brings it back)" } else { "" };
+        page.gap();
+        page.line(
+            page::BOLD,
+            format!("{} {}{bare}", same[0].namespace, same[0].owner).trim_start(),
+        );
+        for finding in same {
+            let pods = if finding.bare || finding.pods.is_empty() {
+                String::new()
+            } else {
+                format!(" ({})", count(finding.pods.len(), "pod"))
+            };
+            page.spans([
+                (page::NOTICE, format!("  {}{pods}: ", finding.kind)),
+                (page::PLAIN, finding.message.clone()),
+            ]);
+            page.line(page::PLAIN, format_args!("    Fix: {}", finding.remedy));
+        }
+    }
+    page
+}

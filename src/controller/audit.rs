@@ -1,0 +1,142 @@
+//! The audit inside `serve`, and the gauges of each pool. It holds one page of pods at a time.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use anyhow::{Result, bail};
+use kube::Client;
+use strum::VariantArray;
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use crate::cluster::view::View;
+use crate::k8s::{Str, amounts::Resource, node::Basis, quantity::Quantity};
+use crate::metrics::{Metrics, PoolGauges};
+use crate::report::audit::{auditor::Auditor, breach::Kind, setup};
+use crate::source::kinds::{self, workload};
+use crate::source::{feed::Feed, latest::Latest};
+
+/// Lets the controllers replace what they could not create while podberth was down.
+const FIRST_DELAY: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_secs(60);
+const POOL_PERIOD: Duration = Duration::from_secs(10);
+
+pub async fn run(
+    client: Client,
+    latest: Arc<Latest>,
+    metrics: Arc<Metrics>,
+    period: Duration,
+) -> Result<()> {
+    let mut pause = FIRST_DELAY;
+    loop {
+        sleep(pause).await;
+        let Some(view) = latest.get().filter(|view| !view.is_stale) else {
+            pause = FIRST_DELAY;
+            continue;
+        };
+        pause = period;
+        if let Err(error) = audit(&client, &view, &metrics).await {
+            warn!(cause = %error, "the audit failed, and will run again");
+            pause = period.min(RETRY);
+        }
+    }
+}
+
+async fn audit(client: &Client, view: &View, metrics: &Metrics) -> Result<()> {
+    let mut auditor = Auditor::new(view);
+    for kind in [
+        &workload::DEPLOYMENT,
+        &workload::REPLICA_SET,
+        &workload::STATEFUL_SET,
+        &workload::JOB,
+        &workload::CRON_JOB,
+        &kinds::daemon_set::KIND,
+    ] {
+        let feed = Feed::whole(kind);
+        let listed = feed.list(client, |raw| {
+            if let Ok(Some(workload)) = workload::read(kind, &raw.key(), raw.json()) {
+                auditor.add_workload(&raw.key(), kind.name, &workload);
+            }
+        });
+        if let Some(refusal) = listed.await? {
+            bail!("{refusal}; upgrade the chart's RBAC");
+        }
+    }
+    let (mut pods, mut totals, mut requested) =
+        (0, BTreeMap::<Kind, i64>::new(), BTreeMap::<&Str, Quantity>::new());
+    let feed = Feed::whole(&kinds::pod::KIND);
+    let listed = feed.list(client, |raw| {
+        let Ok(pod) = kinds::pod::read(raw.json()) else { return };
+        pods += 1;
+        for breach in auditor.judge_pod(&raw.key(), &pod) {
+            *totals.entry(breach.kind).or_default() += 1;
+        }
+        if let Some(node) =
+            view.fleet.index_of(&pod.spec.placement.node_name).filter(|_| !pod.finished)
+        {
+            let pool = &view.fleet.pool_of(&view.fleet.node_infos[node]).name;
+            *requested.entry(pool).or_default() += pod.details().held(&pod.spec.sizes).main.memory;
+        }
+    });
+    listed.await?;
+    let others = auditor
+        .without_pods()
+        .map(|(_, breach)| breach)
+        .chain(setup::flaws(view).into_iter().map(|(.., breach)| breach));
+    for breach in others {
+        *totals.entry(breach.kind).or_default() += 1;
+    }
+    for kind in Kind::VARIANTS {
+        metrics.audit_findings(kind.into()).set(totals.get(kind).copied().unwrap_or(0));
+    }
+    let largest = pools(view)
+        .into_iter()
+        .map(|(name, _)| (name, bytes(requested.get(name).copied().unwrap_or_default())));
+    metrics.pools.requested.replace(largest);
+    metrics.audited_at.set(jiff::Timestamp::now().as_second());
+    info!(pods, findings = totals.values().sum::<i64>(), "audited the cluster");
+    Ok(())
+}
+
+fn bytes(amount: Quantity) -> i64 {
+    amount.count(Quantity::ONE).try_into().unwrap_or(i64::MAX)
+}
+
+#[derive(Default)]
+struct PoolSize {
+    nodes: i64,
+    allocatable: Quantity,
+    room: Quantity,
+}
+
+/// Those that get gauges: the ones with most nodes.
+fn pools(view: &View) -> Vec<(&Str, PoolSize)> {
+    let mut by_name = BTreeMap::<_, PoolSize>::new();
+    for info in &view.fleet.node_infos {
+        let size = by_name.entry(&view.fleet.pool_of(info).name).or_default();
+        size.room = size.room.max(info.room.main[Resource::Memory]);
+        if info.node.basis == Basis::Live {
+            size.nodes += 1;
+            size.allocatable += info.node.allocatable.main.memory;
+        }
+    }
+    let mut pools: Vec<_> = by_name.into_iter().collect();
+    pools.sort_by_key(|(_, size)| -size.nodes);
+    pools.truncate(PoolGauges::MAX_POOLS);
+    pools
+}
+
+pub async fn export_pools(latest: Arc<Latest>, metrics: Arc<Metrics>) -> Result<()> {
+    let mut changes = latest.changes();
+    loop {
+        changes.changed().await?;
+        if let Some(view) = latest.get() {
+            let (pools, gauges) = (pools(&view), &metrics.pools);
+            gauges.nodes.replace(pools.iter().map(|(name, size)| (*name, size.nodes)));
+            gauges
+                .allocatable
+                .replace(pools.iter().map(|(name, size)| (*name, bytes(size.allocatable))));
+            gauges.room.replace(pools.iter().map(|(name, size)| (*name, bytes(size.room))));
+        }
+        sleep(POOL_PERIOD).await;
+    }
+}

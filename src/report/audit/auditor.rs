@@ -1,0 +1,178 @@
+//! Judges workloads and then pods, one at a time, and keeps little of each.
+
+use foldhash::HashMap;
+
+use super::breach::{self, Breach, Kind};
+use crate::cluster::view::View;
+use crate::cluster::workloads::{Workload, controller_key};
+use crate::k8s::amounts::{PerResource, Resource};
+use crate::k8s::meta::{Key, annotation};
+use crate::k8s::resources::{PodResources, RequestAndLimit};
+use crate::k8s::{Str, pod::Pod, quantity::Quantity, units::readable};
+use crate::schedule::for_good::never_fits;
+use crate::simulate::submission::Submission;
+
+type Size = PerResource<RequestAndLimit>;
+
+/// What admission would make of a workload's next pod.
+#[derive(Clone)]
+struct Outlook {
+    /// It would be denied, or would never fit.
+    breach: Option<Breach>,
+    asked: Size,
+    given: Size,
+}
+
+struct Known {
+    outlook: Outlook,
+    /// A ReplicaSet's Deployment, or a Job's CronJob.
+    parent: Option<(Key, Str)>,
+    is_finished: bool,
+    has_pods: bool,
+    has_had_pods: bool,
+}
+
+pub struct Auditor<'a> {
+    view: &'a View,
+    workloads: HashMap<(Key, Str), Known>,
+}
+
+fn size(sizes: &PodResources) -> Size {
+    let requested = sizes.requested().main;
+    PerResource::from_fn(|resource| RequestAndLimit {
+        request: Some(requested[resource]).filter(|request| *request > Quantity::ZERO),
+        limit: sizes
+            .pod_span(resource.name())
+            .limit
+            .or(sizes.containers_total(resource.name()).limit),
+    })
+}
+
+fn resized(from: Size, to: Size) -> Option<Breach> {
+    let mut changes = Vec::new();
+    for resource in Resource::ALL {
+        let shown = |amount: Option<Quantity>| {
+            amount.map_or("none".to_owned(), |amount| readable(resource.name(), amount))
+        };
+        let (old, new) = (from[resource], to[resource]);
+        for (field, old, new) in
+            [("request", old.request, new.request), ("limit", old.limit, new.limit)]
+        {
+            changes.extend(
+                (old != new)
+                    .then(|| format!("{resource} {field} {} -> {}", shown(old), shown(new))),
+            );
+        }
+    }
+    (!changes.is_empty())
+        .then(|| Breach { kind: Kind::WouldBeResized, message: changes.join(", ") })
+}
+
+impl<'a> Auditor<'a> {
+    pub fn new(view: &'a View) -> Self {
+        Self { view, workloads: HashMap::default() }
+    }
+
+    fn outlook(&self, submission: &Submission) -> Outlook {
+        let (view, Submission { namespace, pod, .. }) = (self.view, submission);
+        let (decision, arrived) =
+            (submission.decide(view), view.rules.defaulted(namespace, &pod.spec));
+        let result = decision.result.as_ref().unwrap_or(&arrived);
+        let breach = match decision.message() {
+            Some(message) => Some(Breach { kind: Kind::WouldBeDenied, message }),
+            // A DaemonSet that reaches no node has no pod to wait.
+            None if pod.meta.daemon_set().is_some() => None,
+            None => never_fits(view, namespace, result, &pod.meta.labels)
+                .map(|message| Breach { kind: Kind::NeverFits, message }),
+        };
+        Outlook { breach, asked: size(&arrived.sizes), given: size(&result.sizes) }
+    }
+
+    /// Every workload must come before any pod.
+    pub fn add_workload(&mut self, key: &Key, kind: &str, workload: &Workload) {
+        if self.view.rules.settings.is_system(&key.namespace) {
+            return;
+        }
+        let outlook =
+            self.outlook(&Submission::created(kind.into(), key.clone(), workload.pod.clone()));
+        let parent =
+            workload.owner.as_ref().and_then(|owner| controller_key(&key.namespace, owner));
+        let known = Known {
+            outlook,
+            parent,
+            is_finished: workload.is_finished,
+            has_pods: false,
+            has_had_pods: false,
+        };
+        self.workloads.insert((key.clone(), kind.into()), known);
+    }
+
+    /// The pod's topmost owner that is known, as KIND/NAME.
+    pub fn owner_of(&self, key: &Key, pod: &Pod) -> Option<String> {
+        let owner = pod.meta.controller()?;
+        let known = controller_key(&key.namespace, owner).and_then(|key| self.workloads.get(&key));
+        Some(match known.and_then(|known| known.parent.as_ref()) {
+            Some((parent, kind)) => format!("{kind}/{}", parent.name),
+            None => format!("{}/{}", owner.kind, owner.name),
+        })
+    }
+
+    pub fn judge_pod(&mut self, key: &Key, pod: &Pod) -> Vec<Breach> {
+        let is_governed = breach::is_governed(self.view, key, pod);
+        let owner = pod.meta.controller().and_then(|owner| controller_key(&key.namespace, owner));
+        let parent = owner.as_ref().and_then(|owner| self.workloads.get(owner)?.parent.clone());
+        for key in owner.iter().chain(&parent) {
+            if let Some(known) = self.workloads.get_mut(key) {
+                (known.has_pods, known.has_had_pods) = (known.has_pods || is_governed, true);
+            }
+        }
+        if !is_governed {
+            return Vec::new();
+        }
+        let mut found = breach::of(self.view, key, pod);
+        let Outlook { breach, asked, given } =
+            match owner.and_then(|owner| self.workloads.get(&owner)) {
+                Some(known) => known.outlook.clone(),
+                None => self.outlook(&Submission::of_stored(key, "Pod", pod)),
+            };
+        let kind = breach.as_ref().map(|breach| breach.kind);
+        found.extend(breach);
+        if kind != Some(Kind::NeverFits) && pod.is_unbound() {
+            found.extend(
+                self.stuck(key, pod).map(|message| Breach { kind: Kind::NeverFits, message }),
+            );
+        }
+        // A pod that already has the size that its replacement would get is no news.
+        let is_podberths =
+            asked != given || pod.meta.annotations.get(annotation::ORIGINAL_RESOURCES).is_some();
+        if kind != Some(Kind::WouldBeDenied) && is_podberths {
+            found.extend(resized(size(&pod.spec.sizes), given));
+        }
+        found
+    }
+
+    fn stuck(&self, key: &Key, pod: &Pod) -> Option<String> {
+        let is_missing = |name: &&Str| {
+            self.view.known_kinds.contains("PersistentVolumeClaim")
+                && self.view.storage.claim(&key.namespace, name).is_none()
+        };
+        let missing = pod
+            .spec
+            .claims
+            .iter()
+            .find(is_missing)
+            .map(|name| format!("claim {name} does not exist"));
+        missing.or_else(|| never_fits(self.view, &key.namespace, &pod.spec, &pod.meta.labels))
+    }
+
+    /// Once every pod has been judged: the workloads that no pod spoke for.
+    pub fn without_pods(&self) -> impl Iterator<Item = (&(Key, Str), Breach)> {
+        let is_left = |(_, known): &(_, &Known)| {
+            known.parent.is_none() && !known.has_pods && !known.is_finished
+        };
+        self.workloads.iter().filter(is_left).filter_map(|(key, known)| {
+            let Outlook { breach, asked, given } = known.outlook.clone();
+            Some((key, breach.or_else(|| resized(asked, given).filter(|_| !known.has_had_pods))?))
+        })
+    }
+}

@@ -1,0 +1,103 @@
+//! The audit of a whole state, grouped by owner.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::breach::{Breach, Kind};
+use super::{auditor::Auditor, setup};
+use crate::cluster::{view::View, workloads::Workloads};
+use crate::k8s::Str;
+
+#[derive(Serialize)]
+pub struct Finding {
+    pub kind: Kind,
+    pub namespace: Str,
+    /// As KIND/NAME. A bare pod is its own.
+    pub owner: String,
+    /// Nothing brings a bare pod back.
+    pub bare: bool,
+    pub pods: Vec<Str>,
+    pub message: String,
+    pub remedy: String,
+}
+
+#[derive(Serialize)]
+pub struct Audit {
+    pub findings: Vec<Finding>,
+    /// Pods.
+    pub totals: BTreeMap<Kind, usize>,
+}
+
+fn remedy(kind: Kind, namespace: &str, owner: &str, bare: bool) -> String {
+    match kind {
+        Kind::Misplaced if bare => "save its work and create it again".to_owned(),
+        Kind::Misplaced => format!("podberth repair --evict -n {namespace}"),
+        Kind::MissingToleration => format!("podberth repair -n {namespace}"),
+        Kind::Trespassing => "create it again without the toleration or nodeName, or allow that in a ClusterPodPolicy".to_owned(),
+        Kind::WouldBeDenied => "change its manifest, or what the message names, before it next restarts".to_owned(),
+        Kind::WouldBeResized => "check that it works at that size, or change its manifest or policy".to_owned(),
+        Kind::NeverFits => format!("podberth explain {} -n {namespace}", owner.to_lowercase()),
+        Kind::DaemonSetLeftOut => "add the toleration to its template".to_owned(),
+        Kind::BadPolicy => "correct the policy, or the namespace's label".to_owned(),
+        Kind::BadShape => "correct the NodeShape, or import the pool again".to_owned(),
+    }
+}
+
+impl Audit {
+    pub fn of(view: &View, workloads: &Workloads, namespace: Option<&str>) -> Self {
+        let is_asked = |own: &Str| namespace.is_none_or(|asked| asked == own);
+        let mut auditor = Auditor::new(view);
+        for ((key, kind), workload) in
+            workloads.controllers.iter().filter(|((key, _), _)| is_asked(&key.namespace))
+        {
+            auditor.add_workload(key, kind, workload);
+        }
+        let mut grouped = BTreeMap::new();
+        let mut add = |namespace: &Str,
+                       owner: String,
+                       Breach { kind, message },
+                       pod: Option<&Str>| {
+            let bare = owner.starts_with("Pod/");
+            let finding =
+                grouped.entry((namespace.clone(), owner.clone(), kind)).or_insert_with(|| {
+                    let remedy = remedy(kind, namespace, &owner, bare);
+                    Finding {
+                        kind,
+                        namespace: namespace.clone(),
+                        owner,
+                        bare,
+                        pods: Vec::new(),
+                        message: message.clone(),
+                        remedy,
+                    }
+                });
+            match pod {
+                Some(name) => finding.pods.push(name.clone()),
+                None if finding.message != message => finding.message += &format!("; {message}"),
+                None => {}
+            }
+        };
+        for (key, pod) in workloads.pods.iter().filter(|(key, _)| is_asked(&key.namespace)) {
+            for breach in auditor.judge_pod(key, pod) {
+                let owner =
+                    auditor.owner_of(key, pod).unwrap_or_else(|| format!("Pod/{}", key.name));
+                add(&key.namespace, owner, breach, Some(&key.name));
+            }
+        }
+        for ((key, kind), breach) in auditor.without_pods() {
+            add(&key.namespace, format!("{kind}/{}", key.name), breach, None);
+        }
+        for (namespace, owner, breach) in
+            setup::flaws(view).into_iter().filter(|(own, ..)| is_asked(own))
+        {
+            add(&namespace, owner, breach, None);
+        }
+        let (findings, mut totals): (Vec<_>, _) =
+            (grouped.into_values().collect(), BTreeMap::new());
+        for finding in &findings {
+            *totals.entry(finding.kind).or_default() += finding.pods.len();
+        }
+        Self { findings, totals }
+    }
+}

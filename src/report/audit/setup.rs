@@ -1,0 +1,64 @@
+//! Policies, shapes and DaemonSets that cannot do what they were meant to.
+
+use super::breach::{Breach, Kind};
+use crate::cluster::{overhead::Daemon, view::View};
+use crate::decide::{grants::Grants, guard::Enforcement};
+use crate::k8s::Str;
+use crate::k8s::toleration::{Taint, deciding};
+use crate::report::{shapes::contradictions, status::statuses};
+use crate::schedule::filters::node_affinity;
+
+/// Each with its namespace and its KIND/NAME.
+pub fn flaws(view: &View) -> Vec<(Str, String, Breach)> {
+    let (fleet, mut found) = (&view.fleet, Vec::new());
+    let mut add = |namespace: &Str, owner, kind, message| {
+        found.push((namespace.clone(), owner, Breach { kind, message }))
+    };
+    for (key, status) in statuses(view) {
+        let kind = if key.namespace.is_empty() { "ClusterPodPolicy" } else { "PodPolicy" };
+        let invalid = status.conditions.into_iter().filter(|condition| condition.status == "False");
+        for message in invalid.map(|condition| condition.message).chain(status.warnings) {
+            add(&key.namespace, format!("{kind}/{}", key.name), Kind::BadPolicy, message);
+        }
+    }
+    for namespace in
+        view.rules.namespaces.values().filter(|each| !view.rules.settings.is_system(&each.name))
+    {
+        if let Some(message) = view.rules.sources(namespace).problem {
+            add(&namespace.name, format!("Namespace/{}", namespace.name), Kind::BadPolicy, message);
+        }
+    }
+    for pool in &fleet.pools {
+        for message in contradictions(fleet, pool) {
+            add(&Str::default(), format!("Pool/{}", pool.name), Kind::BadShape, message);
+        }
+    }
+    for daemon in fleet.daemons.iter().filter(|daemon| !daemon.is_system) {
+        if let Some(taint) = missed_taint(view, daemon) {
+            let message = format!("it does not tolerate {taint}, which its project's nodes have");
+            add(
+                &daemon.key.namespace,
+                format!("DaemonSet/{}", daemon.key.name),
+                Kind::DaemonSetLeftOut,
+                message,
+            );
+        }
+    }
+    found
+}
+
+/// A taint that the namespace's other pods are given a toleration of. Daemon pods are never changed.
+fn missed_taint<'a>(view: &'a View, daemon: &Daemon) -> Option<&'a Taint> {
+    let namespace = view.rules.namespace(&daemon.key.namespace);
+    let policies =
+        Enforcement::Enforced.pick(&view.rules.sources_for(&namespace, &daemon.labels).policies);
+    let given = Grants::new(&policies, &namespace).given;
+    let is_missed = |taint: &&Taint| {
+        taint.keeps_pods_out()
+            && given.iter().any(|grant| grant.toleration.tolerates(taint))
+            && deciding(&daemon.template.placement.tolerations, taint).is_none()
+    };
+    let nodes = (0..view.fleet.classes.len()).map(|class| &view.fleet.sample(class).node);
+    let wanted = nodes.filter(|node| node_affinity::filter(daemon.pod_info(), node).is_ok());
+    wanted.flat_map(|node| &node.profile.taints).find(is_missed)
+}

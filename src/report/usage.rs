@@ -1,0 +1,94 @@
+//! What pods request now, and what is left, by pool and by namespace.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use crate::cluster::{fleet::NodeInfo, pools::pool::GroupId};
+use crate::k8s::amounts::{PerResource, Resource};
+use crate::k8s::{Str, node::Basis, quantity::Quantity};
+use crate::schedule::now::occupancy::{Absent, Occupancy};
+use crate::schedule::{feasible::FeasibleNodes, pod_info::PodInfo};
+
+/// Over all of a pool's live nodes.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolUsage {
+    pub allocatable: PerResource<Quantity>,
+    pub requested: PerResource<Quantity>,
+    /// The part of that which daemon pods and static pods request.
+    pub by_daemons: PerResource<Quantity>,
+    pub free: PerResource<Quantity>,
+    /// What is free on the settled node with most free memory.
+    pub largest_pod: PerResource<Quantity>,
+    /// The Pending pods that can reach the pool.
+    pub pending: usize,
+}
+
+#[derive(Default, Serialize)]
+pub struct NamespaceUsage {
+    pub name: Str,
+    pub pods: usize,
+    pub requested: PerResource<Quantity>,
+    pub pending: usize,
+}
+
+fn add(total: &mut PerResource<Quantity>, more: PerResource<Quantity>) {
+    Resource::ALL.into_iter().for_each(|resource| total[resource] += more[resource]);
+}
+
+pub fn pending_by_pool(occupancy: &Occupancy) -> BTreeMap<GroupId, usize> {
+    let (view, mut pending) = (occupancy.view, BTreeMap::new());
+    for (key, pod) in occupancy.workloads.pods.iter().filter(|(_, pod)| pod.is_unbound()) {
+        let volumes = view.storage.tied(&key.namespace, &pod.spec.claims);
+        let feasible = FeasibleNodes::new(&view.fleet, PodInfo::new(&pod.spec.placement, &volumes));
+        for group in feasible.pools().map(|pool| pool.group).collect::<BTreeSet<_>>() {
+            *pending.entry(group).or_default() += 1;
+        }
+    }
+    pending
+}
+
+/// None for a state that has no pods.
+pub fn of_pool(occupancy: &Occupancy, infos: &[NodeInfo], pending: usize) -> Option<PoolUsage> {
+    let (mut usage, nobody) = (PoolUsage { pending, ..PoolUsage::default() }, Absent::default());
+    for info in infos.iter().filter(|info| info.node.basis == Basis::Live) {
+        let index = occupancy.view.fleet.index_of(&info.node.name)?;
+        let free = occupancy.free_on(index, &nobody)?;
+        add(&mut usage.allocatable, info.node.allocatable.main);
+        add(&mut usage.free, free.main);
+        for resident in occupancy.on(index, &nobody) {
+            add(&mut usage.requested, resident.held.main);
+            if resident.pod.meta.daemon_set().is_some() || resident.pod.meta.claims_to_be_mirror() {
+                add(&mut usage.by_daemons, resident.held.main);
+            }
+        }
+        if info.node.is_settled()
+            && free.pods > Quantity::ZERO
+            && free.main.memory > usage.largest_pod.memory
+        {
+            usage.largest_pod = free.main;
+        }
+    }
+    occupancy.has_pods().then_some(usage)
+}
+
+/// The most memory first.
+pub fn of_namespaces(occupancy: &Occupancy) -> Vec<NamespaceUsage> {
+    let mut by_name = BTreeMap::<&Str, NamespaceUsage>::new();
+    for (key, pod) in occupancy.workloads.pods.iter().filter(|(_, pod)| !pod.finished) {
+        let usage = by_name.entry(&key.namespace).or_default();
+        if pod.spec.placement.node_name.is_empty() {
+            usage.pending += 1;
+        } else {
+            usage.pods += 1;
+            add(&mut usage.requested, pod.details().held(&pod.spec.sizes).main);
+        }
+    }
+    let mut all: Vec<_> = by_name
+        .into_iter()
+        .map(|(name, usage)| NamespaceUsage { name: name.clone(), ..usage })
+        .collect();
+    all.sort_by_key(|usage| std::cmp::Reverse(usage.requested.memory));
+    all
+}

@@ -1,0 +1,125 @@
+//! `audit`, `repair`'s plan, and the overview.
+
+use serde_json::{Value, json};
+
+use crate::support::objects::*;
+use crate::support::process::with_state;
+use crate::support::{assert_says, items, text};
+
+fn findings(state: &[Value]) -> Vec<String> {
+    let audit = with_state(state).run("audit --state state.json -o json").json();
+    items(&audit["findings"])
+        .iter()
+        .map(|finding| format!("{} {}", text(&finding["kind"]), text(&finding["owner"])))
+        .collect()
+}
+
+#[test]
+fn a_pod_that_has_its_replacements_size_is_no_finding() {
+    let with = |node_memory| {
+        let running = owned_by("ReplicaSet", "web", asking("8Gi").spec("nodeName: a"));
+        findings(&[
+            clamping(),
+            node("a", node_memory),
+            workload("ReplicaSet", "web", &asking("14Gi")),
+            running,
+        ])
+    };
+    assert_eq!(with("8Gi"), [""; 0]);
+    assert_eq!(with("12Gi"), ["would-be-resized ReplicaSet/web"]);
+}
+
+#[test]
+fn workloads_with_no_pod_daemon_sets_and_shapes_are_judged() {
+    let state = [
+        namespace("t", "dedicated.podberth.io/customer: acme"),
+        namespace("u", "podberth.io/policy: absent"),
+        customer_node("a", "acme").labelled("agentpool: p"),
+        shape("p", "labels: {agentpool: p}, allocatable: {memory: 1Gi, cpu: 8}"),
+        workload("DaemonSet", "logs", &plain_pod()),
+        workload("Deployment", "huge", &asking("900Gi")),
+        workload("Job", "over", &asking("900Gi"))
+            .with("status: {conditions: [{type: Complete, status: 'True'}]}"),
+    ];
+    assert_eq!(
+        findings(&state),
+        [
+            "bad-shape Pool/p",
+            "daemon-set-left-out DaemonSet/logs",
+            "never-fits Deployment/huge",
+            "bad-policy Namespace/u"
+        ]
+    );
+}
+
+#[test]
+fn a_pod_behind_a_reserved_taint_trespasses() {
+    let guest = plain_pod().spec("nodeName: a");
+    assert_eq!(
+        findings(&[
+            policy("guard", "reservedTaints: [customer]"),
+            customer_node("a", "acme"),
+            node("b", "8Gi"),
+            guest
+        ]),
+        ["trespassing Pod/p"]
+    );
+}
+
+#[test]
+fn repair_evicts_only_what_comes_back() {
+    let on_a = |kind, name| owned_by(kind, name, plain_pod().named(name).spec("nodeName: a"));
+    let scratch = with_state(&[
+        policy("own", "nodeSelector: {agentpool: own}"),
+        pooled("a", "other", "8Gi"),
+        pooled("b", "own", "8Gi"),
+        plain_pod().named("bare").spec("nodeName: a"),
+        workload("Job", "fragile", &plain_pod()).spec("backoffLimit: 0"),
+        on_a("Job", "fragile"),
+        workload("ReplicaSet", "large", &asking("9Gi")),
+        on_a("ReplicaSet", "large"),
+        on_a("Unheard", "unknown"),
+        workload("ReplicaSet", "web", &plain_pod()),
+        on_a("ReplicaSet", "web"),
+    ]);
+    let plan = scratch.run("repair --evict --dry-run --state state.json -o json").exited(0).json();
+    let results: Vec<_> = items(&plan["actions"]).iter().map(|action| &action["result"]).collect();
+    assert_eq!(results, ["skipped", "skipped", "skipped", "skipped", "planned"]);
+    scratch.run("repair --yes --state state.json").exited(2);
+    assert_says(
+        &scratch.run("audit -n tt --state state.json").exited(2).stderr,
+        &["no namespace tt"],
+    );
+    assert_says(
+        &scratch.run("audit --state state.json --kubeconfig k").exited(2).stderr,
+        &["--with"],
+    );
+}
+
+#[test]
+fn names_stay_text_in_the_page() {
+    let scratch =
+        with_state(&[node("<i>", "8Gi"), asking("9Gi").named("<script>alert(1)</script>")]);
+    let page = scratch.run("audit --state state.json -o html").exited(1).stdout;
+    assert_says(&page, &["&lt;script&gt;alert(1)", "node &lt;i&gt;"]);
+    assert!(!page.contains("<script"));
+}
+
+#[test]
+fn capacity_counts_what_pods_hold_now() {
+    let scratch = with_state(&[
+        pooled("a", "p", "30Gi"),
+        pooled("b", "p", "30Gi"),
+        asking("20Gi").named("x").spec("nodeName: a"),
+        asking("25Gi").named("y").spec("nodeName: b"),
+        asking("11Gi"),
+    ]);
+    let cluster = &scratch.run("capacity --state state.json -o json").json()["clusters"][0];
+    let usage = &cluster["pools"][0]["usage"];
+    assert_eq!(
+        ["requested", "free", "largestPod"].map(|field| text(&usage[field]["memory"])),
+        ["45Gi", "15Gi", "10Gi"]
+    );
+    assert_eq!((&usage["pending"], &cluster["namespaces"][0]["pods"]), (&json!(1), &json!(2)));
+    assert_says(&scratch.run("capacity --state state.json").stdout, &["pods 75%", "free 25%"]);
+}
