@@ -8,12 +8,14 @@ mod demo;
 mod estimate;
 mod explain;
 mod import;
+mod machines;
 mod options;
 mod overview;
 mod packaging;
 mod page;
 mod pod_report;
 mod preview_taint;
+mod recommend;
 mod repair;
 mod serve;
 mod snapshot;
@@ -59,6 +61,10 @@ enum Command {
     Capacity(capacity::Capacity),
     /// List pod sizes that divide a node evenly
     Choices(choices::Choices),
+    /// Size pods from what Prometheus has seen them use
+    Recommend(recommend::Recommend),
+    /// Rank instance types for a pod size
+    Machines(machines::Machines),
     /// Work out the allocatable of a machine that is not rented yet
     Estimate(estimate::Estimate),
     /// List what a taint would evict, before it is set
@@ -87,6 +93,8 @@ fn dispatch(command: Command) -> Result<ExitStatus> {
         Command::Demo => demo::run(),
         Command::Capacity(command) => command.run(),
         Command::Choices(command) => command.run(),
+        Command::Recommend(command) => command.run(),
+        Command::Machines(command) => command.run(),
         Command::Estimate(command) => command.run(),
         Command::PreviewTaint(command) => command.run(),
         Command::Snapshot(command) => command.run(),

@@ -44,6 +44,13 @@ impl ClusterOptions {
         Ok(self.state.is_empty())
     }
 
+    pub fn names_a_cluster(&self) -> bool {
+        !self.state.is_empty()
+            || !self.context.is_empty()
+            || self.kubeconfig.is_some()
+            || !self.with.is_empty()
+    }
+
     pub async fn connect(&self) -> Result<kube::Client> {
         api::connect(self.kubeconfig.as_deref(), self.context.first().map(String::as_str)).await
     }

@@ -20,6 +20,16 @@ pub enum Provider {
 }
 
 impl Provider {
+    /// The node label that names a pool there.
+    pub fn pool_label(self) -> &'static str {
+        match self {
+            Self::Aks | Self::AksLegacy => "kubernetes.azure.com/agentpool",
+            Self::Gke => "cloud.google.com/gke-nodepool",
+            Self::Eks => "eks.amazonaws.com/nodegroup",
+            Self::Openshift => "hypershift.openshift.io/nodePool",
+        }
+    }
+
     pub fn clouds(self) -> &'static [Cloud] {
         match self {
             Self::Aks | Self::AksLegacy => &[Cloud::Azure],

@@ -9,5 +9,6 @@ pub mod explain;
 pub mod import;
 pub mod settings;
 pub mod shapes;
+pub mod sizing;
 pub mod status;
 pub mod usage;

@@ -157,7 +157,7 @@ fn is_json(name: &str) -> bool {
     name.to_ascii_lowercase().ends_with(".json")
 }
 
-fn with_text<T>(path: &Path, parse: impl FnOnce(&str, &str) -> Result<T>) -> Result<T> {
+pub fn with_text<T>(path: &Path, parse: impl FnOnce(&str, &str) -> Result<T>) -> Result<T> {
     let name =
         if path == Path::new("-") { "standard input".into() } else { path.to_string_lossy() };
     let bytes = bytes_of(path).with_context(|| name.to_string())?;

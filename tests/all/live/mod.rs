@@ -9,5 +9,6 @@ mod later;
 mod outage;
 mod placement;
 mod records;
+mod sizing;
 mod tenants;
 mod validation;

@@ -14,6 +14,7 @@ mod properties;
 mod reports;
 mod reserved;
 mod sizes;
+mod sizing;
 mod suites;
 mod unknown;
 mod wire;

@@ -100,3 +100,40 @@ fn varint(number: usize) -> Vec<u8> {
         [vec![number as u8 | 0x80], varint(number >> 7)].concat()
     }
 }
+
+/// A series that keeps its value: its name, its labels and that value.
+type Constant<'a> = (&'a str, &'a [(&'static str, &'a str)], f64);
+
+/// One pod's container `main`, scraped every 15 seconds from `start`: its use in MiB, with a quarter
+/// of a core, and what kube-state-metrics says of it.
+pub fn past_pod(name: &str, start: i64, mib: &[u32], extra: &[Constant]) -> Vec<Series> {
+    let series =
+        |metric: &str, labels: &[(&'static str, &str)], value: &dyn Fn(usize) -> f64| -> Series {
+            let labels =
+                [&[("__name__", metric), ("namespace", "t"), ("pod", name)], labels].concat();
+            let samples = (0..mib.len()).map(|step| (start + 15 * step as i64, value(step)));
+            (
+                labels.into_iter().map(|(key, value)| (key, value.to_owned())).collect(),
+                samples.collect(),
+            )
+        };
+    let (memory, main, used) =
+        ("container_memory_working_set_bytes", ("container", "main"), |step: usize| {
+            f64::from(mib[step]) * 1_048_576.0
+        });
+    let mut all = vec![
+        series(memory, &[main, ("job", "one")], &used),
+        series(memory, &[main, ("job", "two")], &used),
+        series(memory, &[("job", "one")], &|step| used(step) * 9.0),
+        series("container_cpu_usage_seconds_total", &[main], &|step| step as f64 * 3.75),
+        series("kube_pod_container_resource_requests", &[main, ("resource", "memory")], &|_| {
+            4.0 * 1_073_741_824.0
+        }),
+    ];
+    all.extend(extra.iter().map(|(metric, labels, value)| series(metric, labels, &|_| *value)));
+    all
+}
+
+pub fn hours_ago(hours: i64) -> i64 {
+    jiff::Timestamp::now().as_second() - hours * 3600
+}

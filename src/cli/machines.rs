@@ -1,0 +1,242 @@
+//! `podberth machines`
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::options::ClusterOptions;
+use super::overview::amount;
+use super::page::{self, Page, count, remark};
+use crate::k8s::amounts::{PerResource, Resource};
+use crate::k8s::quantity::Quantity;
+use crate::machine::instance_type::InstanceType;
+use crate::machine::reservation::{Machine, Provider};
+use crate::policy::API_VERSION;
+use crate::report::sizing::machines::{Packing, Question};
+use crate::report::sizing::recommend::Size;
+use crate::source::{catalogue, documents, feed::Scope, prices};
+
+const SHOWN: usize = 10;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Text,
+    Json,
+    /// A NodeShape of the best type
+    Shape,
+}
+
+#[derive(clap::Args)]
+pub struct Machines {
+    /// Whose types and reservations to use
+    #[arg(long)]
+    provider: Provider,
+    /// The pod's memory request
+    #[arg(long, required_unless_present = "from")]
+    memory: Option<Quantity>,
+    /// The pod's CPU request
+    #[arg(long)]
+    cpu: Option<Quantity>,
+    /// Take the size from what `recommend -o json` printed; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["memory", "cpu"])]
+    from: Option<PathBuf>,
+    /// Which group of that file, as NAME or NAMESPACE/NAME
+    #[arg(long, value_name = "NAME", requires = "from")]
+    group: Option<String>,
+    /// The pod's GPUs. Without any, types with an accelerator are left out
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    gpus: u16,
+    /// How many pods must run at once
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pods: Option<u32>,
+    /// The kubelet's most pods on a node
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    max_pods: Option<u16>,
+    /// Only these families, such as r5, n2, n2-highmem or Es_v5
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    family: Vec<String>,
+    /// Only this architecture
+    #[arg(long, value_parser = ["amd64", "arm64"])]
+    arch: Option<String>,
+    /// A CSV of types and prices, to rank by cost
+    #[arg(long, value_name = "FILE")]
+    prices: Option<PathBuf>,
+    /// List every type, not only the best ten
+    #[arg(long)]
+    all: bool,
+    /// What to print
+    #[arg(short, long, default_value = "text")]
+    output: Output,
+    #[command(flatten)]
+    cluster: ClusterOptions,
+}
+
+#[derive(Deserialize)]
+struct Recommended {
+    namespace: String,
+    group: String,
+    #[serde(default)]
+    requested: PerResource<Option<Quantity>>,
+    recommended: Option<Size>,
+}
+
+/// The sum of one group's containers.
+fn size_of_group(file: &Path, name: Option<&str>) -> Result<PerResource<Quantity>> {
+    let mut entries: Vec<Recommended> = Vec::new();
+    for value in documents::values(file)? {
+        let items = if let Value::Array(items) = value { items } else { vec![value] };
+        entries.extend(Vec::deserialize(Value::from(items)).map_err(|cause| {
+            anyhow!("{} is not what `recommend -o json` prints: {cause}", file.display())
+        })?);
+    }
+    let full_name = |entry: &Recommended| format!("{}/{}", entry.namespace, entry.group);
+    entries.retain(|entry| name.is_none_or(|name| name == entry.group || name == full_name(entry)));
+    let mut sized: Vec<_> =
+        entries.iter().filter(|entry| entry.recommended.is_some()).map(full_name).collect();
+    sized.dedup();
+    ensure!(!sized.is_empty(), "{} has no size for that group", file.display());
+    ensure!(sized.len() == 1, "give --group, as one of {}", sized.join(", "));
+    entries.retain(|entry| full_name(entry) == sized[0]);
+    Ok(PerResource {
+        memory: entries
+            .iter()
+            .filter_map(|entry| {
+                entry.recommended.map(|size| size.memory).or(entry.requested.memory)
+            })
+            .sum(),
+        cpu: entries
+            .iter()
+            .filter_map(|entry| entry.recommended.and_then(|size| size.cpu).or(entry.requested.cpu))
+            .sum(),
+    })
+}
+
+impl Machines {
+    pub fn run(self) -> Result<()> {
+        let size = match &self.from {
+            Some(file) => size_of_group(file, self.group.as_deref())?,
+            None => PerResource {
+                memory: self.memory.unwrap_or_default(),
+                cpu: self.cpu.unwrap_or_default(),
+            },
+        };
+        ensure!(
+            size.memory >= Quantity::MI && size.cpu >= Quantity::ZERO,
+            "give memory with its unit, such as 7Gi, and no negative CPU"
+        );
+        let prices = self.prices.as_deref().map_or(Ok(BTreeMap::new()), prices::read)?;
+        let state = self
+            .cluster
+            .names_a_cluster()
+            .then(|| self.cluster.load(Scope::Webhook))
+            .transpose()?;
+        if state.is_none() {
+            remark("no DaemonSets are counted: give the cluster with --context or --state");
+        }
+        let daemons = state.as_ref().map_or(&[][..], |state| &state.view.fleet.daemons);
+        let machine = Machine { max_pods: self.max_pods, ..Machine::of(self.provider) };
+        let catalogue = catalogue::read(&self.cluster.settings.catalog_files)?;
+        let types: Vec<_> =
+            self.provider.clouds().iter().flat_map(|cloud| &catalogue.of(*cloud).types).collect();
+        for family in &self.family {
+            ensure!(
+                types.iter().any(|one| is_of_family(one, family)),
+                "the catalogue has no family {family} for that provider"
+            );
+        }
+        let is_wanted = |one: &&InstanceType| {
+            self.arch.as_ref().is_none_or(|arch| arch == one.architecture())
+                && (self.family.is_empty()
+                    || self.family.iter().any(|family| is_of_family(one, family)))
+        };
+        let question = Question {
+            machine: machine.clone(),
+            size,
+            gpus: self.gpus,
+            pods: self.pods,
+            daemons,
+            prices: &prices,
+        };
+        let packings = question.rank(types.into_iter().filter(is_wanted));
+        let best = packings.first().context("no such type holds even one pod of that size")?;
+        ensure!(
+            prices.is_empty() || best.cost_per_pod.is_some(),
+            "--prices has none of the types that hold the pod"
+        );
+        match self.output {
+            Output::Text => self.text(size, &packings).emit(),
+            Output::Json => page::emit_json(&packings),
+            Output::Shape => {
+                let name = best.instance_type.to_lowercase().replace(['.', '_'], "-");
+                let machine =
+                    Machine { instance_type: Some(best.instance_type.clone()), ..machine };
+                let spec =
+                    json!({"labels": {self.provider.pool_label(): name}, "machine": machine});
+                remark("put the pool's own name and taints into the shape");
+                page::emit_yaml([
+                    json!({"apiVersion": API_VERSION, "kind": "NodeShape", "metadata": {"name": name}, "spec": spec}),
+                ])
+            }
+        }
+    }
+
+    fn text(&self, size: PerResource<Quantity>, packings: &[Packing]) -> Page {
+        let shown = &packings[..if self.all { packings.len() } else { packings.len().min(SHOWN) }];
+        let both = |size: PerResource<Quantity>| {
+            format!(
+                "memory {}, cpu {}",
+                amount(Resource::Memory, size.memory),
+                amount(Resource::Cpu, size.cpu)
+            )
+        };
+        let mut header = vec!["TYPE", "PODS A NODE", "STRANDED MEMORY", "STRANDED CPU"];
+        header.extend(self.pods.map(|_| "NODES"));
+        header.extend(self.prices.as_ref().map(|_| "COST A POD"));
+        let row = |each: &Packing| {
+            let mut row = vec![
+                each.instance_type.to_string(),
+                each.pods_per_node.to_string(),
+                amount(Resource::Memory, each.stranded_memory),
+                amount(Resource::Cpu, each.stranded_cpu),
+            ];
+            row.extend(each.nodes.map(|nodes| nodes.to_string()));
+            row.extend(each.cost_per_pod.map(|cost| format!("{cost:.4}")));
+            row
+        };
+        let mut page = Page::default();
+        page.line(
+            page::BOLD,
+            format_args!(
+                "For pods of {}: the best {} of {}, by estimated allocatable",
+                both(size),
+                shown.len(),
+                count(packings.len(), "type")
+            ),
+        );
+        page.table(&header, shown.iter().map(row));
+        for each in shown {
+            if let Some(smaller) = each.near_miss {
+                page.line(
+                    page::NOTICE,
+                    format_args!(
+                        "Near miss: at {}, {} holds {}, not {}.",
+                        both(smaller),
+                        each.instance_type,
+                        each.pods_per_node + 1,
+                        each.pods_per_node
+                    ),
+                );
+            }
+        }
+        page
+    }
+}
+
+fn is_of_family(one: &InstanceType, family: &str) -> bool {
+    let own = one.family();
+    own.eq_ignore_ascii_case(family)
+        || own.split_once('-').is_some_and(|(series, _)| series.eq_ignore_ascii_case(family))
+}

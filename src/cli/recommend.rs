@@ -1,0 +1,189 @@
+//! `podberth recommend`
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Result, ensure};
+
+use super::options::{ClusterOptions, duration, runtime};
+use super::page::{self, Page, count, remark};
+use crate::k8s::{Str, quantity::Quantity, units::readable, well_known::label_key};
+use crate::report::sizing::recommend::{self, Recommendation};
+use crate::report::sizing::{history::History, policy, room, rule::Rule};
+use crate::source::{feed::Scope, history::Ask, prometheus::Prometheus};
+
+const BAR_WIDTH: usize = 30;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Text,
+    Json,
+    /// ClusterPodPolicies, to review and apply
+    Policy,
+}
+
+#[derive(clap::Args)]
+pub struct Recommend {
+    /// Prometheus' URL, or svc/NAMESPACE/NAME:PORT to go through the API server
+    #[arg(long, value_name = "URL")]
+    prometheus: String,
+    /// A file with a bearer token for that URL
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// The PEM CA of that URL
+    #[arg(long, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// How far back to look
+    #[arg(long, value_name = "TIME", default_value = "14d", value_parser = duration)]
+    window: Duration,
+    /// How long one query may take
+    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = duration)]
+    timeout: Duration,
+    /// Group the pods that have this label by its value, and not by their owner
+    #[arg(long, value_name = "LABEL", value_parser = label_key)]
+    group_by: Option<Str>,
+    /// Only this namespace
+    #[arg(short, long)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    rule: Rule,
+    /// What to print
+    #[arg(short, long, default_value = "text")]
+    output: Output,
+    #[command(flatten)]
+    cluster: ClusterOptions,
+}
+
+impl Recommend {
+    pub fn run(self) -> Result<()> {
+        ensure!(
+            (60..=400 * 86_400).contains(&self.window.as_secs()),
+            "--window must be from 1m to 400d"
+        );
+        let mut entries = recommend::all(
+            &runtime()?.block_on(self.history())?,
+            self.group_by.as_deref(),
+            self.rule,
+        );
+        let state = match self.cluster.load(Scope::Everything) {
+            Err(error) if !self.cluster.names_a_cluster() => {
+                remark(format_args!("the sizes are not checked against any node's room: {error}"));
+                None
+            }
+            state => Some(state?),
+        };
+        if let Some(state) = &state {
+            entries
+                .chunk_by_mut(Recommendation::is_with)
+                .for_each(|group| room::cap(&state.view, &state.workloads, group));
+        }
+        match self.output {
+            Output::Text => text(&entries).emit(),
+            Output::Json => page::emit_json(&entries),
+            Output::Policy => {
+                for Recommendation { namespace, group, container, notes, .. } in &entries {
+                    remark(format_args!(
+                        "{namespace}/{group}, container {container}: {}",
+                        notes.join("; ")
+                    ));
+                }
+                let policies = policy::all(
+                    &entries,
+                    state.as_ref().map(|state| &state.workloads),
+                    self.group_by.as_deref(),
+                );
+                page::emit_yaml(
+                    policies.into_iter().filter_map(|policy| policy.map_err(remark).ok()),
+                )
+            }
+        }
+    }
+
+    async fn history(&self) -> Result<History> {
+        let prometheus = match self.prometheus.strip_prefix("svc/") {
+            Some(service) => {
+                Prometheus::behind(self.cluster.connect().await?, service, self.timeout)?
+            }
+            None => Prometheus::at(
+                &self.prometheus,
+                self.token_file.as_deref(),
+                self.ca_file.as_deref(),
+                self.timeout,
+            )?,
+        };
+        let to = jiff::Timestamp::now().as_second();
+        let ask = Ask {
+            namespace: self.namespace.as_deref(),
+            label: self.group_by.as_deref(),
+            from: to - self.window.as_secs() as i64,
+            to,
+        };
+        ask.read(&prometheus).await
+    }
+}
+
+fn text(entries: &[Recommendation]) -> Page {
+    let mut page = Page::default();
+    let shown = |resource, amount: Option<Quantity>| {
+        amount.map_or("none".to_owned(), |amount| readable(resource, amount))
+    };
+    let size =
+        |memory, cpu| format!("memory {}, cpu {}", shown("memory", memory), shown("cpu", cpu));
+    for entry in entries {
+        let Recommendation { namespace, kind, group, container, requested, .. } = entry;
+        page.gap();
+        page.line(
+            page::BOLD,
+            format_args!(
+                "{namespace}/{group} ({kind}), container {container}: {}, {}",
+                count(entry.pods, "pod"),
+                count(entry.oom_kills, "OOM kill")
+            ),
+        );
+        match entry.recommended {
+            Some(new) => page.line(
+                page::GOOD,
+                format_args!(
+                    "  Request {}. It is now {}.",
+                    size(Some(new.memory), new.cpu),
+                    size(requested.memory, requested.cpu)
+                ),
+            ),
+            None => page.line(
+                page::NOTICE,
+                format_args!(
+                    "  No size. It now requests {}.",
+                    size(requested.memory, requested.cpu)
+                ),
+            ),
+        }
+        entry.notes.iter().for_each(|note| page.line(page::PLAIN, format_args!("  {note}")));
+        if let Some(test) = &entry.backtest {
+            let saved =
+                (test.requested - test.sized).scale(100, test.requested.millis().max(1)).millis();
+            let saving = match saved {
+                _ if test.requested == Quantity::ZERO => String::new(),
+                0.. => format!(", and {saved}% of the requested memory would have been saved"),
+                _ => format!(", and they would have requested {}% more memory", -saved),
+            };
+            page.line(
+                page::PLAIN,
+                format_args!(
+                    "  Sized from the pods before it, {} of {} would have gone over{saving}.",
+                    test.over,
+                    count(test.pods, "later pod")
+                ),
+            );
+        }
+        if let Some(most) = entry.histogram.iter().map(|bucket| bucket.pods).max() {
+            let rows = entry.histogram.iter().map(|bucket| {
+                vec![
+                    format!("{}Mi", bucket.up_to.count(Quantity::MI)),
+                    bucket.pods.to_string(),
+                    "█".repeat((bucket.pods * BAR_WIDTH).div_ceil(most.max(1))),
+                ]
+            });
+            page.table(&["PEAK UP TO", "PODS", ""], rows);
+        }
+    }
+    page
+}

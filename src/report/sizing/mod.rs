@@ -1,0 +1,8 @@
+//! How large pods should be, from what they used, and which machines hold them.
+
+pub mod history;
+pub mod machines;
+pub mod policy;
+pub mod recommend;
+pub mod room;
+pub mod rule;

@@ -1,0 +1,77 @@
+//! A group's sizes as a ClusterPodPolicy.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::{recommend::Recommendation, room::template};
+use crate::cluster::workloads::Workloads;
+use crate::k8s::{Str, map::Labels};
+use crate::policy::API_VERSION;
+
+/// Its template's if the cluster has that, and else those that Prometheus knows.
+fn labels_of(workloads: Option<&Workloads>, entry: &Recommendation) -> Labels {
+    let of_template = workloads.and_then(|all| template(all, entry)).map(|pod| &pod.meta.labels);
+    // These differ between the pods of one CronJob or StatefulSet.
+    let is_of_one_pod = |key: &Str| {
+        ["job-name", "pod-name", "pod-index", "controller-uid"].iter().any(|end| key.ends_with(end))
+    };
+    of_template.unwrap_or(&entry.labels).filtered(|key| !is_of_one_pod(key))
+}
+
+/// For each group that has a size: its policy, or why it can have none.
+pub fn all(
+    entries: &[Recommendation],
+    workloads: Option<&Workloads>,
+    label: Option<&str>,
+) -> Vec<Result<Value, String>> {
+    let (mut policies, mut names) = (Vec::new(), BTreeSet::new());
+    for of_namespace in entries.chunk_by(|a, b| a.namespace == b.namespace) {
+        let groups: Vec<_> = of_namespace
+            .chunk_by(Recommendation::is_with)
+            .map(|group| (group, labels_of(workloads, &group[0])))
+            .collect();
+        for (group, labels) in
+            groups.iter().filter(|(group, _)| group.iter().any(|entry| entry.recommended.is_some()))
+        {
+            let Recommendation { namespace, group: name, kind, .. } = &group[0];
+            let selector = labels.filtered(|key| kind != "label" || Some(key.as_str()) == label);
+            let is_selected =
+                |other: &Labels| selector.iter().all(|(key, value)| other.get(key) == Some(value));
+            if selector.is_empty()
+                || kind != "label"
+                    && groups.iter().filter(|(_, other)| is_selected(other)).count() > 1
+            {
+                policies.push(Err(format!(
+                    "{namespace}/{name} gets no policy: no label is known that only its pods have"
+                )));
+                continue;
+            }
+            let mut name = format!("size-{namespace}-{name}")
+                .to_lowercase()
+                .replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
+            name.truncate(240);
+            name = name.trim_end_matches('-').to_owned();
+            if !names.insert(name.clone()) {
+                name += &format!("-{}", policies.len());
+            }
+            let rule = |entry: &Recommendation| {
+                let size = entry.recommended?;
+                let mut requests = json!({"memory": size.memory});
+                size.cpu.into_iter().for_each(|cpu| requests["cpu"] = json!(cpu));
+                Some(json!({"containers": [entry.container], "requests": requests}))
+            };
+            policies.push(Ok(json!({
+                "apiVersion": API_VERSION,
+                "kind": "ClusterPodPolicy",
+                "metadata": {"name": name},
+                "spec": {
+                    "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+                    "podSelector": {"matchLabels": selector},
+                    "resources": group.iter().filter_map(rule).collect::<Vec<_>>(),
+                },
+            })));
+        }
+    }
+    policies
+}

@@ -1,0 +1,237 @@
+//! Reads a history from Prometheus: a day at a time, and in smaller parts where that is too much.
+
+use anyhow::{Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::prometheus::{Prometheus, Sample, TooManySamples};
+use crate::k8s::{Str, amounts::Resource, meta::Key, quantity::Quantity};
+use crate::report::sizing::history::History;
+
+const DAY: i64 = 86_400;
+const HOUR: i64 = 3_600;
+const SHORTEST: i64 = 300;
+const NAME_ENDINGS: &str = "abcdefghijklmnopqrstuvwxyz0123456789";
+/// They can select a group in a policy, where no cluster gives its template.
+const USUAL_LABELS: [&str; 4] =
+    ["app", "component", "app.kubernetes.io/name", "app.kubernetes.io/component"];
+
+pub struct Ask<'a> {
+    pub namespace: Option<&'a str>,
+    pub label: Option<&'a str>,
+    /// In Unix seconds.
+    pub from: i64,
+    pub to: i64,
+}
+
+#[derive(Clone, Copy, strum::VariantArray)]
+enum Topic {
+    Peak,
+    Scrapes,
+    FirstSeen,
+    Cpu,
+    Requests,
+    Limit,
+    OomKill,
+    Owner,
+    Labels,
+    ReplicaSetOwner,
+    JobOwner,
+}
+
+/// A span of time, and the objects whose names end in one of these characters.
+#[derive(Clone, Copy)]
+struct Part {
+    from: i64,
+    to: i64,
+    endings: &'static str,
+}
+
+impl Part {
+    fn halves(self) -> Option<[Self; 2]> {
+        let (length, middle) = (self.to - self.from, self.from.midpoint(self.to));
+        if length <= HOUR && self.endings.len() > 1 {
+            let (first, second) = self.endings.split_at(self.endings.len() / 2);
+            return Some([first, second].map(|endings| Self { endings, ..self }));
+        }
+        (length > SHORTEST).then_some([Self { to: middle, ..self }, Self { from: middle, ..self }])
+    }
+}
+
+/// As kube-state-metrics spells a label's key.
+fn series_label(key: &str) -> String {
+    let (mut name, mut previous) = ("label_".to_owned(), '_');
+    for letter in key.chars() {
+        if letter.is_ascii_uppercase()
+            && (previous.is_ascii_lowercase() || previous.is_ascii_digit())
+        {
+            name.push('_');
+        }
+        name.push(if letter.is_ascii_alphanumeric() { letter.to_ascii_lowercase() } else { '_' });
+        previous = letter;
+    }
+    name
+}
+
+impl Ask<'_> {
+    fn labels(&self) -> impl Iterator<Item = &str> {
+        USUAL_LABELS.into_iter().chain(self.label)
+    }
+
+    fn query(&self, topic: Topic, part: Part) -> String {
+        let span = format!("{}s", part.to - part.from);
+        let name = match topic {
+            Topic::ReplicaSetOwner => "replicaset",
+            Topic::JobOwner => "job_name",
+            _ => "pod",
+        };
+        let mut scope = match part.endings {
+            NAME_ENDINGS => format!("{name}!=\"\""),
+            endings => format!("{name}=~\".*[{endings}]\""),
+        };
+        scope.extend(self.namespace.map(|namespace| format!(",namespace={namespace:?}")));
+        // A row with no container is the pod's own cgroup. `max by` drops duplicate scrapes.
+        let containers = format!("{scope},container!=\"\",container!=\"POD\"");
+        let (by, memory) = (
+            "by (namespace,pod,container)",
+            format!("container_memory_working_set_bytes{{{containers}}}"),
+        );
+        let highest =
+            |metric: &str, more: &str| format!("max_over_time({metric}{{{scope}{more}}}[{span}])");
+        let owner = |metric| {
+            format!("max by (namespace,{name},owner_kind,owner_name) ({})", highest(metric, ""))
+        };
+        let killed =
+            |metric| format!("max {by} ({}) > 0", highest(metric, ",reason=\"OOMKilled\""));
+        match topic {
+            Topic::Peak => format!("max {by} (max_over_time({memory}[{span}]))"),
+            Topic::Scrapes => format!("max {by} (count_over_time({memory}[{span}]))"),
+            Topic::FirstSeen => format!("min {by} (min_over_time(timestamp({memory})[{span}:1m]))"),
+            Topic::Cpu => format!(
+                "quantile_over_time(0.95, max {by} (irate(container_cpu_usage_seconds_total{{{containers}}}[5m]))[{span}:1m])"
+            ),
+            Topic::Requests => format!(
+                "max by (namespace,pod,container,resource) ({})",
+                highest("kube_pod_container_resource_requests", ",resource=~\"memory|cpu\"")
+            ),
+            Topic::Limit => format!(
+                "max {by} ({})",
+                highest("kube_pod_container_resource_limits", ",resource=\"memory\"")
+            ),
+            Topic::OomKill => format!(
+                "{} or {}",
+                killed("kube_pod_container_status_last_terminated_reason"),
+                killed("kube_pod_container_status_terminated_reason")
+            ),
+            Topic::Owner => owner("kube_pod_owner"),
+            Topic::ReplicaSetOwner => owner("kube_replicaset_owner"),
+            Topic::JobOwner => owner("kube_job_owner"),
+            Topic::Labels => {
+                let labels: Vec<_> = self.labels().map(series_label).collect();
+                format!(
+                    "max by (namespace,pod,{}) ({})",
+                    labels.join(","),
+                    highest("kube_pod_labels", "")
+                )
+            }
+        }
+    }
+
+    fn add(&self, history: &mut History, topic: Topic, part: Part, sample: &Sample) -> Option<()> {
+        let (label, value) = (|name: &str| sample.labels.get(name).cloned(), sample.value()?);
+        let owner =
+            || label("owner_kind").zip(label("owner_name")).filter(|(kind, _)| kind != "<none>");
+        let namespace = label("namespace")?;
+        let child = match topic {
+            Topic::ReplicaSetOwner => Some((Str::from("ReplicaSet"), label("replicaset")?)),
+            Topic::JobOwner => Some(("Job".into(), label("job_name")?)),
+            _ => None,
+        };
+        if let Some(child) = child {
+            return history.parents.insert((namespace, child), owner()?).map(drop);
+        }
+        let pod = history.pods.entry(Key { namespace, name: label("pod")? }).or_default();
+        match topic {
+            Topic::Owner => pod.owner = Some(owner()?),
+            Topic::Labels => {
+                for key in self.labels() {
+                    label(&series_label(key))
+                        .into_iter()
+                        .for_each(|value| pod.labels.insert(key, value));
+                }
+            }
+            _ => {}
+        }
+        let run = pod.containers.entry(label("container")?).or_default();
+        let amount =
+            Some(Quantity::from_millis((value * 1000.0).round() as i128).min(Quantity::MAX));
+        match topic {
+            Topic::Peak => run.peak = run.peak.max(amount),
+            Topic::Scrapes => {
+                (run.scrapes, run.first_seen) =
+                    (run.scrapes.saturating_add(value as u64), run.first_seen.or(Some(part.to)))
+            }
+            Topic::FirstSeen => {
+                run.first_seen = Some(run.first_seen.unwrap_or(i64::MAX).min(value as i64))
+            }
+            Topic::Cpu => run.cpu = run.cpu.max(amount),
+            Topic::Requests => run.requests[Resource::named(&label("resource")?)?] = amount,
+            Topic::Limit => run.memory_limit = run.memory_limit.max(amount),
+            Topic::OomKill => run.was_oom_killed = true,
+            _ => {}
+        }
+        Some(())
+    }
+
+    pub async fn read(&self, prometheus: &Prometheus) -> Result<History> {
+        let mut parts = Vec::new();
+        for from in (self.from..self.to).step_by(DAY as usize) {
+            let part = Part { from, to: self.to.min(from + DAY), endings: NAME_ENDINGS };
+            parts.extend(
+                <Topic as strum::VariantArray>::VARIANTS.iter().map(|topic| (*topic, part)),
+            );
+        }
+        // Oldest first, so that the latest request is the one that stays.
+        parts.reverse();
+        let progress = ProgressBar::new(parts.len() as u64)
+            .with_style(ProgressStyle::with_template("Querying Prometheus: {pos} of {len}")?);
+        let mut history = History::default();
+        while let Some((topic, part)) = parts.pop() {
+            match (prometheus.query(&self.query(topic, part), part.to).await, part.halves()) {
+                (Err(error), Some([first, second])) if error.is::<TooManySamples>() => {
+                    parts.extend([(topic, second), (topic, first)]);
+                    progress.inc_length(2);
+                }
+                (samples, _) => {
+                    for sample in samples? {
+                        self.add(&mut history, topic, part, &sample);
+                    }
+                }
+            }
+            progress.inc(1);
+        }
+        progress.finish_and_clear();
+        self.check(&history)?;
+        Ok(history)
+    }
+
+    fn check(&self, history: &History) -> Result<()> {
+        let mut pods = history.pods.values();
+        ensure!(
+            pods.clone().any(|pod| pod.containers.values().any(|run| run.peak.is_some())),
+            "the history is empty: Prometheus has no container_memory_working_set_bytes for that window and namespace. It must scrape the kubelets' cAdvisor"
+        );
+        if let Some(key) = self.label {
+            ensure!(
+                pods.any(|pod| pod.labels.has(key)),
+                "kube_pod_labels has no {}: start kube-state-metrics with --metric-labels-allowlist=pods=[{key}]",
+                series_label(key)
+            );
+        } else {
+            ensure!(
+                pods.any(|pod| pod.owner.is_some()),
+                "no pod has an owner in kube_pod_owner: scrape kube-state-metrics, or give --group-by LABEL"
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! A CSV of instance types and their prices.
+
+use std::{collections::BTreeMap, path::Path};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::documents::with_text;
+
+const NAME_COLUMNS: [&str; 4] = ["instancetype", "name", "type", "apiname"];
+const PRICE_COLUMNS: [&str; 4] = ["price", "cost", "usd", "hour"];
+
+/// By lower-case name.
+pub fn read(path: &Path) -> Result<BTreeMap<String, f64>> {
+    with_text(path, |name, text| parse(text).with_context(|| name.to_owned()))
+}
+
+fn amount(cell: &str) -> Option<f64> {
+    cell.trim_start_matches(['$', '€', '£'])
+        .parse()
+        .ok()
+        .filter(|price: &f64| price.is_finite() && *price >= 0.0)
+}
+
+fn parse(text: &str) -> Result<BTreeMap<String, f64>> {
+    let mut reader = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .trim(csv::Trim::All)
+        .comment(Some(b'#'))
+        .from_reader(text.as_bytes());
+    let mut rows = reader.records().collect::<Result<Vec<_>, _>>()?;
+    rows.retain(|row| row.iter().any(|cell| !cell.is_empty()));
+    let first = rows.first().context("it is empty")?.clone();
+    ensure!(
+        first.len() >= 2 && !first[0].contains([';', '\t']),
+        "separate the type and its price with a comma, and write a price as 0.25"
+    );
+    let has_header = amount(&first[1]).is_none();
+    ensure!(
+        has_header || first.iter().skip(2).all(str::is_empty),
+        "with no header, each line is a type and a price such as 0.25"
+    );
+    let (mut name_column, mut price_column) = (0, 1);
+    if has_header {
+        let titles: Vec<_> =
+            first.iter().map(|title| title.to_lowercase().replace([' ', '_', '-'], "")).collect();
+        let prices: Vec<_> = (0..titles.len())
+            .filter(|column| PRICE_COLUMNS.iter().any(|word| titles[*column].contains(word)))
+            .collect();
+        name_column =
+            titles.iter().position(|title| NAME_COLUMNS.contains(&title.as_str())).unwrap_or(0);
+        let [only] = prices[..] else {
+            bail!("the first line must be a type and its price, or a header with one price column")
+        };
+        price_column = only;
+    }
+    let mut prices = BTreeMap::new();
+    for row in rows.iter().skip(has_header.into()) {
+        let line = row.position().map_or(0, csv::Position::line);
+        ensure!(
+            row.iter().skip(first.len()).all(str::is_empty),
+            "line {line} has more columns than the first: write a price as 0.25"
+        );
+        let (name, cell) =
+            (row.get(name_column).unwrap_or_default(), row.get(price_column).unwrap_or_default());
+        if cell.is_empty() {
+            continue;
+        }
+        let price = amount(cell)
+            .with_context(|| format!("line {line}: {cell:?} is no price; write it as 0.25"))?;
+        let earlier = prices.insert(name.to_lowercase(), price);
+        ensure!(
+            earlier.is_none_or(|earlier| earlier == price),
+            "line {line}: {name} already has another price"
+        );
+    }
+    ensure!(!prices.is_empty(), "it has no price");
+    Ok(prices)
+}

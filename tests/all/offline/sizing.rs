@@ -1,0 +1,123 @@
+//! What `recommend` says when Prometheus does not help, and `machines`.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::{sync::mpsc, thread};
+
+use serde_json::json;
+
+use crate::support::assert_says;
+use crate::support::process::{Output, Scratch, with_state};
+use crate::support::prometheus::{Prometheus, hours_ago, past_pod};
+
+fn recommend(url: &str, flags: &str) -> Output {
+    let scratch = with_state(&[]);
+    scratch.write("token", "sesame\r\n");
+    scratch.run(&format!("recommend --state state.json --window 3h --prometheus {url} {flags}"))
+}
+
+#[test]
+fn a_query_over_the_sample_limit_is_split_and_what_is_missing_is_named() {
+    let prometheus = Prometheus::start(&[], "--query.max-samples=400");
+    assert_says(&recommend(&prometheus.url, "").exited(2).stderr, &["the history is empty"]);
+    let build = |number: u32| {
+        past_pod(
+            &format!("build-{number}"),
+            hours_ago(2),
+            &[10, 100 + number],
+            &[("kube_pod_labels", &[("label_ci_io_job_name", "build")], 1.0)],
+        )
+    };
+    prometheus.plant(&(0..300).flat_map(build).collect::<Vec<_>>());
+    assert!(prometheus.query("max_over_time(container_memory_working_set_bytes[3h])").is_null());
+    let entry = &recommend(&prometheus.url, "--group-by ci.io/jobName -o json").exited(0).json()[0];
+    assert_eq!((&entry["pods"], &entry["peakMemory"]), (&json!(300), &json!("399Mi")));
+    assert_says(
+        &recommend(&prometheus.url, "--group-by team").exited(2).stderr,
+        &["--metric-labels-allowlist=pods=[team]"],
+    );
+}
+
+/// Answers one request, or with no status never, and passes on the request's head.
+fn answering(status: &'static str, body: &'static str) -> (String, mpsc::Receiver<String>) {
+    let (socket, (sender, heads)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    thread::spawn(move || {
+        let mut stream = BufReader::new(socket.accept().unwrap().0);
+        let head: Vec<_> = (&mut stream)
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
+        let _ = sender.send(head.join("\n"));
+        if !status.is_empty() {
+            write!(
+                stream.get_mut(),
+                "HTTP/1.1 {status}\r\ncontent-length: {}\r\n\r\n{body}",
+                body.len()
+            )
+            .unwrap();
+        }
+        stream.lines().map_while(Result::ok).count()
+    });
+    (url, heads)
+}
+
+#[test]
+fn a_refusal_a_time_out_and_a_partial_result_each_name_their_cause() {
+    let (url, heads) = answering("403 Forbidden", "");
+    assert_says(
+        &recommend(&format!("{url}/prom/"), "--token-file token").exited(2).stderr,
+        &["refused", "403"],
+    );
+    assert_says(&heads.recv().unwrap(), &["GET /prom/api/v1/query?", "Bearer sesame"]);
+    assert_says(&recommend(&answering("", "").0, "--timeout 1s").exited(2).stderr, &["timed out"]);
+    let partial = r#"{"status":"success","data":{"result":[]},"warnings":["a store is down"]}"#;
+    assert_says(
+        &recommend(&answering("200 OK", partial).0, "").exited(2).stderr,
+        &["partial", "a store is down"],
+    );
+
+    let (url, heads) = answering("403 Forbidden", "");
+    let scratch = Scratch::new();
+    scratch.write("config", json!({"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}], "clusters": [{"name": "c", "cluster": {"server": url}}]}).to_string());
+    assert_says(
+        &scratch
+            .run("recommend --kubeconfig config --prometheus svc/monitoring/prom:9090")
+            .exited(2)
+            .stderr,
+        &["services/proxy"],
+    );
+    assert_says(
+        &heads.recv().unwrap(),
+        &["GET /api/v1/namespaces/monitoring/services/prom:9090/proxy/api/v1/query?"],
+    );
+}
+
+#[test]
+fn machines_ranks_by_price_and_points_out_a_near_miss() {
+    let scratch = Scratch::new();
+    let with_prices = |csv: &str| {
+        scratch.write("prices.csv", csv);
+        scratch.run("machines --provider eks --family r5 --memory 7Gi --cpu 500m --pods 8 --prices prices.csv -o json")
+    };
+    for csv in [
+        "r5.xlarge,0.25\nr5.2xlarge,0.6",
+        "\u{feff}Region,Instance Type,Price\r\nx,R5.xlarge,$0.25\r\n,,\r\n",
+    ] {
+        let best = &with_prices(csv).exited(0).json()[0];
+        assert_eq!(
+            json!([best["instanceType"], best["podsPerNode"], best["nodes"], best["costPerPod"]]),
+            json!(["r5.xlarge", 4, 2, 0.0625])
+        );
+    }
+    for csv in ["r5.xlarge;0,25", "type,price\nr5.xlarge,0,25", "r5.xlarge,0,25"] {
+        assert_says(&with_prices(csv).exited(2).stderr, &["0.25"]);
+    }
+    let listed = scratch
+        .run("machines --provider eks --family m5 --memory 7Gi --cpu 1 --all")
+        .exited(0)
+        .stdout;
+    assert_says(&listed, &["m5.xlarge holds 2, not 1"]);
+    scratch.run("machines --provider eks --family r55 --memory 7Gi").exited(2);
+}
