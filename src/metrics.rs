@@ -99,6 +99,7 @@ pub struct Metrics {
     pub room_rebuilds: Counter,
     pub certificate_expiry: Gauge,
     pub events_dropped: Counter,
+    pub log_lines_dropped: Counter,
     /// Absent until an audit has run.
     audit_findings: Labelled<Gauge>,
     pub audited_at: Gauge,
@@ -213,6 +214,11 @@ impl Default for Metrics {
                 "Pods, and objects with no pod, in the last audit's findings",
             ),
             audited_at: register(all, "audit_timestamp_seconds", "When the last audit ended"),
+            log_lines_dropped: register(
+                all,
+                "log_lines_dropped",
+                "Log lines that nobody read in time",
+            ),
             pools,
             would_deny: would.get_or_create_owned(&[("would", "deny")]),
             would_change: would.get_or_create_owned(&[("would", "change")]),

@@ -9,11 +9,12 @@ use serde_json::{Value, json};
 
 use crate::load::{Peer, alternate, assert_placed_and_clamped, seconds, url_of, verify, wrk};
 use crate::support::control_plane::ControlPlane;
-use crate::support::objects::{Build, object};
+use crate::support::objects::*;
 use crate::support::process::tool;
 use crate::support::server::{Server, serve_command, write_certificate};
 use crate::support::{ROOT, eventually};
 use crate::work::{LARGE, NODES_EACH, SMALL, customers, daemon_pods, daemon_sets, node_name};
+use crate::work::{bound_volume, replicas, with_own_label};
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
 const POD_CREATION: &str =
@@ -24,13 +25,52 @@ struct Bench {
     certificate: String,
 }
 
-pub fn run() {
+fn start() -> Bench {
     let flags =
         "--disable-admission-plugins ServiceAccount --feature-gates MutatingAdmissionPolicy=true";
     let plane = ControlPlane::start(&format!("{flags} --runtime-config {ADMISSION}/v1beta1=true"));
     plane.run(&format!("kubectl create -f {ROOT}/deploy/chart/crds")).exited(0);
     plane.run("kubectl wait --for condition=Established crd --all").exited(0);
-    let bench = Bench { certificate: write_certificate(&plane.scratch, "tls"), plane };
+    Bench { certificate: write_certificate(&plane.scratch, "tls"), plane }
+}
+
+/// Memory with what real clusters have many of.
+pub fn many_pods() {
+    let bench = start();
+    bench.create(&customers(0..LARGE).into_iter().map(with_own_label).collect::<Vec<_>>());
+    bench.create(
+        &(0..200)
+            .map(|index| agent(&format!("agent-{index}"), "requests: {memory: 1Mi, cpu: 1m}"))
+            .collect::<Vec<_>>(),
+    );
+    let base = bench.podberth_with("--record-shapes false --audit-interval 0s").peak_memory_mib();
+    println!("a label of its own on each node, and 200 DaemonSets: peak memory {base:.1} MiB");
+    for range in [0..15_000, 15_000..150_000] {
+        bench.create(&replicas(range.clone()));
+        let podberth = bench.podberth_with("--record-shapes false");
+        let before = podberth.peak_memory_mib();
+        while !podberth.log().contains("audited") {
+            thread::sleep(Duration::from_millis(200));
+        }
+        let (log, added) = (podberth.log(), podberth.peak_memory_mib() - before);
+        let audited: Value =
+            serde_json::from_str(log.lines().find(|line| line.contains("audited")).unwrap())
+                .unwrap();
+        assert_eq!(audited["pods"], range.end);
+        println!("audit of {} pods: {} s, {added:.1} MiB added", range.end, audited["seconds"]);
+    }
+}
+
+pub fn volumes() {
+    let bench = start();
+    bench.create(&[namespace("t", "")]);
+    let before = bench.podberth().peak_memory_mib();
+    bench.create(&(0..50_000).flat_map(bound_volume).collect::<Vec<_>>());
+    println!("50,000 bound volumes add {:.1} MiB", bench.podberth().peak_memory_mib() - before);
+}
+
+pub fn run() {
+    let bench = start();
     bench.create(&daemon_sets());
     for range in [0..SMALL, SMALL..LARGE / 10, LARGE / 10..LARGE] {
         bench.create(&customers(range.clone()));
@@ -58,7 +98,11 @@ impl Bench {
     }
 
     fn podberth(&self) -> Server {
-        let server = Server::spawn(self.plane.as_admin(serve_command(&self.plane.scratch, "")));
+        self.podberth_with("--audit-interval 0s")
+    }
+
+    fn podberth_with(&self, flags: &str) -> Server {
+        let server = Server::spawn(self.plane.as_admin(serve_command(&self.plane.scratch, flags)));
         while !server.admin.get("/readyz").is_ok() {
             thread::sleep(Duration::from_millis(10));
         }
@@ -146,8 +190,9 @@ impl Bench {
             1000.0 * seconds(|| assert!(api.dry_run(&pods[index]).is_ok()))
         });
         println!(
-            "dry-run create, p50 ms: no webhook {none:.2}, floor {floor:.2}, podberth {podberth:.2} ({:+.1}%), with /validate too {both:.2}, MutatingAdmissionPolicy {cel:.2}, OPA {opa:.2}",
-            100.0 * (podberth / floor - 1.0)
+            "dry-run create, p50 ms: no webhook {none:.2}, floor {floor:.2}, podberth {podberth:.2} ({:+.1}%), with /validate too {both:.2} ({:+.1}%), MutatingAdmissionPolicy {cel:.2}, OPA {opa:.2}",
+            100.0 * (podberth / floor - 1.0),
+            100.0 * (both / floor - 1.0)
         );
     }
 

@@ -99,8 +99,12 @@ pub struct Load {
 }
 
 pub fn wrk(url: &str, connections: usize, seconds: usize) -> Load {
+    wrk_with("review.json", url, connections, seconds)
+}
+
+pub fn wrk_with(body_file: &str, url: &str, connections: usize, seconds: usize) -> Load {
     let mut command = Command::new(tools("bench").join("wrk"));
-    command.current_dir(format!("{ROOT}/benches/compare")).env("BODY", "review.json");
+    command.current_dir(format!("{ROOT}/benches/compare")).env("BODY", body_file);
     command.args(format!("-t1 -c{connections} -d{seconds}s -s post.lua {url}").split(' '));
     let output = Output::of(&mut command).exited(0).stdout;
     let figures: Vec<f64> =

@@ -1,10 +1,12 @@
 //! Compares podberth with OPA and with the floor, alternating in one run. docs/speed.md has the
-//! method and the figures. `cargo bench -- throughput`, `cluster` or `growth` runs one part.
+//! method and the figures. `cargo bench -- NAME` runs one part.
 
+mod awkward;
 mod cluster;
 mod floor;
 mod load;
 mod offline;
+mod reports;
 #[allow(dead_code)]
 #[path = "../../tests/all/support/mod.rs"]
 mod support;
@@ -17,7 +19,12 @@ fn main() {
     {
         return floor::serve(address);
     }
-    let parts: [(&str, fn()); 3] = [
+    let parts: [(&str, fn()); 8] = [
+        ("volumes", cluster::volumes),
+        ("awkward", awkward::throughput),
+        ("reports", reports::of_a_large_state),
+        ("history", reports::of_a_history),
+        ("pods", cluster::many_pods),
         ("throughput", offline::throughput),
         ("growth", offline::growth),
         ("cluster", cluster::run),

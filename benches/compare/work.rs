@@ -88,3 +88,45 @@ pub fn daemon_pods() -> Vec<Value> {
     };
     (0..LARGE * NODES_EACH * 10).map(each).collect()
 }
+
+/// As a storage driver labels each node.
+pub fn with_own_label(object: Value) -> Value {
+    let label = format!("disk.example.com/node: {}", object["metadata"]["name"]);
+    if object["kind"] == "Node" { object.labelled(&label) } else { object }
+}
+
+/// Thirty for each node of the large cluster, ten to a ReplicaSet, which comes before its pods.
+pub fn replicas(range: Range<usize>) -> Vec<Value> {
+    let (template, mut all) = (pod(&["requests: {memory: 300Mi, cpu: 10m}"]), Vec::new());
+    for index in range {
+        let (owner, node) = (format!("web-{}", index / 10), index / 30);
+        let mut pod = template
+            .clone()
+            .named(&format!("web-{index}"))
+            .within(&format!("c{}-project-1", node / NODES_EACH));
+        if index % 10 == 0 {
+            all.push(workload("ReplicaSet", &owner, &pod));
+        }
+        pod["metadata"]["labels"] = json!({"app": owner});
+        pod["metadata"]["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": owner, "uid": owner, "controller": true}]);
+        pod["spec"]["nodeName"] = node_name(node).into();
+        all.push(pod);
+    }
+    all
+}
+
+/// A claim and its volume, named as a provisioner names them.
+pub fn bound_volume(index: usize) -> [Value; 2] {
+    let (claim, volume) =
+        (format!("claim-of-user-{index}"), format!("pvc-{index:08}-7c1e-4b7a-9a55-3f0d2c6b8e11"));
+    let [mut first, mut second] = disk("x", &format!("westeurope-{}", index % 3));
+    for object in [&mut first, &mut second] {
+        if object["kind"] == "PersistentVolume" {
+            object["metadata"]["name"] = volume.as_str().into();
+        } else {
+            (object["metadata"]["name"], object["spec"]["volumeName"]) =
+                (claim.as_str().into(), volume.as_str().into());
+        }
+    }
+    [first, second]
+}

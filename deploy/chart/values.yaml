@@ -36,6 +36,16 @@ certificate:
 certManager:
   enabled: false
 
+clientCA: ""
+networkPolicy:
+  enabled: false
+  apiServer: []
+  monitoring: []
+labelGuard:
+  enabled: false
+  groups: ["system:masters", "kubeadm:cluster-admins"]
+  labels: []
+
 log:
   format: json
   level: info

@@ -51,8 +51,12 @@ impl ClusterOptions {
             || !self.with.is_empty()
     }
 
+    pub async fn config(&self) -> Result<kube::Config> {
+        api::config(self.kubeconfig.as_deref(), self.context.first().map(String::as_str)).await
+    }
+
     pub async fn connect(&self) -> Result<kube::Client> {
-        api::connect(self.kubeconfig.as_deref(), self.context.first().map(String::as_str)).await
+        api::client(self.config().await?)
     }
 
     pub fn load(&self, scope: Scope) -> Result<State> {

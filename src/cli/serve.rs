@@ -9,20 +9,24 @@ use futures::TryFutureExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tracing::{Level, info, warn};
+use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use super::options::{ClusterOptions, duration, runtime};
 use super::page::Format;
 use crate::controller::audit;
 use crate::controller::{certificate::CertificateReconciler, events, records, status};
+use crate::source::{api, watch::with_deadlines};
 use crate::source::{catalogue, feed::Scope, watch::Watches};
 use crate::tls::authority::{self, CertificateSpec};
+use crate::tls::client_ca;
 use crate::tls::{files::Files, pair::Pair};
 use crate::webhook::listener::Listener;
 use crate::webhook::state::{Phase, Webhook};
 
 /// One core answers tens of thousands of reviews a second. More threads only cost memory.
 const MAX_WORKERS: usize = 4;
+const LOG_BUFFER_LINES: usize = 2048;
 
 #[derive(clap::Args)]
 pub struct Serve {
@@ -68,6 +72,9 @@ struct Certificate {
     /// Its PEM key
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    /// Take reviews only from a client with a certificate of this PEM CA
+    #[arg(long, value_name = "FILE")]
+    client_ca: Option<PathBuf>,
     /// The Service that podberth's own certificate is for
     #[arg(long, value_name = "NAME", default_value = "podberth")]
     service: String,
@@ -124,20 +131,25 @@ impl Tasks {
 
 impl Serve {
     pub fn run(self) -> Result<()> {
-        self.start_logging();
+        let (dropped_lines, _flush_on_exit) = self.start_logging();
         // Reviews have threads of their own, so that no relisting or rebuilding can delay one.
         let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
         let reviews = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(workers)
             .enable_all()
             .build()?;
-        let outcome = runtime()?.block_on(self.serve(reviews.handle()));
+        let outcome = runtime()?.block_on(self.serve(reviews.handle(), dropped_lines));
         reviews.shutdown_background();
         outcome
     }
 
-    fn start_logging(&self) {
-        let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    /// Lines are written on a thread of their own, and dropped if nobody reads them.
+    fn start_logging(&self) -> (ErrorCounter, WorkerGuard) {
+        let (writer, guard) = NonBlockingBuilder::default()
+            .buffered_lines_limit(LOG_BUFFER_LINES)
+            .finish(std::io::stderr());
+        let dropped = writer.error_counter();
+        let log = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false);
         let log = match self.log_format {
             Format::Text => log
                 .with_ansi(
@@ -151,14 +163,22 @@ impl Serve {
             .with(log)
             .with(Targets::new().with_target("podberth", self.log_level))
             .init();
+        (dropped, guard)
     }
 
-    async fn serve(&self, reviews: &tokio::runtime::Handle) -> Result<()> {
+    async fn serve(
+        &self,
+        reviews: &tokio::runtime::Handle,
+        dropped_lines: ErrorCounter,
+    ) -> Result<()> {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let mut tasks = Tasks::default();
-        let client =
-            if self.cluster.is_live()? { Some(self.cluster.connect().await?) } else { None };
+        let client = if self.cluster.is_live()? {
+            Some(api::client(with_deadlines(self.cluster.config().await?))?)
+        } else {
+            None
+        };
         let webhook = match &client {
             Some(client) => self.watching(client, &mut tasks)?,
             None => {
@@ -168,6 +188,15 @@ impl Serve {
             }
         };
         self.certify(&webhook, client, &mut tasks)?;
+        let counted = webhook.metrics.log_lines_dropped.clone();
+        tasks.start("log", async move {
+            loop {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                counted.inc_by(dropped_lines.dropped_lines() as u64 - counted.get());
+            }
+        });
+        let client_ca =
+            self.certificate.client_ca.as_deref().map(client_ca::verifier).transpose()?;
 
         let bind = |address| {
             TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))
@@ -176,7 +205,7 @@ impl Serve {
         info!(reviews = %socket.local_addr()?, admin = %admin_socket.local_addr()?, "listening");
         let admin = reviews.spawn(Listener::for_admin(&webhook).serve(admin_socket));
         tasks.start("admin", admin.unwrap_or_else(|panic| Err(panic.into())));
-        let mut server = reviews.spawn(Listener::for_reviews(&webhook)?.serve(socket));
+        let mut server = reviews.spawn(Listener::for_reviews(&webhook, client_ca)?.serve(socket));
 
         let delay = tokio::select! {
             _ = terminate.recv() => self.shutdown_delay,

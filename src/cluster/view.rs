@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{fleet::Fleet, rules::Rules, storage::Storage};
-use crate::k8s::{Str, meta::Key};
+use crate::k8s::{Str, meta::Key, toleration::Taint};
 use crate::policy::status::PolicyStatus;
 
 /// A new view shares with the last all that did not change.
@@ -12,6 +12,8 @@ use crate::policy::status::PolicyStatus;
 pub struct View {
     pub rules: Rules,
     pub fleet: Arc<Fleet>,
+    /// Each node's lasting taints. They guard reserved nodes, and so cannot wait for a new fleet.
+    pub node_taints: imbl::OrdMap<Str, Arc<[Taint]>>,
     pub storage: Storage,
     /// By DeviceClass, the extended resource that it hands out through dynamic resource allocation.
     pub device_classes: Arc<BTreeMap<Str, Arc<Str>>>,

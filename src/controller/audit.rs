@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use anyhow::{Result, bail};
 use kube::Client;
 use strum::VariantArray;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
 use crate::cluster::view::View;
@@ -42,7 +42,7 @@ pub async fn run(
 }
 
 async fn audit(client: &Client, view: &View, metrics: &Metrics) -> Result<()> {
-    let mut auditor = Auditor::new(view);
+    let (mut auditor, started) = (Auditor::new(view), Instant::now());
     for kind in [
         &workload::DEPLOYMENT,
         &workload::REPLICA_SET,
@@ -92,8 +92,13 @@ async fn audit(client: &Client, view: &View, metrics: &Metrics) -> Result<()> {
         .into_iter()
         .map(|(name, _)| (name, bytes(requested.get(name).copied().unwrap_or_default())));
     metrics.pools.requested.replace(largest);
+    info!(
+        pods,
+        findings = totals.values().sum::<i64>(),
+        seconds = started.elapsed().as_secs_f32(),
+        "audited the cluster"
+    );
     metrics.audited_at.set(jiff::Timestamp::now().as_second());
-    info!(pods, findings = totals.values().sum::<i64>(), "audited the cluster");
     Ok(())
 }
 

@@ -23,7 +23,8 @@ pub async fn run(client: Client, latest: Arc<Latest>) -> Result<()> {
     let mut done: Option<(u64, Instant)> = None;
     loop {
         next_round(&mut changes, PERIOD).await;
-        let Some(view) = latest.get() else { continue };
+        // A replica that has lost its watches would undo the other's work.
+        let Some(view) = latest.get().filter(|view| !view.is_stale) else { continue };
         if done.is_some_and(|(revision, when)| revision == view.revision && when.elapsed() < PERIOD)
         {
             continue;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::k8s::Str;
+use crate::k8s::selector::Term;
 use crate::k8s::toleration::{Effect, Toleration};
 use crate::policy::spec::{Dedicated, PolicyToleration};
 use crate::policy::{Policy, namespace::Namespace};
@@ -18,6 +19,8 @@ pub struct Grant<'a> {
 pub struct Grants<'a> {
     /// Added to the pod, strongest source first.
     pub given: Vec<Grant<'a>>,
+    /// A `dedicated` whose nodes a stronger source rules out. Its toleration would open them for nothing.
+    pub outranked: Vec<Grant<'a>>,
     /// Not added, but the pod may bring them.
     pub allowed: Vec<Toleration>,
     /// Set if a toleration needs a namespace label that is missing.
@@ -29,7 +32,7 @@ impl<'a> Grants<'a> {
     pub fn new(policies: &'a [Arc<Policy>], namespace: &Namespace) -> Self {
         let mut grants = Self::default();
         let mut dedicated_keys: Vec<&Str> = Vec::new();
-        for source in policies {
+        for (rank, source) in policies.iter().enumerate() {
             let spec = &source.spec;
             for entry in &spec.dedicated {
                 // One that agrees is kept, so that it binds where a warm slot opens the other.
@@ -37,6 +40,11 @@ impl<'a> Grants<'a> {
                     grants.give(source, &entry.toleration(), namespace, |value| {
                         Some(entry.label(value))
                     });
+                    if grants.given.split_last().is_some_and(|(last, earlier)| {
+                        is_ruled_out(last, earlier, &policies[..rank])
+                    }) {
+                        grants.outranked.extend(grants.given.pop());
+                    }
                 }
             }
             dedicated_keys.extend(spec.dedicated.iter().map(|entry| &entry.key));
@@ -81,6 +89,23 @@ impl<'a> Grants<'a> {
             }
         }
     }
+}
+
+/// Whether no node has both the grant's label and what stronger sources require.
+fn is_ruled_out(grant: &Grant, earlier: &[Grant], stronger: &[Arc<Policy>]) -> bool {
+    let Some((key, value)) = &grant.node_label else { return false };
+    let labels = earlier
+        .iter()
+        .filter_map(|other| other.node_label.as_ref())
+        .map(|(key, value)| (key, value));
+    let mut labels =
+        labels.chain(stronger.iter().flat_map(|policy| policy.spec.node_selector.iter()));
+    let excludes = |term: &Term| term.on(key).any(|requirement| !requirement.accepts(Some(value)));
+    labels.find(|(other, _)| *other == key).is_some_and(|(_, other)| other != value)
+        || stronger
+            .iter()
+            .flat_map(|policy| &policy.spec.node_affinity.required)
+            .any(|required| required.terms.iter().all(excludes))
 }
 
 /// Fails with the name of the missing label.

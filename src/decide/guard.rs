@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::finding::{Denial, Route};
 use super::{grants::Grants, request::Request};
 use crate::cluster::{fleet::Fleet, rules::Rules, view::View};
-use crate::k8s::toleration::{Effect, Operator, Toleration};
-use crate::k8s::{Str, node::Node, pod::Placement, pod::Spec, resources::PodResources};
+use crate::k8s::toleration::{Effect, Operator, Taint, Toleration};
+use crate::k8s::{Str, pod::Placement, pod::Spec, resources::PodResources};
 use crate::policy::{Origin, Policy, namespace::Namespace};
 
 /// Whether policies with `mode: Warn` count.
@@ -30,8 +30,8 @@ impl Enforcement {
 /// What a pod asks for.
 pub struct NodeAccess<'a> {
     pub tolerations: &'a [Toleration],
-    /// The node that the pod names, if that is known.
-    pub node: Option<&'a Node>,
+    /// The node that the pod names, and its taints, if it is known.
+    pub node: Option<(&'a Str, &'a Arc<[Taint]>)>,
     pub sizes: &'a PodResources,
     pub is_daemon: bool,
 }
@@ -41,7 +41,7 @@ impl<'a> NodeAccess<'a> {
         let name = &spec.placement.node_name;
         Self {
             tolerations: &spec.placement.tolerations,
-            node: if name.is_empty() { None } else { view.fleet.node(name) },
+            node: if name.is_empty() { None } else { view.node_taints.get_key_value(name) },
             sizes: &spec.sizes,
             is_daemon: request.is_daemon_pod(),
         }
@@ -125,15 +125,12 @@ impl<'a> Guard<'a> {
                 (Route::Toleration(toleration.clone(), key.clone()), holders)
             })
         });
-        let by_name = access.node.into_iter().flat_map(move |node| {
-            let taints = node.profile.taints.iter();
+        let by_name = access.node.into_iter().flat_map(move |(name, taints)| {
             let refused = taints
+                .iter()
                 .filter(|taint| !self.permitted().any(|permitted| permitted.tolerates(taint)));
             refused.filter_map(move |taint| {
-                Some((
-                    Route::NodeName(node.name.clone(), taint.clone()),
-                    reservations.get(&taint.key)?,
-                ))
+                Some((Route::NodeName(name.clone(), taint.clone()), reservations.get(&taint.key)?))
             })
         });
         by_toleration.chain(by_name).flat_map(move |(route, holders)| {

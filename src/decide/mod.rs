@@ -12,6 +12,7 @@ mod place;
 pub mod plan;
 mod pointer;
 pub mod request;
+pub mod resize;
 mod resource_rules;
 mod resources;
 mod tolerate;

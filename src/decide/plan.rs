@@ -103,7 +103,11 @@ impl<'a> Plan<'a> {
             fit: FitPlan::new(policies),
         };
         for source in policies.iter().map(Arc::as_ref) {
-            let own_grants = grants.given.iter().filter(|grant| grant.source.id == source.id);
+            let own_grants = grants
+                .given
+                .iter()
+                .chain(&grants.outranked)
+                .filter(|grant| grant.source.id == source.id);
             let selector =
                 source.spec.node_selector.iter().map(|(key, value)| (key.clone(), value.clone()));
             let labels = own_grants.filter_map(|grant| grant.node_label.clone()).chain(selector);

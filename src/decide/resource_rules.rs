@@ -40,7 +40,7 @@ pub struct Targets<'a> {
     default_request: Option<RuleValue<'a>>,
     default_limit: Option<RuleValue<'a>>,
     pub request: Option<RuleValue<'a>>,
-    limit: Option<RuleValue<'a>>,
+    pub limit: Option<RuleValue<'a>>,
 }
 
 impl<'a> Targets<'a> {

@@ -61,6 +61,8 @@ struct UserInfo<'a> {
 pub enum Operation {
     Create,
     Update,
+    /// An update of `pods/resize`.
+    Resize,
 }
 
 impl<'a, O: Deserialize<'a>> Review<'a, O> {
@@ -147,6 +149,10 @@ impl<O> Review<'_, O> {
     }
 
     pub fn pod_operation(&self) -> Option<Operation> {
-        self.operation().filter(|_| self.kind.kind == "Pod" && self.kind.group.is_empty())
+        let resize = (self.sub_resource == "resize" && self.operation == "UPDATE")
+            .then_some(Operation::Resize);
+        self.operation()
+            .or(resize)
+            .filter(|_| self.kind.kind == "Pod" && self.kind.group.is_empty())
     }
 }

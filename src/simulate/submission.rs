@@ -150,6 +150,7 @@ impl Submission {
         match self.operation {
             Some(Operation::Create) => decide::decide(view, request),
             Some(Operation::Update) => decide::validate(view, request, self.before.as_deref()),
+            Some(Operation::Resize) => decide::resize::judge(view, request, self.before.as_deref()),
             None => Decision::default(),
         }
     }

@@ -16,7 +16,7 @@ use super::kind::Kind;
 use crate::k8s::{Str, meta::Key};
 
 /// The usual kubeconfig or the in-cluster account, unless told which file or context.
-pub async fn connect(file: Option<&Path>, context: Option<&str>) -> Result<Client> {
+pub async fn config(file: Option<&Path>, context: Option<&str>) -> Result<Config> {
     let options = KubeConfigOptions { context: context.map(str::to_owned), ..Default::default() };
     let config = match (file, context) {
         (None, None) => Config::infer().await.map_err(anyhow::Error::from),
@@ -28,10 +28,21 @@ pub async fn connect(file: Option<&Path>, context: Option<&str>) -> Result<Clien
             .await
         }
     };
-    let config = config.map_err(|error| {
+    config.map_err(|error| {
         anyhow!("found no cluster; set KUBECONFIG, or give files with --state: {error}")
-    })?;
-    Ok(Client::try_from(config)?)
+    })
+}
+
+pub fn client(config: Config) -> Result<Client> {
+    Client::try_from(config).map_err(|error| {
+        // rustls gives this only as the text of a boxed error.
+        if format!("{error:?}").contains("UnsupportedCertVersion") {
+            return anyhow!(
+                "the kubeconfig's certificate is X.509 version 1: have it reissued as version 3"
+            );
+        }
+        error.into()
+    })
 }
 
 /// An error's innermost cause, without the debug output that kube adds.

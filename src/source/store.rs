@@ -130,6 +130,8 @@ impl Store {
 
     pub fn set_node(&mut self, name: &Str, node: Option<Node>) {
         let node = node.map(|node| self.with_shared_profile(&node));
+        let taints = node.as_ref().map(|node| node.profile.taints.as_slice().into());
+        self.has_news |= put_persistent(&mut self.view.node_taints, name, taints);
         let labels_of = |node: &Arc<Node>| (node.profile_id(), node.identity.clone());
         self.stale_labels |=
             self.inventory.nodes.get(name).map(labels_of) != node.as_ref().map(labels_of);

@@ -25,6 +25,31 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(8);
 const REST_FACTOR: u32 = 150;
 const LONGEST_REST: Duration = Duration::from_secs(3);
 
+/// The API server ends each watch after this, so a healthy connection is never silent for longer.
+const WATCH_SECONDS: u32 = 20;
+const SILENCE: Duration = Duration::from_secs(24);
+const CONNECT_TIME: Duration = Duration::from_secs(10);
+const PROBE_PERIOD: Duration = Duration::from_secs(5);
+const PROBE_TIME: Duration = Duration::from_secs(10);
+
+/// A network that drops packets gives no error, so every list, watch and write gets a deadline.
+pub fn with_deadlines(mut config: kube::Config) -> kube::Config {
+    (config.connect_timeout, config.read_timeout) = (Some(CONNECT_TIME), Some(SILENCE));
+    config.reset_reader_on_write = true;
+    config
+}
+
+/// Gives an item each time that the API server does not answer. A watch that times out only resumes.
+fn silences(client: Client) -> BoxStream<'static, ()> {
+    let next = async |client: Client| loop {
+        sleep(PROBE_PERIOD).await;
+        if tokio::time::timeout(PROBE_TIME, client.apiserver_version()).await.is_err() {
+            return Some(((), client));
+        }
+    };
+    stream::unfold(client, next).boxed()
+}
+
 pub type Update = watcher::Result<Event<Raw>>;
 
 /// A watch that never ends. After an error it lists afresh: a quiet watch that merely resumed
@@ -42,7 +67,7 @@ where
         let was_healthy = last_attempt.elapsed() > 4 * SLOWEST_RETRY;
         let pause = if was_healthy { FIRST_RETRY } else { retry };
         (retry, last_attempt) = ((pause * 2).clamp(FIRST_RETRY, SLOWEST_RETRY), Instant::now());
-        let (api, config) = (api(), config.clone());
+        let (api, config) = (api(), config.clone().timeout(WATCH_SECONDS));
         let updates = async move {
             sleep(pause).await;
             match api.await {
@@ -104,6 +129,22 @@ impl Watches {
     }
 
     fn start(&mut self, feed: Feed) {
+        self.watched.push(Watched { feed, listed: None, state: FeedState::Lagging });
+        self.open(self.watched.len() - 1);
+    }
+
+    /// Lists everything afresh, on new connections.
+    fn restart(&mut self) {
+        warn!("the API server does not answer, so the view is stale until it does");
+        self.updates.clear();
+        for index in 0..self.watched.len() {
+            self.set_state(index, FeedState::Lagging);
+            self.open(index);
+        }
+    }
+
+    fn open(&mut self, index: usize) {
+        let feed = &self.watched[index].feed;
         let config = watcher::Config::default()
             .labels(&feed.labels)
             .fields(&feed.fields)
@@ -113,14 +154,12 @@ impl Watches {
             let (client, namespace) = (client.clone(), namespace.clone());
             async move { api::served(&client, kind, &namespace).await }
         };
-        let (index, updates) = (self.watched.len(), follow(api, config));
-        self.updates.push(updates.map(move |update| (index, update)).boxed());
-        self.watched.push(Watched { feed, listed: None, state: FeedState::Lagging });
+        self.updates.push(follow(api, config).map(move |update| (index, update)).boxed());
     }
 
     pub async fn run(mut self) -> Result<()> {
         let mut is_ready = false;
-        let mut rested = Instant::now();
+        let (mut rested, mut silences) = (Instant::now(), silences(self.client.clone()));
         loop {
             let has_room_to_work_out = is_ready && self.store.fleet_is_stale();
             tokio::select! {
@@ -129,6 +168,11 @@ impl Watches {
                     let started = Instant::now();
                     self.publish_room();
                     rested = Instant::now() + (started.elapsed() * REST_FACTOR).min(LONGEST_REST);
+                }
+                Some(()) = silences.next() => {
+                    if !self.store.view.is_stale {
+                        self.restart();
+                    }
                 }
                 update = self.updates.next() => {
                     let Some((index, update)) = update else { bail!("the watches ended") };

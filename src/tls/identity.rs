@@ -5,9 +5,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use arc_swap::ArcSwapOption;
 use prometheus_client::metrics::gauge::Gauge;
+use rustls::server::WebPkiClientVerifier;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::{ServerConfig, crypto::aws_lc_rs, sign::CertifiedKey};
 
+use super::client_ca::Verifier;
 use super::{authority, pair::Pair};
 
 #[derive(Debug)]
@@ -35,11 +37,11 @@ impl Identity {
         self.current.load().is_some()
     }
 
-    pub fn server_config(self: Arc<Self>) -> Result<ServerConfig> {
+    pub fn server_config(self: Arc<Self>, clients: Option<Verifier>) -> Result<ServerConfig> {
         let builder = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
         let mut config = builder
             .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
+            .with_client_cert_verifier(clients.unwrap_or_else(WebPkiClientVerifier::no_client_auth))
             .with_cert_resolver(self);
         // Through a Service the API server speaks nothing else.
         config.alpn_protocols = vec![b"http/1.1".to_vec()];

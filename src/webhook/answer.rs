@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use axum::extract::Request;
 use axum::http::{HeaderValue, header::CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
+use kube::api::ListParams;
 use tracing::{debug, error};
 
 use super::body::{self, Received};
@@ -17,6 +18,7 @@ use crate::cluster::view::View;
 use crate::decide::finding::{Denial, Finding};
 use crate::decide::{self, decision::Decision, request};
 use crate::k8s::review::{Operation, Review};
+use crate::k8s::{Str, json::decode, node::WireNode};
 use crate::k8s::{names, pod::Pod};
 use crate::metrics::{Cause, Outcome};
 use crate::policy::namespace::Namespace;
@@ -105,7 +107,7 @@ impl Webhook {
         let operation = review.pod_operation();
         let name = review.namespace();
         if operation
-            .is_none_or(|operation| (route, operation) == (Route::Mutate, Operation::Update))
+            .is_none_or(|operation| route == Route::Mutate && operation != Operation::Create)
         {
             return Ok((Outcome::Skipped, Decision::default()));
         }
@@ -130,15 +132,49 @@ impl Webhook {
                 &fetched
             }
         };
+        let (node, with_node) = (&pod.spec.placement.node_name, &mut None);
+        let is_new_node = guards
+            && operation == Some(Operation::Create)
+            && !node.is_empty()
+            && !view.node_taints.contains_key(node);
+        let view = if is_new_node {
+            with_node.insert(Box::pin(self.with_node(node, view)).await?)
+        } else {
+            view
+        };
         let request = request::Request { pod, namespace, user: review.user() };
         Ok(catching_panics(guards || namespace.is_required(), || match route {
             Route::Mutate => decide::decide(view, request),
+            _ if operation == Some(Operation::Resize) => {
+                decide::resize::judge(view, request, review.old_object.as_deref())
+            }
             _ => decide::validate(
                 view,
                 request,
                 review.old_object.as_deref().filter(|_| operation == Some(Operation::Update)),
             ),
         }))
+    }
+
+    /// For a node that joined so recently that the watch has not shown it.
+    async fn with_node(&self, name: &Str, view: &View) -> Result<View, Refusal> {
+        let mut view = view.clone();
+        let Some((client, _)) = self.cluster.as_ref().filter(|_| names::is_object_name(name))
+        else {
+            return Ok(view);
+        };
+        let (nodes, named) = (
+            api::of(client, &kinds::node::KIND, ""),
+            ListParams::default().fields(&format!("metadata.name={name}")),
+        );
+        let Ok(Ok(listed)) = tokio::time::timeout(LOOKUP_TIME, nodes.list(&named)).await else {
+            return Err(Refusal(Cause::NotReady, format!("cannot look up node {name}")));
+        };
+        for wire in listed.items.iter().filter_map(|raw| decode::<WireNode>(raw.json()).ok()) {
+            let node = wire.into_node(&view.rules.settings.conventions);
+            view.node_taints.insert(name.clone(), node.profile.taints.as_slice().into());
+        }
+        Ok(view)
     }
 
     /// For a namespace created so recently that the watch has not shown it.

@@ -20,9 +20,11 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tokio_rustls::TlsAcceptor;
 use tracing::{debug, warn};
 
+use super::idle::{Activity, Connections};
 use super::routes;
 use super::state::{Phase, Webhook};
 use crate::metrics::Cause;
+use crate::tls::client_ca::Verifier;
 
 const MAX_CONNECTIONS: u32 = 1024;
 const MAX_HEADER_BYTES: usize = 32 << 10;
@@ -42,8 +44,9 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn for_reviews(webhook: &Arc<Webhook>) -> Result<Self> {
-        let tls = TlsAcceptor::from(Arc::new(Arc::clone(&webhook.identity).server_config()?));
+    pub fn for_reviews(webhook: &Arc<Webhook>, clients: Option<Verifier>) -> Result<Self> {
+        let tls =
+            TlsAcceptor::from(Arc::new(Arc::clone(&webhook.identity).server_config(clients)?));
         Ok(Self {
             routes: TowerToHyperService::new(routes::for_reviews(webhook)),
             tls: Some(tls),
@@ -64,22 +67,33 @@ impl Listener {
         socket.set_nonblocking(true)?;
         let socket = TcpListener::from_std(socket)?;
         let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
-        let mut phase = self.webhook.phase.subscribe();
+        let (mut phase, mut connections) = (self.webhook.phase.subscribe(), Connections::new());
         loop {
             let accepted = tokio::select! {
                 biased;
                 accepted = socket.accept() => accepted,
                 () = closed(&mut phase) => break,
             };
-            match (accepted, Arc::clone(&slots).try_acquire_owned()) {
-                (Ok((stream, _)), Ok(slot)) => {
-                    let listener = self.clone();
+            let mut slot = Arc::clone(&slots).try_acquire_owned().ok();
+            if slot.is_none() && accepted.is_ok() && connections.close_idlest() {
+                slot = timeout(LAST_CALL, Arc::clone(&slots).acquire_owned())
+                    .await
+                    .ok()
+                    .and_then(Result::ok);
+            }
+            match (accepted, slot) {
+                (Ok((stream, _)), Some(slot)) => {
+                    let (listener, activity) = (self.clone(), connections.add());
                     tokio::spawn(async move {
-                        listener.converse(stream).await;
+                        tokio::select! {
+                            biased;
+                            () = listener.converse(stream, &activity) => {}
+                            () = activity.must_close.notified() => {}
+                        }
                         drop(slot);
                     });
                 }
-                (Ok(_), Err(_)) => {
+                (Ok(_), None) => {
                     self.webhook.metrics.refusal(Cause::Connections).inc();
                 }
                 (Err(error), _) => {
@@ -93,13 +107,15 @@ impl Listener {
         Ok(())
     }
 
-    async fn converse(&self, stream: TcpStream) {
+    async fn converse(&self, stream: TcpStream, activity: &Activity) {
         let deadline = Instant::now() + FIRST_REQUEST_TIME;
         // Without this an answer can wait 40 ms for an acknowledgement.
         let _ = stream.set_nodelay(true);
-        let Some(tls) = &self.tls else { return self.answer_requests(stream, deadline).await };
+        let Some(tls) = &self.tls else {
+            return self.answer_requests(stream, deadline, activity).await;
+        };
         match timeout_at(deadline, tls.accept(stream)).await {
-            Ok(Ok(stream)) => self.answer_requests(stream, deadline).await,
+            Ok(Ok(stream)) => self.answer_requests(stream, deadline, activity).await,
             Ok(Err(error)) => debug!(%error, "a TLS handshake failed"),
             Err(_) => {
                 self.webhook.metrics.refusal(Cause::TooSlow).inc();
@@ -111,11 +127,14 @@ impl Listener {
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin,
         deadline: Instant,
+        activity: &Activity,
     ) {
         let has_asked = AtomicBool::new(false);
         let service = service_fn(|request| {
             has_asked.store(true, Relaxed);
+            activity.set_busy();
             self.routes.call(request).map_ok(|mut response: Response| {
+                activity.set_idle();
                 if *self.webhook.phase.borrow() != Phase::Serving {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }

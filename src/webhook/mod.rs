@@ -2,6 +2,7 @@
 
 mod answer;
 mod body;
+mod idle;
 pub mod listener;
 mod log_limit;
 mod observe;

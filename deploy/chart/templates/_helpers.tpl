@@ -18,8 +18,10 @@ labels:
 name: podberth
 labels:
   {{- include "podberth.labels" . | nindent 2 }}
-{{- if .Values.certManager.enabled }}
 annotations:
+  # Else AKS edits namespaceSelector, and Helm's next upgrade conflicts with that.
+  admissions.enforcer/disabled: "true"
+{{- if .Values.certManager.enabled }}
   cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/podberth
 {{- end }}
 {{- end }}
@@ -67,10 +69,11 @@ matchConditions:
 {{- end }}
 {{- end }}
 
-{{/* True for a request that could put a pod on a reserved node. */}}
+{{/* True for a request that could put a pod on a reserved node, or that resizes one. */}}
 {{- define "podberth.couldTrespass" -}}
 request.operation == 'UPDATE'
-? object.spec.?tolerations.orValue([]) != oldObject.spec.?tolerations.orValue([])
+? request.?subResource.orValue('') == 'resize' ||
+  object.spec.?tolerations.orValue([]) != oldObject.spec.?tolerations.orValue([])
 : object.spec.?nodeName.orValue('') != '' || object.spec.?tolerations.orValue([]).exists(t,
   !(t.?key.orValue('') in ['node.kubernetes.io/not-ready', 'node.kubernetes.io/unreachable']) &&
   !(t.?key.orValue('').startsWith('node.kubernetes.io/') &&

@@ -98,6 +98,9 @@ spec:
             {{- if .Values.catalog }}
             - --catalog=/catalog/catalog.json
             {{- end }}
+            {{- if .Values.clientCA }}
+            - --client-ca=/client-ca/ca.crt
+            {{- end }}
             {{- if .Values.legacyAnnotations }}
             - --legacy-annotations
             {{- end }}
@@ -116,13 +119,16 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-      {{- if or .Values.certManager.enabled .Values.catalog }}
+      {{- if or .Values.certManager.enabled .Values.catalog .Values.clientCA }}
           volumeMounts:
             {{- if .Values.certManager.enabled }}
             - {name: tls, mountPath: /tls, readOnly: true}
             {{- end }}
             {{- if .Values.catalog }}
             - {name: catalog, mountPath: /catalog, readOnly: true}
+            {{- end }}
+            {{- if .Values.clientCA }}
+            - {name: client-ca, mountPath: /client-ca, readOnly: true}
             {{- end }}
       volumes:
         {{- if .Values.certManager.enabled }}
@@ -132,6 +138,10 @@ spec:
         {{- with .Values.catalog }}
         - name: catalog
           configMap: {name: podberth-catalog-{{ sha256sum . | trunc 8 }}}
+        {{- end }}
+        {{- with .Values.clientCA }}
+        - name: client-ca
+          configMap: {name: podberth-client-ca-{{ sha256sum . | trunc 8 }}}
         {{- end }}
       {{- end }}
 {{- with .Values.catalog }}

@@ -30,6 +30,7 @@ webhooks:
     {{- include "podberth.client" (dict "root" $ "path" "/validate") | nindent 4 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE], scope: Namespaced}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/resize], operations: [UPDATE], scope: Namespaced}
     {{- include "podberth.scope" (dict "root" $ "required" .required "conditions" (list $couldTrespass)) | nindent 4 }}
   {{- end }}
   - name: policies.podberth.io

@@ -44,7 +44,7 @@ pub fn run() -> Result<()> {
     );
     SCENE.lines().for_each(|line| page.line(page::PLAIN, line));
     runtime()?.block_on(async {
-        tokio::spawn(Listener::for_reviews(&webhook)?.serve(socket));
+        tokio::spawn(Listener::for_reviews(&webhook, None)?.serve(socket));
         let mut config = kube::Config::new(url.parse()?);
         config.root_cert =
             Some(vec![CertificateDer::from_pem_slice(keyring.bundle().as_bytes())?.to_vec()]);

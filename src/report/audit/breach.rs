@@ -134,6 +134,7 @@ pub fn of(view: &View, key: &Key, pod: &Pod) -> Vec<Breach> {
         grants,
         enforcement: Enforcement::Enforced,
     };
+    let node = view.node_taints.get_key_value(&pod.spec.placement.node_name);
     let access = NodeAccess {
         tolerations: &pod.spec.placement.tolerations,
         node,

@@ -10,7 +10,7 @@ mod karpenter;
 mod limit_range;
 mod machine_group;
 pub mod namespace;
-mod node;
+pub mod node;
 mod node_shape;
 pub mod pod;
 pub mod policy;

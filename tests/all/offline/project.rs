@@ -109,6 +109,18 @@ fn the_chart_renders_each_option_and_refuses_a_misspelt_one() {
         .is_empty()
     );
 
+    // A parent chart passes these down.
+    render("--set enabled=true --set global.region=x").exited(0);
+    for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
+        assert_eq!(
+            of_kind("", kind)["metadata"]["annotations"]["admissions.enforcer/disabled"],
+            "true"
+        );
+    }
+    assert_says(
+        &render("--set networkPolicy.enabled=true").exited(1).stderr,
+        &["networkPolicy.apiServer"],
+    );
     assert_says(&render("--set strickt=true").exited(1).stderr, &["strickt"]);
     in_root(tool("helm"), "lint --strict deploy/chart").exited(0);
 }
@@ -235,4 +247,24 @@ fn the_docs_name_every_chart_value_metric_and_flag() {
         .collect();
     assert!(flags.len() > 50);
     assert_says(&read("docs/commands.md"), &flags.iter().map(String::as_str).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_checkout_that_converts_line_endings_leaves_the_scripts_alone() {
+    let scratch = Scratch::new();
+    scratch.write(".gitattributes", read(".gitattributes"));
+    scratch.write("render", read("deploy/render"));
+    for step in ["init", "add .", "checkout-index --all --prefix=out/"] {
+        Output::of(
+            Command::new("git")
+                .current_dir(scratch.path())
+                .args(["-c", "core.autocrlf=true"])
+                .args(step.split(' ')),
+        )
+        .exited(0);
+    }
+    assert_eq!(
+        std::fs::read_to_string(scratch.path().join("out/render")).unwrap(),
+        read("deploy/render")
+    );
 }

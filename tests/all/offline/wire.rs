@@ -1,6 +1,7 @@
 //! `podberth serve --state`, over TLS.
 
 use std::io::{BufRead, BufReader, Read, Write};
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
@@ -10,7 +11,7 @@ use serde_json::{Value, json};
 use crate::random::Random;
 use crate::support::api::Api;
 use crate::support::objects::*;
-use crate::support::process::Scratch;
+use crate::support::process::{Output, Running, Scratch, with_state};
 use crate::support::server::{Server, Tls, connect, serve_command, write_certificate};
 use crate::support::{assert_says, eventually, text};
 
@@ -390,4 +391,39 @@ fn a_hundred_thousand_damaged_reviews_give_no_panic_and_no_bad_patch() {
         "{patches:?} patches"
     );
     println!("{patches:?} patches applied");
+}
+
+#[test]
+fn an_idle_connection_gives_way_to_a_new_one() {
+    let served = serve("");
+    let mut idlest = connect(&served.server.address, &served.certificate).unwrap();
+    let _others: Vec<_> =
+        (0..1023).map(|_| std::net::TcpStream::connect(&served.server.address).unwrap()).collect();
+    assert!(served.api.post("/mutate", &review(&plain_pod())).is_ok());
+    assert!(!matches!(idlest.read(&mut [0]), Ok(1)));
+    assert_eq!(served.server.metric(r#"refusals_total{cause="connections"}"#), 0.0);
+}
+
+#[test]
+fn a_log_that_nobody_reads_stops_nothing() {
+    let scratch = with_state(&[]);
+    let certificate = write_certificate(&scratch, "tls");
+    let mut command = serve_command(
+        &scratch,
+        "--state state.json --log-level debug --shutdown-delay 0s --listen 127.0.0.1:0 --admin-listen 127.0.0.1:0",
+    );
+    let mut process =
+        Running(command.stderr(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap());
+    let mut log = BufReader::new(process.0.stderr.take().unwrap()).lines().map_while(Result::ok);
+    let listening: Value =
+        serde_json::from_str(&log.find(|line| line.contains("listening")).unwrap()).unwrap();
+    let api = Api::new(&format!("https://{}", text(&listening["reviews"])), &certificate);
+    (0..3500).for_each(|_| assert!(api.post("/mutate", &review(&plain_pod())).is_ok()));
+    let admin = Api::new(&format!("http://{}", text(&listening["admin"])), "");
+    eventually(true, || {
+        let page = admin.get("/metrics").body;
+        page.contains("log_lines_dropped_total ") && !page.contains("log_lines_dropped_total 0")
+    });
+    Output::of(Command::new("sh").args(["-c", &format!("kill {}", process.0.id())])).exited(0);
+    eventually(Some(true), || process.0.try_wait().unwrap().map(|status| status.success()));
 }

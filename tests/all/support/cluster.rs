@@ -2,6 +2,7 @@
 
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::ops::{Deref, DerefMut};
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
@@ -45,13 +46,17 @@ impl Cluster {
     }
 
     pub fn with_api_server_flags(values: &str, flags: &str) -> Self {
+        Self::of_checkout(ROOT, values, flags)
+    }
+
+    pub fn of_checkout(root: &str, values: &str, flags: &str) -> Self {
         let mut plane = ControlPlane::start(flags);
         plane.start_controllers();
         plane.api.create(&namespace("podberth", "pod-security.kubernetes.io/enforce: restricted"));
         plane.api.create(&namespace("probe", "toleration.podberth.io/probe: x"));
         let cluster = Self { plane, endpoints: Arc::default(), connections: Arc::default() };
         // podberth's own pods would take room on the tests' nodes.
-        cluster.helm("install", &format!("--set nodeSelector.podberth=here {values}"));
+        cluster.helm_from(root, "install", &format!("--set nodeSelector.podberth=here {values}"));
         let service = cluster.api.read(&object("v1", "Service", "podberth").within("podberth"));
         let socket =
             TcpListener::bind((text(&service["spec"]["clusterIP"]), SERVICE_PORT)).unwrap();
@@ -62,14 +67,22 @@ impl Cluster {
     }
 
     pub fn helm(&self, verb: &str, values: &str) {
+        self.helm_from(ROOT, verb, values);
+    }
+
+    fn helm_from(&self, root: &str, verb: &str, values: &str) {
         let chart = format!(
-            "podberth {ROOT}/deploy/chart --namespace podberth --set servicePort={SERVICE_PORT}"
+            "podberth {root}/deploy/chart --namespace podberth --set servicePort={SERVICE_PORT}"
         );
         self.run(&format!("helm {verb} {chart} {values}")).exited(0);
     }
 
     /// A replica with the Deployment's arguments and its service account's token.
     pub fn spawn_replica(&self) -> Server {
+        self.spawn_replica_of(podberth())
+    }
+
+    pub fn spawn_replica_of(&self, mut command: Command) -> Server {
         let token = self
             .api
             .post(
@@ -83,10 +96,22 @@ impl Cluster {
             .iter()
             .map(text);
         let user = format!("replica-{}", self.endpoints.lock().unwrap().len());
-        let mut command = podberth();
+
         command.env("KUBECONFIG", self.kubeconfig_for(&user, text(&token["status"]["token"])));
         // Replicas here share one network, so they cannot all have the chart's ports.
-        command.args(arguments.filter(|argument| !argument.contains("listen=")));
+        let arguments = arguments.filter(|argument| !argument.contains("listen="));
+        command.args(arguments.map(|argument| {
+            argument.replace("=/client-ca/", &format!("={}/", self.scratch.path().display()))
+        }));
+        for volume in items(&deployment["spec"]["template"]["spec"]["volumes"])
+            .iter()
+            .filter(|volume| volume["name"] == "client-ca")
+        {
+            let mounted = self.api.read(
+                &object("v1", "ConfigMap", text(&volume["configMap"]["name"])).within("podberth"),
+            );
+            self.scratch.write("ca.crt", text(&mounted["data"]["ca.crt"]));
+        }
         let server = Server::spawn(command);
         self.endpoints.lock().unwrap().push((server.address.clone(), server.admin.clone()));
         server

@@ -105,12 +105,16 @@ impl ControlPlane {
         self.api_server = Some(process);
     }
 
+    pub fn address(&self) -> String {
+        format!("{}.1:16443", self.network)
+    }
+
     pub fn kill_api_server(&mut self) {
         self.api_server = None;
     }
 
     pub fn kubeconfig_for(&self, user: &str, token: &str) -> String {
-        let cluster = json!({"server": format!("https://{}.1:16443", self.network), "certificate-authority": self.scratch.path().join("api.crt")});
+        let cluster = json!({"server": format!("https://{}", self.address()), "certificate-authority": self.scratch.path().join("api.crt")});
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",

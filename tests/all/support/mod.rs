@@ -4,6 +4,7 @@ pub mod control_plane;
 pub mod objects;
 pub mod process;
 pub mod prometheus;
+pub mod proxy;
 pub mod server;
 pub mod webhook;
 

@@ -114,6 +114,10 @@ pub type Tls = StreamOwned<ClientConnection, TcpStream>;
 
 /// A connection for tests that must control each byte.
 pub fn connect(address: &str, trusted_pem: &str) -> std::io::Result<Tls> {
+    connect_as(address, "127.0.0.1", trusted_pem)
+}
+
+pub fn connect_as(address: &str, name: &'static str, trusted_pem: &str) -> std::io::Result<Tls> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(trusted_pem.as_bytes()).unwrap()).unwrap();
     let builder = ClientConfig::builder_with_provider(Arc::new(
@@ -127,8 +131,7 @@ pub fn connect(address: &str, trusted_pem: &str) -> std::io::Result<Tls> {
     let mut socket = TcpStream::connect(address)?;
     socket.set_nodelay(true)?;
     socket.set_read_timeout(Some(std::time::Duration::from_secs(60)))?;
-    let mut session =
-        ClientConnection::new(Arc::new(config), "127.0.0.1".try_into().unwrap()).unwrap();
+    let mut session = ClientConnection::new(Arc::new(config), name.try_into().unwrap()).unwrap();
     session.complete_io(&mut socket)?;
     Ok(StreamOwned::new(session, socket))
 }
