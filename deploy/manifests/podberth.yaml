@@ -1639,7 +1639,7 @@ metadata:
   name: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 description: podberth is in the path of every pod's creation.
 # The highest below Kubernetes' own classes, which GKE keeps to kube-system.
 value: 1000000000
@@ -1651,7 +1651,7 @@ metadata:
   namespace: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -1666,7 +1666,7 @@ metadata:
   namespace: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # podberth fills this. It is here so that an uninstall removes it.
 apiVersion: v1
@@ -1676,7 +1676,7 @@ metadata:
   namespace: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 type: Opaque
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1685,7 +1685,7 @@ metadata:
   name: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [nodes, pods, limitranges], verbs: [list, watch]}
@@ -1725,7 +1725,7 @@ metadata:
   name: podberth-edit
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
@@ -1739,7 +1739,7 @@ metadata:
   name: podberth-view
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - {apiGroups: [podberth.io], resources: [podpolicies], verbs: [get, list, watch]}
@@ -1750,7 +1750,7 @@ metadata:
   name: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: podberth}
 subjects:
   - {kind: ServiceAccount, name: podberth, namespace: podberth}
@@ -1762,7 +1762,7 @@ metadata:
   namespace: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [secrets]
@@ -1776,7 +1776,7 @@ metadata:
   namespace: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: podberth}
 subjects:
   - {kind: ServiceAccount, name: podberth, namespace: podberth}
@@ -1788,7 +1788,7 @@ metadata:
   namespace: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     app.kubernetes.io/name: podberth
@@ -1803,7 +1803,7 @@ metadata:
   namespace: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   strategy:
@@ -1817,7 +1817,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: podberth
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: "0.2.0"
     spec:
       serviceAccountName: podberth
       priorityClassName: podberth
@@ -1839,7 +1839,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: podberth
-          image: "podberth:0.1.0"
+          image: "podberth:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
@@ -1881,7 +1881,10 @@ metadata:
   name: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
+  annotations:
+    # Else AKS edits namespaceSelector, and Helm's next upgrade conflicts with that.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: pods.podberth.io
     failurePolicy: Ignore
@@ -1926,7 +1929,10 @@ metadata:
   name: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
+  annotations:
+    # Else AKS edits namespaceSelector, and Helm's next upgrade conflicts with that.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: pods.podberth.io
     failurePolicy: Ignore
@@ -1941,6 +1947,7 @@ webhooks:
         path: /validate
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE], scope: Namespaced}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/resize], operations: [UPDATE], scope: Namespaced}
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","podberth"]}
@@ -1948,7 +1955,8 @@ webhooks:
     matchConditions:
       - expression: |-
           request.operation == 'UPDATE'
-          ? object.spec.?tolerations.orValue([]) != oldObject.spec.?tolerations.orValue([])
+          ? request.?subResource.orValue('') == 'resize' ||
+            object.spec.?tolerations.orValue([]) != oldObject.spec.?tolerations.orValue([])
           : object.spec.?nodeName.orValue('') != '' || object.spec.?tolerations.orValue([]).exists(t,
             !(t.?key.orValue('') in ['node.kubernetes.io/not-ready', 'node.kubernetes.io/unreachable']) &&
             !(t.?key.orValue('').startsWith('node.kubernetes.io/') &&
@@ -1968,6 +1976,7 @@ webhooks:
         path: /validate
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE], scope: Namespaced}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/resize], operations: [UPDATE], scope: Namespaced}
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","podberth"]}
@@ -1975,7 +1984,8 @@ webhooks:
     matchConditions:
       - expression: |-
           request.operation == 'UPDATE'
-          ? object.spec.?tolerations.orValue([]) != oldObject.spec.?tolerations.orValue([])
+          ? request.?subResource.orValue('') == 'resize' ||
+            object.spec.?tolerations.orValue([]) != oldObject.spec.?tolerations.orValue([])
           : object.spec.?nodeName.orValue('') != '' || object.spec.?tolerations.orValue([]).exists(t,
             !(t.?key.orValue('') in ['node.kubernetes.io/not-ready', 'node.kubernetes.io/unreachable']) &&
             !(t.?key.orValue('').startsWith('node.kubernetes.io/') &&

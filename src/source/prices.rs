@@ -22,7 +22,15 @@ fn amount(cell: &str) -> Option<f64> {
 }
 
 fn parse(text: &str) -> Result<BTreeMap<String, f64>> {
+    let first_line = text
+        .lines()
+        .find(|line| !line.trim().is_empty() && !line.starts_with('#'))
+        .unwrap_or_default();
+    let delimiter = [b'\t', b';'].into_iter().find(|byte| first_line.contains(char::from(*byte)));
+    // Where spreadsheets separate with a semicolon, they write a decimal comma.
+    let text = if delimiter == Some(b';') { text.replace(',', ".") } else { text.to_owned() };
     let mut reader = csv::ReaderBuilder::new()
+        .delimiter(delimiter.unwrap_or(b','))
         .has_headers(false)
         .flexible(true)
         .trim(csv::Trim::All)
@@ -31,10 +39,7 @@ fn parse(text: &str) -> Result<BTreeMap<String, f64>> {
     let mut rows = reader.records().collect::<Result<Vec<_>, _>>()?;
     rows.retain(|row| row.iter().any(|cell| !cell.is_empty()));
     let first = rows.first().context("it is empty")?.clone();
-    ensure!(
-        first.len() >= 2 && !first[0].contains([';', '\t']),
-        "separate the type and its price with a comma, and write a price as 0.25"
-    );
+    ensure!(first.len() >= 2, "the first line has one column: give a type and its price");
     let has_header = amount(&first[1]).is_none();
     ensure!(
         has_header || first.iter().skip(2).all(str::is_empty),

@@ -77,6 +77,9 @@ fn offered() -> Names {
     add_flags("", &mut names);
     add_metrics(&mut names);
     for command in [
+        "audit --state cluster.yaml",
+        "machines --provider eks --memory 7Gi --cpu 1 --pods 3",
+        "repair --dry-run --evict --state cluster.yaml",
         "capacity --state cluster.yaml",
         "check pods.yaml --state cluster.yaml",
         "choices --state cluster.yaml",

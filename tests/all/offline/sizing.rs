@@ -103,6 +103,7 @@ fn machines_ranks_by_price_and_points_out_a_near_miss() {
     };
     for csv in [
         "r5.xlarge,0.25\nr5.2xlarge,0.6",
+        "r5.xlarge;0,25",
         "\u{feff}Region,Instance Type,Price\r\nx,R5.xlarge,$0.25\r\n,,\r\n",
     ] {
         let best = &with_prices(csv).exited(0).json()[0];
@@ -111,7 +112,7 @@ fn machines_ranks_by_price_and_points_out_a_near_miss() {
             json!(["r5.xlarge", 4, 2, 0.0625])
         );
     }
-    for csv in ["r5.xlarge;0,25", "type,price\nr5.xlarge,0,25", "r5.xlarge,0,25"] {
+    for csv in ["type,price\nr5.xlarge,0,25", "r5.xlarge,0,25"] {
         assert_says(&with_prices(csv).exited(2).stderr, &["0.25"]);
     }
     let listed = scratch

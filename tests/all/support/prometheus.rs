@@ -39,7 +39,8 @@ impl Prometheus {
 
     pub fn query(&self, query: &str) -> Value {
         let encoded: String = query.bytes().map(|byte| format!("%{byte:02x}")).collect();
-        self.api.get(&format!("/api/v1/query?query={encoded}")).json()["data"]["result"].take()
+        super::yaml(&self.api.get(&format!("/api/v1/query?query={encoded}")).body)["data"]["result"]
+            .take()
     }
 
     /// Prometheus takes no sample that is an hour older than its newest, so this goes in slices.
