@@ -49,10 +49,10 @@ pub fn throughput() {
         (scratch.write("usual.json", REVIEW), scratch.write("avoiding.json", avoiding.to_string()));
     // With a NodePool in reach the pod fits, and is only placed.
     let cases = [
-        ("plain", &servers[0], &usual, "12215Mi"),
-        ("a label of its own on each node", &servers[1], &usual, "12215Mi"),
-        ("NotIn on a hostname", &servers[0], &avoiding, "12215Mi"),
-        ("1,000 policies told apart by podSelector", &servers[2], &usual, "12215Mi"),
+        ("plain", &servers[0], &usual, "12279Mi"),
+        ("a label of its own on each node", &servers[1], &usual, "12279Mi"),
+        ("NotIn on a hostname", &servers[0], &avoiding, "12279Mi"),
+        ("1,000 policies told apart by podSelector", &servers[2], &usual, "12279Mi"),
         ("100 NodePools of every type, one in reach", &servers[3], &usual, "patchType"),
         ("the same, all in reach", &servers[4], &usual, "patchType"),
     ];
