@@ -85,10 +85,17 @@ where
     stream::repeat_with(attempt).flatten().boxed()
 }
 
+fn held(kind: &Kind, store: &Store) -> HashSet<Key> {
+    match kind.need {
+        Need::Required(keys) | Need::Optional(keys) => keys(store).into_iter().collect(),
+        Need::Reports | Need::One { .. } => HashSet::new(),
+    }
+}
+
 struct Watched {
     feed: Feed,
-    /// While a listing is under way: what it has shown so far.
-    listed: Option<HashSet<Key>>,
+    /// While a listing is under way: what the store held before, and the listing has not shown yet.
+    unlisted: HashSet<Key>,
     state: FeedState,
 }
 
@@ -129,7 +136,7 @@ impl Watches {
     }
 
     fn start(&mut self, feed: Feed) {
-        self.watched.push(Watched { feed, listed: None, state: FeedState::Lagging });
+        self.watched.push(Watched { feed, unlisted: HashSet::new(), state: FeedState::Lagging });
         self.open(self.watched.len() - 1);
     }
 
@@ -200,11 +207,9 @@ impl Watches {
         let watched = &mut self.watched[index];
         let kind = watched.feed.kind;
         match update {
-            Ok(Event::Init) => watched.listed = Some(HashSet::new()),
+            Ok(Event::Init) => watched.unlisted = held(kind, &self.store),
             Ok(Event::InitApply(raw) | Event::Apply(raw)) => {
-                if let Some(listed) = &mut watched.listed {
-                    listed.insert(raw.key());
-                }
+                watched.unlisted.remove(&raw.key());
                 self.keep(kind, &raw);
             }
             Ok(Event::Delete(raw)) => self.remove(kind, &raw.key()),
@@ -217,7 +222,7 @@ impl Watches {
     }
 
     fn failed(&mut self, index: usize, error: &watcher::Error) {
-        let Watched { feed, state, listed } = &mut self.watched[index];
+        let Watched { feed, state, unlisted } = &mut self.watched[index];
         let new = match (feed.kind.need, api::status_code(error)) {
             (Need::Optional(_), Some(404)) => FeedState::Absent,
             (Need::Optional(_), Some(403)) => FeedState::Forbidden,
@@ -230,7 +235,7 @@ impl Watches {
             if new == FeedState::Forbidden && *state != new {
                 warn!(%feed, "may not read this kind, and decides without it; upgrade the chart's RBAC");
             }
-            *listed = None;
+            *unlisted = held(feed.kind, &self.store);
             self.drop_unlisted(index);
         }
         self.set_state(index, new);
@@ -258,10 +263,8 @@ impl Watches {
 
     /// Removes what was deleted while the watch was down.
     fn drop_unlisted(&mut self, index: usize) {
-        let listed = self.watched[index].listed.take().unwrap_or_default();
         let feed = self.watched[index].feed.clone();
-        let (Need::Required(keys) | Need::Optional(keys)) = feed.kind.need else { return };
-        for key in keys(&self.store) {
+        for key in std::mem::take(&mut self.watched[index].unlisted) {
             // Daemon pods and each namespace's static pods come from separate feeds.
             let is_static = feed.is_of_pods()
                 && self
@@ -272,7 +275,7 @@ impl Watches {
                     .is_some_and(|pod| pod.daemon_set.is_none());
             let is_ours =
                 if is_static { key.namespace == feed.namespace } else { feed.namespace.is_empty() };
-            if is_ours && !listed.contains(&key) {
+            if is_ours {
                 self.remove(feed.kind, &key);
             }
         }
