@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use imbl::OrdMap;
 
-use crate::k8s::volume::{Claim, StorageClass, Topology};
+use crate::k8s::volume::{Binding, Claim, StorageClass, Topology};
 use crate::k8s::{Str, meta::Key};
 
 /// Claims and volumes are many and change often, so a new view copies only a path of each map.
@@ -29,10 +29,10 @@ impl Storage {
 
     /// Its volume's, or else where its class would make one.
     pub fn topology(&self, claim: &Claim) -> Option<&Topology> {
-        if claim.volume.is_empty() {
-            return self.classes.get(&claim.class).map(|class| &class.topology);
+        match &claim.binding {
+            Binding::Bound { volume } => self.volumes.get(volume).map(Arc::as_ref),
+            Binding::Unbound { class } => self.classes.get(class).map(|class| &class.topology),
         }
-        self.volumes.get(&claim.volume).map(Arc::as_ref)
     }
 
     /// A claim that does not exist yet, or is on its way out, ties the pod to nothing.

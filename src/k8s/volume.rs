@@ -18,10 +18,14 @@ const PLACE_LABELS: [(&str, &str); 4] = [
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(from = "WireClaim")]
 pub struct Claim {
-    /// Empty until it is bound.
-    pub volume: Str,
-    pub class: Str,
+    pub binding: Binding,
     pub is_deleting: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Binding {
+    Bound { volume: Str },
+    Unbound { class: Str },
 }
 
 #[derive(Default, Deserialize)]
@@ -40,11 +44,12 @@ struct ClaimSpec {
 
 impl From<WireClaim> for Claim {
     fn from(WireClaim { metadata, spec }: WireClaim) -> Self {
-        Self {
-            volume: spec.volume_name,
-            class: spec.storage_class_name.unwrap_or_default(),
-            is_deleting: metadata.is_deleting(),
-        }
+        let binding = if spec.volume_name.is_empty() {
+            Binding::Unbound { class: spec.storage_class_name.unwrap_or_default() }
+        } else {
+            Binding::Bound { volume: spec.volume_name }
+        };
+        Self { binding, is_deleting: metadata.is_deleting() }
     }
 }
 

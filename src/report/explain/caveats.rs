@@ -1,6 +1,6 @@
 //! What could not be judged, and the cluster's own word on a pod.
 
-use crate::k8s::{Str, event::Event, meta::Key, pod::Pod};
+use crate::k8s::{Str, event::Event, meta::Key, pod::Pod, volume::Binding};
 use crate::schedule::now::{obstacle::Cause, occupancy::Occupancy, subject::Subject};
 use crate::schedule::unknown::{self, Unbounded};
 
@@ -16,17 +16,12 @@ pub fn not_judged(occupancy: &Occupancy, subject: &Subject, is_new: bool) -> Vec
     // An old snapshot's own pod may have had any of these.
     let may_have = |has_it: bool| has_it || is_trimmed && !is_new;
     let has_volumes = may_have(!pod.spec.claims.is_empty() || !details.ephemeral.is_empty());
-    let has_unbound = !details.ephemeral.is_empty()
-        || pod.spec.claims.iter().any(|name| {
-            view.storage
-                .claim(&subject.key.namespace, name)
-                .is_none_or(|(_, claim)| claim.volume.is_empty())
-        });
-    let has_bound = pod.spec.claims.iter().any(|name| {
-        view.storage
-            .claim(&subject.key.namespace, name)
-            .is_some_and(|(_, claim)| !claim.volume.is_empty())
-    });
+    let is_bound = |name: &Str| {
+        let claim = view.storage.claim(&subject.key.namespace, name);
+        claim.is_some_and(|(_, claim)| matches!(claim.binding, Binding::Bound { .. }))
+    };
+    let has_unbound = !details.ephemeral.is_empty() || !pod.spec.claims.iter().all(is_bound);
+    let has_bound = pod.spec.claims.iter().any(is_bound);
     let no_claims = lacks("PersistentVolumeClaim");
     let no_topology =
         no_claims || has_bound && lacks("PersistentVolume") || has_unbound && lacks("StorageClass");

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{obstacle::Obstacle, occupancy::Occupancy, subject::Subject};
 use crate::cluster::storage::TiedClaim;
-use crate::k8s::volume::{Claim, ClaimDetails, Topology};
+use crate::k8s::volume::{Binding, Claim, ClaimDetails, Topology};
 use crate::k8s::{Str, meta::Key, node::Node, pod::Pod};
 use crate::schedule::{filters::volume_binding::attaches, pod_info::PodInfo};
 
@@ -93,16 +93,14 @@ impl<'a> Volumes<'a> {
                 holder: other.key.clone(),
             }));
         }
-        if claim.volume.is_empty() {
-            return self.add_unbound(
-                occupancy,
-                name,
-                key,
-                &ClaimDetails { class: Some(claim.class.clone()), ..details },
-                false,
-            );
-        }
-        match occupancy.view.storage.volumes.get(&claim.volume) {
+        let volume = match &claim.binding {
+            Binding::Bound { volume } => volume,
+            Binding::Unbound { class } => {
+                let details = ClaimDetails { class: Some(class.clone()), ..details };
+                return self.add_unbound(occupancy, name, key, &details, false);
+            }
+        };
+        match occupancy.view.storage.volumes.get(volume) {
             _ if details.phase == "Lost" => return Err("has lost its volume"),
             _ if details.phase == "Pending" => {
                 return Err("names a volume, and is not bound to it");
