@@ -110,6 +110,13 @@ impl Meta {
         self.owner_references.iter().find(is_daemon_set).map(|owner| &owner.name)
     }
 
+    /// For a stored pod. The controllers soon release or delete one that falsely names a DaemonSet
+    /// as its controller, and leave any other owner reference alone.
+    pub fn is_daemon_pod(&self) -> bool {
+        self.daemon_set().is_some()
+            && self.controller().is_some_and(|owner| owner.kind == "DaemonSet")
+    }
+
     pub fn claims_to_be_mirror(&self) -> bool {
         self.annotations.get(annotation::MIRROR).is_some()
     }

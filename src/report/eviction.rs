@@ -153,7 +153,7 @@ fn fate(
         _ if decision.denial.is_some() => Fate::Denied,
         Some(Toleration { seconds: None, .. }) => Fate::Tolerated,
         Some(_) => Fate::Timed,
-        None if pod.meta.daemon_set().is_some() => Fate::Withdrawn,
+        None if pod.meta.is_daemon_pod() => Fate::Withdrawn,
         None if has_other_node() => Fate::Elsewhere,
         None => Fate::Stranded,
     }

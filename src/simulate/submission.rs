@@ -125,7 +125,7 @@ impl Submission {
 
     /// A pod as its controller, if it has one, creates it.
     pub fn created(kind: Str, Key { namespace, name }: Key, pod: Pod) -> Self {
-        let user = if pod.meta.daemon_set().is_some() { DAEMON_SET_CONTROLLER } else { "" };
+        let user = if pod.meta.is_daemon_pod() { DAEMON_SET_CONTROLLER } else { "" };
         let (json, operation) = (Value::Null, Some(Operation::Create));
         Self {
             kind,

@@ -81,7 +81,7 @@ impl<'a> Auditor<'a> {
         let breach = match decision.message() {
             Some(message) => Some(Breach { kind: Kind::WouldBeDenied, message }),
             // A DaemonSet that reaches no node has no pod to wait.
-            None if pod.meta.daemon_set().is_some() => None,
+            None if pod.meta.is_daemon_pod() => None,
             None => never_fits(view, namespace, result, &pod.meta.labels)
                 .map(|message| Breach { kind: Kind::NeverFits, message }),
         };
@@ -126,10 +126,10 @@ impl<'a> Auditor<'a> {
                 (known.has_pods, known.has_had_pods) = (known.has_pods || is_governed, true);
             }
         }
-        if !is_governed {
-            return Vec::new();
-        }
         let mut found = breach::of(self.view, key, pod);
+        if !is_governed {
+            return found;
+        }
         let Outlook { breach, asked, given } =
             match owner.and_then(|owner| self.workloads.get(&owner)) {
                 Some(known) => known.outlook.clone(),

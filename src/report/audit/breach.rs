@@ -46,15 +46,21 @@ pub struct Breach {
     pub message: String,
 }
 
-/// A static pod's mirror, a daemon pod and a pod that is over are no policy's business.
-pub fn is_governed(view: &View, key: &Key, pod: &Pod) -> bool {
+/// A pod that is over, a system pod and a static pod's mirror are no policy's business. The kubelet
+/// runs no pod that only claims to be a mirror.
+fn is_judged(view: &View, key: &Key, pod: &Pod) -> bool {
     let meta = &pod.meta;
+    let is_mirror =
+        meta.claims_to_be_mirror() && meta.controller().is_some_and(|owner| owner.kind == "Node");
     !(view.rules.settings.is_system(&key.namespace)
         || pod.finished
         || meta.is_deleting()
-        || meta.daemon_set().is_some()
-        || meta.claims_to_be_mirror()
-            && meta.controller().is_some_and(|owner| owner.kind == "Node"))
+        || is_mirror)
+}
+
+/// Whether policies place and size the pod.
+pub fn is_governed(view: &View, key: &Key, pod: &Pod) -> bool {
+    is_judged(view, key, pod) && !pod.meta.is_daemon_pod()
 }
 
 /// The tolerations that admission would add to the pod today.
@@ -99,64 +105,52 @@ fn exclusion(placement: &Placement, node: &Node) -> Option<String> {
 
 pub fn of(view: &View, key: &Key, pod: &Pod) -> Vec<Breach> {
     let mut found = Vec::new();
-    if !is_governed(view, key, pod) {
-        return found;
-    }
-    let node = view.fleet.node(&pod.spec.placement.node_name);
-    if let Some(node) = node
-        && let Some(why) = without_placement(view, key, pod, Vec::new())
-            .and_then(|wanted| exclusion(&wanted, node))
-    {
-        // A policy may give way to what the pod asks for itself.
-        let again = Submission::of_stored(key, "Pod", pod).decide(view);
-        if again.denial.is_some()
-            || again.result.is_some_and(|spec| exclusion(&spec.placement, node).is_some())
-        {
-            let pool = view
-                .fleet
-                .index_of(&node.name)
-                .map(|index| view.fleet.title_of(&view.fleet.node_infos[index]).to_string());
-            let message = format!(
-                "its policies exclude {}: {why}",
-                pool.unwrap_or_else(|| format!("node {}", node.name))
-            );
-            found.push(Breach { kind: Kind::Misplaced, message });
-        }
-    }
-
-    let namespace = view.rules.namespace(&key.namespace);
-    let policies =
-        Enforcement::Enforced.pick(&view.rules.sources_for(&namespace, &pod.meta.labels).policies);
-    let grants = &Grants::new(&policies, &namespace);
-    let guard = Guard {
-        rules: &view.rules,
-        namespace: &namespace,
-        grants,
-        enforcement: Enforcement::Enforced,
+    let mut add = |kind, message: Option<String>| {
+        found.extend(message.map(|message| Breach { kind, message }));
     };
-    let node = view.node_taints.get_key_value(&pod.spec.placement.node_name);
-    let access = NodeAccess {
-        tolerations: &pod.spec.placement.tolerations,
-        node,
-        sizes: &pod.spec.sizes,
-        is_daemon: false,
-    };
-    if let Some(denial) =
-        guard.denials(&access).find(|denial| denial.reason() == Reason::ReservedTaint)
-    {
-        found.push(Breach {
-            kind: Kind::Trespassing,
-            message: denial.to_string().replace("nodeName ", "node "),
-        });
+    // Reserved taints hold for daemon pods too, as they do at admission.
+    if is_judged(view, key, pod) {
+        add(Kind::Trespassing, trespass(view, key, pod));
     }
-
-    let missing: Vec<_> =
-        missing_tolerations(view, key, pod).iter().map(ToString::to_string).collect();
-    if !missing.is_empty() {
-        found.push(Breach {
-            kind: Kind::MissingToleration,
-            message: format!("it lacks the toleration {}", missing.join(", ")),
-        });
+    if is_governed(view, key, pod) {
+        add(Kind::Misplaced, misplacement(view, key, pod));
+        let missing: Vec<_> =
+            missing_tolerations(view, key, pod).iter().map(ToString::to_string).collect();
+        add(
+            Kind::MissingToleration,
+            (!missing.is_empty())
+                .then(|| format!("it lacks the toleration {}", missing.join(", "))),
+        );
     }
     found
+}
+
+fn misplacement(view: &View, key: &Key, pod: &Pod) -> Option<String> {
+    let node = view.fleet.node(&pod.spec.placement.node_name)?;
+    let why = exclusion(&without_placement(view, key, pod, Vec::new())?, node)?;
+    // A policy may give way to what the pod asks for itself.
+    let again = Submission::of_stored(key, "Pod", pod).decide(view);
+    if again.denial.is_none() {
+        exclusion(&again.result?.placement, node)?;
+    }
+    let place = match view.fleet.index_of(&node.name) {
+        Some(index) => view.fleet.title_of(&view.fleet.node_infos[index]).to_string(),
+        None => format!("node {}", node.name),
+    };
+    Some(format!("its policies exclude {place}: {why}"))
+}
+
+fn trespass(view: &View, key: &Key, pod: &Pod) -> Option<String> {
+    let (rules, enforcement) = (&view.rules, Enforcement::Enforced);
+    let namespace = &rules.namespace(&key.namespace);
+    let policies = enforcement.pick(&rules.sources_for(namespace, &pod.meta.labels).policies);
+    let guard = Guard { rules, namespace, grants: &Grants::new(&policies, namespace), enforcement };
+    let access = NodeAccess {
+        tolerations: &pod.spec.placement.tolerations,
+        node: view.node_taints.get_key_value(&pod.spec.placement.node_name),
+        sizes: &pod.spec.sizes,
+        is_daemon: pod.meta.is_daemon_pod(),
+    };
+    let denial = guard.denials(&access).find(|denial| denial.reason() == Reason::ReservedTaint)?;
+    Some(denial.to_string().replace("nodeName ", "node "))
 }

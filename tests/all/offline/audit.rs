@@ -67,6 +67,21 @@ fn a_pod_behind_a_reserved_taint_trespasses() {
 }
 
 #[test]
+fn naming_a_daemon_set_as_owner_hides_nothing() {
+    let with = |pod: Value| {
+        findings(&[
+            policy("own", "reservedTaints: [customer], nodeSelector: {agentpool: own}"),
+            customer_node("a", "acme"),
+            pooled("b", "own", "8Gi"),
+            pod.spec("nodeName: a"),
+        ])
+    };
+    assert_eq!(with(owned_by("DaemonSet", "logs", plain_pod())), ["trespassing DaemonSet/logs"]);
+    let no_controller = "ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: logs}]";
+    assert_eq!(with(plain_pod().meta(no_controller)), ["misplaced Pod/p", "trespassing Pod/p"]);
+}
+
+#[test]
 fn repair_evicts_only_what_comes_back() {
     let on_a = |kind, name| owned_by(kind, name, plain_pod().named(name).spec("nodeName: a"));
     let scratch = with_state(&[
