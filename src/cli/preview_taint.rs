@@ -72,6 +72,7 @@ fn row(eviction: &Eviction) -> Vec<String> {
         Fate::Elsewhere => "comes back on other nodes only",
         Fate::Timed => "comes back, and may be evicted again",
         Fate::Stranded => "its replacement stays Pending: it fits no other node",
+        Fate::Unknown => "not judged: its replacement needs a device through a claim",
         Fate::Withdrawn => "gone: its DaemonSet leaves the node",
         Fate::Denied => "podberth would deny its replacement",
         Fate::Static => "keeps running: only its mirror is deleted",

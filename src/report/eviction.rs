@@ -2,12 +2,13 @@
 
 use serde::Serialize;
 
-use crate::cluster::{fleet::NodeInfo, view::View, workloads::Workloads};
+use crate::cluster::fleet::{Class, NodeInfo};
+use crate::cluster::{view::View, workloads::Workloads};
 use crate::k8s::toleration::{Effect, Taint, Toleration, deciding};
-use crate::k8s::{Str, meta::Key, node::Node, pod::Pod, selector::LabelSelector};
+use crate::k8s::{Str, meta::Key, node::Node, pod::Pod, pod::Spec, selector::LabelSelector};
 use crate::schedule::{
     feasible::FeasibleNodes, filters, filters::node_resources::Demand, instance_types::Types,
-    pod_info::PodInfo, unknown,
+    pod_info::PodInfo, unknown, unknown::Unbounded,
 };
 use crate::simulate::submission::Submission;
 
@@ -27,6 +28,8 @@ pub enum Fate {
     Elsewhere,
     /// Its replacement fits no other node.
     Stranded,
+    /// Its replacement must go to other nodes, and which of them have its device is not known.
+    Unknown,
     /// Its DaemonSet no longer runs on the node.
     Withdrawn,
     /// podberth would deny its replacement.
@@ -55,12 +58,10 @@ pub struct Preview {
     pub staying: usize,
 }
 
-/// The nodes that do not get the taint.
-#[derive(Default)]
+/// The nodes of one class that do not get the taint. There is at least one.
 struct OtherNodes<'a> {
-    all: Vec<&'a NodeInfo>,
-    /// One of each class, which stands for the rest unless a pod tells them apart.
-    roomiest: Vec<&'a NodeInfo>,
+    class: &'a Class,
+    members: Vec<&'a NodeInfo>,
 }
 
 pub fn preview(
@@ -77,12 +78,13 @@ pub fn preview(
         .filter(|node| is_selected(node))
         .map(|node| node.name.clone())
         .collect();
-    let mut others = OtherNodes::default();
+    let mut others = Vec::new();
     for class in &view.fleet.classes {
         let members = class.members.iter().map(|index| &view.fleet.node_infos[*index]);
-        let untouched: Vec<_> = members.filter(|info| !is_selected(&info.node)).collect();
-        others.roomiest.extend(untouched.first());
-        others.all.extend(untouched);
+        let members: Vec<_> = members.filter(|info| !is_selected(&info.node)).collect();
+        if !members.is_empty() {
+            others.push(OtherNodes { class, members });
+        }
     }
     let mut preview = Preview { taint: taint.to_string(), nodes, evicted: Vec::new(), staying: 0 };
     for (key, pod) in workloads.pods.iter().filter(|(_, pod)| !pod.meta.is_deleting()) {
@@ -122,7 +124,7 @@ fn fate(
     key: &Key,
     pod: &Pod,
     taint: &Taint,
-    others: &OtherNodes,
+    others: &[OtherNodes],
 ) -> Fate {
     match pod.meta.controller() {
         _ if pod.meta.claims_to_be_mirror() => return Fate::Static,
@@ -133,28 +135,46 @@ fn fate(
     let replacement = Submission::replacing(key, pod, workloads);
     let decision = replacement.decide(view);
     let result = decision.result.as_ref().unwrap_or(&replacement.pod.spec);
-    let has_other_node = || {
-        let (volumes, need) =
-            (view.storage.tied(&key.namespace, &result.claims), result.sizes.requested());
-        let (pod, demand) = (PodInfo::new(&result.placement, &volumes), Demand::exactly(&need));
-        let holds_it = |info: &&NodeInfo| {
-            demand.is_met_by(&info.room)
-                && filters::placement(pod, &info.node).is_ok()
-                && Types::of(&view.fleet, pod, info)
-                    .is_none_or(|types| types.best(demand).is_some())
-        };
-        let is_unbounded = || unknown::of_pools(&FeasibleNodes::new(&view.fleet, pod)).is_some();
-        if pod.singles_out_nodes(&view.fleet.identity_labels) {
-            return others.all.iter().any(holds_it) || is_unbounded();
-        }
-        others.roomiest.iter().any(holds_it) || is_unbounded()
-    };
     match deciding(&result.placement.tolerations, taint) {
         _ if decision.denial.is_some() => Fate::Denied,
         Some(Toleration { seconds: None, .. }) => Fate::Tolerated,
         Some(_) => Fate::Timed,
         None if pod.meta.is_daemon_pod() => Fate::Withdrawn,
-        None if has_other_node() => Fate::Elsewhere,
+        None => without_the_nodes(view, &key.namespace, &replacement.pod, result, others),
+    }
+}
+
+/// `spec` is the replacement's, as admission leaves it.
+fn without_the_nodes(
+    view: &View,
+    namespace: &Str,
+    replacement: &Pod,
+    spec: &Spec,
+    others: &[OtherNodes],
+) -> Fate {
+    match unknown::of_pod(view, spec, &replacement.meta.labels) {
+        Some(Unbounded::DeviceClaim) => return Fate::Unknown,
+        Some(_) => return Fate::Elsewhere,
+        None => {}
+    }
+    let (volumes, need) = (view.storage.tied(namespace, &spec.claims), spec.sizes.requested());
+    let (pod, demand) = (PodInfo::new(&spec.placement, &volumes), Demand::exactly(&need));
+    let is_per_node = pod.singles_out_nodes(&view.fleet.identity_labels);
+    let holds_it = |info: &&NodeInfo| {
+        demand.is_met_by(&info.room)
+            && filters::placement(pod, &info.node).is_ok()
+            && Types::of(&view.fleet, pod, info).is_none_or(|types| types.best(demand).is_some())
+    };
+    for OtherNodes { class, members } in others {
+        if demand.is_met_by(&class.most)
+            && (is_per_node || filters::placement(pod, &members[0].node).is_ok())
+            && members.iter().any(holds_it)
+        {
+            return Fate::Elsewhere;
+        }
+    }
+    match unknown::of_pools(&FeasibleNodes::new(&view.fleet, pod)) {
+        Some(_) => Fate::Elsewhere,
         None => Fate::Stranded,
     }
 }

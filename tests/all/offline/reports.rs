@@ -1,4 +1,4 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::objects::*;
 use crate::support::process::with_state;
@@ -189,6 +189,29 @@ fn preview_taint_sizes_a_replacement_from_its_owners_template() {
         scratch.run("preview-taint k=v:NoExecute -l pool=x --state state.json -o json").json()["evicted"][0]["fate"].clone()
     };
     assert_eq!([fate("8Gi"), fate("9Gi")], ["elsewhere", "stranded"]);
+}
+
+#[test]
+fn preview_taint_looks_past_the_roomiest_node_and_names_what_it_cannot_judge() {
+    let on_a =
+        |name: &str, pod: Value| owned_by("ReplicaSet", name, pod.named(name).spec("nodeName: a"));
+    let with_disk = |name, memory, size: &str| {
+        let mut node = pooled(name, "other", memory);
+        node["status"]["allocatable"]["ephemeral-storage"] = size.into();
+        node
+    };
+    let scratch = with_state(&[
+        node("a", "8Gi").labelled("pool: x"),
+        with_disk("roomiest", "8192Mi", "10Gi"),
+        with_disk("large-disk", "8191Mi", "90Gi"),
+        on_a("claims", plain_pod().spec("resourceClaims: [{name: gpu, resourceClaimName: gpu}]")),
+        on_a("disk", pod(&["requests: {ephemeral-storage: 50Gi}"])),
+        on_a("fargate", asking("90Gi").spec("schedulerName: fargate-scheduler")),
+    ]);
+    let preview =
+        scratch.run("preview-taint k=v:NoExecute -l pool=x --state state.json -o json").json();
+    let fates: Vec<_> = items(&preview["evicted"]).iter().map(|each| &each["fate"]).collect();
+    assert_eq!(fates, ["unknown", "elsewhere", "elsewhere"]);
 }
 
 #[test]
