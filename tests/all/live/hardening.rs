@@ -1,84 +1,15 @@
-//! Silent networks, proxies, resizes, and tenants who try the doors.
+//! Resizes, and tenants who try the doors.
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::{io::Read, thread::sleep, time::Duration};
+use std::io::Read;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::api::path;
 use crate::support::cluster::Cluster;
 use crate::support::objects::*;
-use crate::support::process::{Output, Scratch, podberth};
-use crate::support::proxy::Proxy;
-use crate::support::{ROOT, assert_says, eventually, server::connect_as, text};
-
-#[test]
-fn a_replica_in_a_black_hole_turns_stale_and_shrinks_no_large_pod() {
-    let cluster = Cluster::new("");
-    let (api, proxy) = (&cluster.api, Proxy::to(cluster.address()));
-    api.create_all(&[clamping().labelled("toleration.podberth.io/team: t"), node("small", "8Gi")]);
-    let mut command = podberth();
-    command
-        .env("HTTPS_PROXY", format!("http://{}", proxy.address))
-        .env("NO_PROXY", "")
-        .env("no_proxy", "");
-    let replica = cluster.spawn_replica_of(command);
-    replica.await_ready();
-    cluster.await_webhooks();
-    let admitted = |memory| api.dry_run(&asking(memory)).json();
-    assert_eq!(memory_of(&admitted("40Gi")), ["8Gi"]);
-
-    proxy.is_black_hole.store(true, Relaxed);
-    api.create(&node("large", "64Gi"));
-    // The promise is a deadline, not a speed.
-    assert!((0..60).any(|_| {
-        sleep(Duration::from_millis(500));
-        replica.metric("view_stale") == 1.0
-    }));
-    eventually(["40Gi"], || memory_of(&admitted("40Gi")));
-    assert_eq!(memory_of(&admitted("9Gi")), ["8Gi"]);
-    assert_eq!(tolerations_of(&admitted("40Gi"))[0]["key"], "team");
-
-    proxy.is_black_hole.store(false, Relaxed);
-    eventually(["9Gi"], || memory_of(&admitted("9Gi")));
-    eventually(0.0, || replica.metric("view_stale"));
-}
-
-#[test]
-fn commands_go_through_a_proxy_unless_no_proxy_covers_the_cluster() {
-    let cluster = Cluster::new("");
-    let (address, proxy) = (cluster.address(), Proxy::to(cluster.address()));
-    let is_proxied = |scheme, no_proxy| {
-        let (before, mut command) = (proxy.connections.load(Relaxed), cluster.as_admin(podberth()));
-        command
-            .env("HTTPS_PROXY", format!("{scheme}://{}", proxy.address))
-            .env("NO_PROXY", no_proxy)
-            .env("no_proxy", no_proxy);
-        Output::of(command.arg("capacity")).exited(0);
-        proxy.connections.load(Relaxed) > before
-    };
-    let host = address.split(':').next().unwrap();
-    assert_eq!(
-        [
-            is_proxied("http", ""),
-            is_proxied("socks5", ""),
-            is_proxied("http", host),
-            is_proxied("http", "127.0.0.0/8")
-        ],
-        [true, true, false, false]
-    );
-
-    let mut config: Value =
-        serde_json::from_slice(&std::fs::read(&cluster.kubeconfig).unwrap()).unwrap();
-    let key = cluster.scratch.path().join("api.key");
-    config["users"][0]["user"] = json!({"client-certificate": format!("{ROOT}/tests/fixtures/version-1.crt"), "client-key": key});
-    cluster.scratch.write("old.kubeconfig", config.to_string());
-    assert_says(
-        &cluster.run("podberth capacity --kubeconfig old.kubeconfig").exited(2).stderr,
-        &["X.509 version 1", "reissued"],
-    );
-}
+use crate::support::process::Scratch;
+use crate::support::{assert_says, eventually, server::connect_as, text};
 
 #[test]
 fn a_resize_cannot_undo_what_a_policy_set() {

@@ -2,6 +2,7 @@ mod adopt;
 mod agreement;
 mod autoscaled;
 mod capacity;
+mod connection;
 mod explain;
 mod found;
 mod hardening;
