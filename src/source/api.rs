@@ -33,7 +33,11 @@ pub async fn config(file: Option<&Path>, context: Option<&str>) -> Result<Config
     })
 }
 
-pub fn client(config: Config) -> Result<Client> {
+pub fn client(mut config: Config) -> Result<Client> {
+    // A public OIDC client has no secret. kubectl then sends an empty one, and kube wants it given.
+    if let Some(provider) = &mut config.auth_info.auth_provider {
+        provider.config.entry("client-secret".to_owned()).or_default();
+    }
     Client::try_from(config).map_err(|error| {
         // rustls gives this only as the text of a boxed error.
         if format!("{error:?}").contains("UnsupportedCertVersion") {
@@ -50,6 +54,8 @@ pub fn describe(error: &(dyn Error + 'static)) -> String {
     let mut chain = std::iter::successors(Some(error), |&error| error.source());
     let status = chain.clone().find_map(|error| match error.downcast_ref() {
         Some(kube::Error::Api(status)) => Some(status.message.trim().to_owned()),
+        // Its innermost cause would read as if it were the API server's.
+        _ if error.is::<kube::client::AuthError>() => Some(error.to_string()),
         _ => None,
     });
     status.or_else(|| chain.by_ref().last().map(ToString::to_string)).unwrap_or_default()

@@ -3,13 +3,15 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::{thread::sleep, time::Duration};
 
+use axum::{Router, http::StatusCode, routing::get, routing::post};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde_json::{Value, json};
 
 use crate::support::cluster::Cluster;
 use crate::support::objects::*;
 use crate::support::process::{Output, podberth};
 use crate::support::proxy::Proxy;
-use crate::support::{ROOT, assert_says, eventually};
+use crate::support::{ROOT, assert_says, eventually, https, text};
 
 #[test]
 fn a_replica_in_a_black_hole_turns_stale_and_shrinks_no_large_pod() {
@@ -75,5 +77,49 @@ fn commands_go_through_a_proxy_unless_no_proxy_covers_the_cluster() {
     assert_says(
         &cluster.run("podberth capacity --kubeconfig old.kubeconfig").exited(2).stderr,
         &["X.509 version 1", "reissued"],
+    );
+}
+
+#[test]
+fn an_expired_oidc_token_is_refreshed() {
+    let cluster = Cluster::new("");
+    // Any token that the API server takes will do for the issuer's.
+    let account = "/api/v1/namespaces/podberth/serviceaccounts/podberth/token";
+    let granted = cluster.api.post(account, &json!({"spec": {}})).json();
+    let fresh = json!({"id_token": text(&granted["status"]["token"])}).to_string();
+    let (issuer, certificate) = https::serve(|url| {
+        let discovery = json!({"token_endpoint": format!("{url}/token")}).to_string();
+        let refresh = async move |form: String| {
+            if form.contains("refresh_token=current") {
+                Ok(fresh)
+            } else {
+                Err(StatusCode::BAD_REQUEST)
+            }
+        };
+        Router::new()
+            .route("/.well-known/openid-configuration", get(async move || discovery))
+            .route("/token", post(refresh))
+    });
+    let trusted = cluster.scratch.write("issuer.crt", certificate);
+    let run = |more: Value| {
+        let expired = format!("e30.{}.x", BASE64_URL_SAFE_NO_PAD.encode(r#"{"exp":1}"#));
+        let mut provider =
+            json!({"idp-issuer-url": issuer, "client-id": "kubectl", "id-token": expired});
+        json_patch::merge(&mut provider, &more);
+        let mut config: Value =
+            serde_json::from_slice(&std::fs::read(&cluster.kubeconfig).unwrap()).unwrap();
+        config["users"][0]["user"] = json!({"auth-provider": {"name": "oidc", "config": provider}});
+        let file = cluster.scratch.write("oidc.kubeconfig", config.to_string());
+        Output::of(podberth().env("SSL_CERT_FILE", &trusted).args([
+            "capacity",
+            "--kubeconfig",
+            &file,
+        ]))
+    };
+    run(json!({"refresh-token": "current", "client-secret": "s"})).exited(0);
+    run(json!({"refresh-token": "current"})).exited(0);
+    assert_says(
+        &run(json!({"refresh-token": "revoked"})).exited(2).stderr,
+        &["ID token expired", "refreshing failed"],
     );
 }
