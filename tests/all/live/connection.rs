@@ -45,6 +45,28 @@ fn a_replica_in_a_black_hole_turns_stale_and_shrinks_no_large_pod() {
     eventually(0.0, || replica.metric("view_stale"));
 }
 
+/// Only the nodes are withheld, so the replica sees a new policy and is able to write.
+#[test]
+fn a_stale_replica_writes_no_status() {
+    let cluster = Cluster::new("");
+    let api = &cluster.api;
+    api.create(&namespace("t", ""));
+    let replica = cluster.podberth();
+    let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "podberth");
+    let rules = api.read(&role)["rules"].to_string();
+    api.patch(&role, &format!("rules: {}", rules.replace(r#""nodes","#, "")));
+    eventually(1.0, || replica.metric("view_stale"));
+
+    let new = policy("new", "nodeSelector: {a: b}");
+    api.create(&new);
+    eventually(true, || api.dry_run(&plain_pod()).json()["spec"]["nodeSelector"].is_object());
+    // A round of writes follows a change within a second.
+    sleep(Duration::from_secs(3));
+    assert_eq!(api.read(&new)["status"], Value::Null);
+    api.patch(&role, &format!("rules: {rules}"));
+    eventually(true, || api.read(&new)["status"].is_object());
+}
+
 #[test]
 fn commands_go_through_a_proxy_unless_no_proxy_covers_the_cluster() {
     let cluster = Cluster::new("");
