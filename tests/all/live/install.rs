@@ -20,6 +20,43 @@ fn configuration() -> Value {
     object("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "podberth")
 }
 
+/// What AKS documents of its admissions enforcer.
+fn enforce_as_aks_does(cluster: &Cluster) {
+    for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
+        let mut stored =
+            cluster.api.read(&object("admissionregistration.k8s.io/v1", kind, "podberth"));
+        if stored["metadata"]["annotations"]["admissions.enforcer/disabled"] == "true" {
+            continue;
+        }
+        let expressions = &mut stored["webhooks"][0]["namespaceSelector"]["matchExpressions"];
+        expressions
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"key": "control-plane", "operator": "DoesNotExist"}));
+        let path =
+            format!("{}?fieldManager=admissionsenforcer", crate::support::api::path(&stored));
+        cluster.api.call("PUT", &path, stored.to_string()).json();
+    }
+}
+
+#[test]
+fn an_upgrade_does_not_conflict_with_the_admissions_enforcer() {
+    let cluster = Cluster::new("");
+    enforce_as_aks_does(&cluster);
+    cluster.helm("upgrade", "");
+
+    // As release 0.1.0 left it.
+    cluster
+        .api
+        .patch(&configuration(), "metadata: {annotations: {admissions.enforcer/disabled: null}}");
+    enforce_as_aks_does(&cluster);
+    let upgrade = format!("helm upgrade podberth {ROOT}/deploy/chart --namespace podberth");
+    assert_says(&cluster.run(&upgrade).exited(1).stderr, &["conflict", "admissionsenforcer"]);
+    cluster.helm("upgrade", "--force-conflicts");
+    enforce_as_aks_does(&cluster);
+    cluster.helm("upgrade", "");
+}
+
 #[test]
 fn install_upgrade_and_uninstall() {
     let cluster = Cluster::new("");

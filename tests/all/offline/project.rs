@@ -40,6 +40,33 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
 }
 
 #[test]
+fn the_chart_works_as_a_subchart() {
+    let parent = Scratch::new();
+    let dependency = "{name: podberth, version: '*', condition: podberth.enabled}";
+    parent.write(
+        "Chart.yaml",
+        format!("{{apiVersion: v2, name: platform, version: 1.0.0, dependencies: [{dependency}]}}"),
+    );
+    parent.write("values.yaml", "global: {region: x}");
+    std::fs::create_dir(parent.path().join("charts")).unwrap();
+    Output::of(
+        Command::new("cp")
+            .args(["-r", &format!("{ROOT}/deploy/chart")])
+            .arg(parent.path().join("charts/podberth")),
+    )
+    .exited(0);
+    let has_webhook = |enabled: bool| {
+        let flags =
+            format!("template {} --set podberth.enabled={enabled}", parent.path().display());
+        in_root(tool("helm"), &flags)
+            .exited(0)
+            .stdout
+            .contains("kind: MutatingWebhookConfiguration")
+    };
+    assert_eq!([has_webhook(true), has_webhook(false)], [true, false]);
+}
+
+#[test]
 fn generated_files_have_not_drifted() {
     let copy = Scratch::new();
     Output::of(
@@ -109,14 +136,6 @@ fn the_chart_renders_each_option_and_refuses_a_misspelt_one() {
         .is_empty()
     );
 
-    // A parent chart passes these down.
-    render("--set enabled=true --set global.region=x").exited(0);
-    for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
-        assert_eq!(
-            of_kind("", kind)["metadata"]["annotations"]["admissions.enforcer/disabled"],
-            "true"
-        );
-    }
     assert_says(
         &render("--set networkPolicy.enabled=true").exited(1).stderr,
         &["networkPolicy.apiServer"],
