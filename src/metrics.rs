@@ -102,6 +102,7 @@ pub struct Metrics {
     pub log_lines_dropped: Counter,
     /// Absent until an audit has run.
     audit_findings: Labelled<Gauge>,
+    pub audit_not_judged: Gauge,
     pub audited_at: Gauge,
     pub pools: PoolGauges,
     pub would_deny: Counter,
@@ -212,6 +213,11 @@ impl Default for Metrics {
                 all,
                 "audit_findings",
                 "Pods, and objects with no pod, in the last audit's findings",
+            ),
+            audit_not_judged: register(
+                all,
+                "audit_not_judged",
+                "Pods and workloads that the last audit could not read",
             ),
             audited_at: register(all, "audit_timestamp_seconds", "When the last audit ended"),
             log_lines_dropped: register(

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
 use crate::cluster::view::View;
-use crate::k8s::{Str, amounts::Resource, node::Basis, quantity::Quantity};
+use crate::k8s::{Str, amounts::Resource, meta::Key, node::Basis, quantity::Quantity};
 use crate::metrics::{Metrics, PoolGauges};
 use crate::report::audit::{auditor::Auditor, breach::Kind, setup};
 use crate::source::kinds::{self, workload};
@@ -18,6 +18,8 @@ use crate::source::{feed::Feed, latest::Latest};
 /// Lets the controllers replace what they could not create while podberth was down.
 const FIRST_DELAY: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_secs(60);
+/// Of the objects that an audit cannot read, the log names this many.
+const MAX_NAMED: i64 = 20;
 const POOL_PERIOD: Duration = Duration::from_secs(10);
 
 pub async fn run(
@@ -43,6 +45,13 @@ pub async fn run(
 
 async fn audit(client: &Client, view: &View, metrics: &Metrics) -> Result<()> {
     let (mut auditor, started) = (Auditor::new(view), Instant::now());
+    let mut not_judged = 0;
+    let mut pass_over = |kind: &str, key: Key, cause: String| {
+        not_judged += 1;
+        if not_judged <= MAX_NAMED {
+            warn!(kind, %key, cause, "the audit cannot read an object");
+        }
+    };
     for kind in [
         &workload::DEPLOYMENT,
         &workload::REPLICA_SET,
@@ -52,10 +61,10 @@ async fn audit(client: &Client, view: &View, metrics: &Metrics) -> Result<()> {
         &kinds::daemon_set::KIND,
     ] {
         let feed = Feed::whole(kind);
-        let listed = feed.list(client, |raw| {
-            if let Ok(Some(workload)) = workload::read(kind, &raw.key(), raw.json()) {
-                auditor.add_workload(&raw.key(), kind.name, &workload);
-            }
+        let listed = feed.list(client, |raw| match workload::read(kind, &raw.key(), raw.json()) {
+            Ok(Some(workload)) => auditor.add_workload(&raw.key(), kind.name, &workload),
+            Ok(None) => {}
+            Err(cause) => pass_over(kind.name, raw.key(), cause),
         });
         if let Some(refusal) = listed.await? {
             bail!("{refusal}; upgrade the chart's RBAC");
@@ -65,7 +74,10 @@ async fn audit(client: &Client, view: &View, metrics: &Metrics) -> Result<()> {
         (0, BTreeMap::<Kind, i64>::new(), BTreeMap::<&Str, Quantity>::new());
     let feed = Feed::whole(&kinds::pod::KIND);
     let listed = feed.list(client, |raw| {
-        let Ok(pod) = kinds::pod::read(raw.json()) else { return };
+        let pod = match kinds::pod::read(raw.json()) {
+            Ok(pod) => pod,
+            Err(cause) => return pass_over(kinds::pod::KIND.name, raw.key(), cause),
+        };
         pods += 1;
         for breach in auditor.judge_pod(&raw.key(), &pod) {
             *totals.entry(breach.kind).or_default() += 1;
@@ -92,8 +104,10 @@ async fn audit(client: &Client, view: &View, metrics: &Metrics) -> Result<()> {
         .into_iter()
         .map(|(name, _)| (name, bytes(requested.get(name).copied().unwrap_or_default())));
     metrics.pools.requested.replace(largest);
+    metrics.audit_not_judged.set(not_judged);
     info!(
         pods,
+        not_judged,
         findings = totals.values().sum::<i64>(),
         seconds = started.elapsed().as_secs_f32(),
         "audited the cluster"

@@ -235,3 +235,15 @@ fn a_pod_that_slipped_in_is_audited_and_every_query_has_data() {
         eventually((query, false), || (query, items(&prometheus.query(query)).is_empty()));
     }
 }
+
+#[test]
+fn the_audit_names_a_pod_that_it_cannot_read() {
+    let cluster = Cluster::new("--set audit.interval=2s");
+    cluster.api.create(&namespace("t", ""));
+    let strange = plain_pod().spec("tolerations: [{key: a, operator: Resembles}]");
+    cluster.store_in_etcd("/registry/pods/t/p", &strange);
+    let replica = cluster.podberth();
+    eventually(1.0, || replica.metric("audit_not_judged"));
+    eventually(true, || replica.log().contains("Resembles"));
+    assert_says(&cluster.run("podberth audit").stderr, &["t/p is skipped"]);
+}

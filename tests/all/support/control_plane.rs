@@ -5,7 +5,7 @@ use std::fs;
 use std::net::TcpListener;
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::api::Api;
 use super::eventually;
@@ -107,6 +107,12 @@ impl ControlPlane {
 
     pub fn address(&self) -> String {
         format!("{}.1:16443", self.network)
+    }
+
+    /// Stores an object past the API server's validation, as a later Kubernetes might have left it.
+    pub fn store_in_etcd(&self, key: &str, object: &Value) {
+        let endpoint = format!("--endpoints=http://{}.1:12379", self.network);
+        Output::of(tool("etcdctl").args([&endpoint, "put", key, &object.to_string()])).exited(0);
     }
 
     pub fn kill_api_server(&mut self) {
