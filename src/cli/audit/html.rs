@@ -29,7 +29,7 @@ pub fn page(pools: &[PoolCapacity], audit: &Audit, pods: usize) -> Result<String
         r#"<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>podberth audit</title><style>{}</style>
-<h1>{} among {}</h1><p>{}</p>
+<h1>{} among {}</h1><p>{}</p><p>{}</p>
 <h2>Memory of {}</h2>
 <p><i class="key daemons"></i>daemon pods<i class="key pods"></i>other pods<i class="key free"></i>free</p>
 <div class="pools"><table><tr><th>Pool<th class="number">Nodes<th>Requested<th class="number">Free<th class="number">Largest pod now<th class="number">Pending</tr>
@@ -38,6 +38,7 @@ pub fn page(pools: &[PoolCapacity], audit: &Audit, pods: usize) -> Result<String
         count(audit.findings.len(), "finding"),
         count(pods, "pod"),
         totals.join(" · "),
+        text(audit.caveat()),
         count(pools.len(), "pool")
     );
     for pool in pools {

@@ -5,7 +5,7 @@ mod html;
 use anyhow::Result;
 
 use super::options::{ClusterOptions, ExitStatus};
-use super::page::{self, Page, count, remark};
+use super::page::{self, Page, count};
 use crate::report::{audit::findings, capacity};
 use crate::schedule::now::occupancy::Occupancy;
 use crate::source::feed::Scope;
@@ -35,12 +35,7 @@ impl Audit {
         let state = self.cluster.load(Scope::Everything)?;
         let namespace = self.namespace.as_deref();
         let pods = state.pods_in(namespace)?;
-        if !state.view.known_kinds.contains("Pod") {
-            remark(
-                "the cluster's state has no pods, so only workloads, policies and shapes are judged",
-            );
-        }
-        let audit = findings::Audit::of(&state.view, &state.workloads, namespace);
+        let audit = findings::Audit::of(&state.view, &state.workloads, &state.skipped, namespace);
         match self.output {
             Output::Text => text(&audit, pods).emit(),
             Output::Json => page::emit_json(&audit),
@@ -56,11 +51,15 @@ impl Audit {
 
 fn text(audit: &findings::Audit, pods: usize) -> Page {
     let mut page = Page::default();
-    let style = if audit.findings.is_empty() { page::GOOD } else { page::BOLD };
+    let is_clean = audit.findings.is_empty() && audit.not_judged.is_empty();
+    let style = if is_clean { page::GOOD } else { page::BOLD };
     page.line(
         style,
         format_args!("{} among {}.", count(audit.findings.len(), "finding"), count(pods, "pod")),
     );
+    if !audit.not_judged.is_empty() {
+        page.line(page::NOTICE, audit.caveat());
+    }
     if !audit.totals.is_empty() {
         let row = |(kind, pods): (_, &usize)| {
             let owners = audit.findings.iter().filter(|finding| finding.kind == kind).count();

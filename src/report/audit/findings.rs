@@ -23,10 +23,13 @@ pub struct Finding {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Audit {
     pub findings: Vec<Finding>,
     /// Pods.
     pub totals: BTreeMap<Kind, usize>,
+    /// What was left out, each with the reason.
+    pub not_judged: Vec<String>,
 }
 
 fn remedy(kind: Kind, namespace: &str, owner: &str, bare: bool) -> String {
@@ -45,7 +48,22 @@ fn remedy(kind: Kind, namespace: &str, owner: &str, bare: bool) -> String {
 }
 
 impl Audit {
-    pub fn of(view: &View, workloads: &Workloads, namespace: Option<&str>) -> Self {
+    /// What was left out, in one line.
+    pub fn caveat(&self) -> String {
+        match &self.not_judged[..] {
+            [] => String::new(),
+            [only] => format!("Not all was judged: {only}."),
+            [first, rest @ ..] => format!("Not all was judged: {first}; and {} more.", rest.len()),
+        }
+    }
+
+    /// `skipped` is what could not be read of the cluster.
+    pub fn of(
+        view: &View,
+        workloads: &Workloads,
+        skipped: &[String],
+        namespace: Option<&str>,
+    ) -> Self {
         let is_asked = |own: &Str| namespace.is_none_or(|asked| asked == own);
         let mut auditor = Auditor::new(view);
         for ((key, kind), workload) in
@@ -98,6 +116,13 @@ impl Audit {
         for finding in &findings {
             *totals.entry(finding.kind).or_default() += finding.pods.len();
         }
-        Self { findings, totals }
+        let mut not_judged = skipped.to_vec();
+        if !view.known_kinds.contains("Pod") {
+            not_judged.push("the cluster's state has no pods".to_owned());
+        }
+        if view.fleet.pools.is_empty() {
+            not_judged.push("the cluster's state has no node and no shape".to_owned());
+        }
+        Self { findings, totals, not_judged }
     }
 }

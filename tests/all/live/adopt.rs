@@ -245,5 +245,5 @@ fn the_audit_names_a_pod_that_it_cannot_read() {
     let replica = cluster.podberth();
     eventually(1.0, || replica.metric("audit_not_judged"));
     eventually(true, || replica.log().contains("Resembles"));
-    assert_says(&cluster.run("podberth audit").stderr, &["t/p is skipped"]);
+    assert_says(&cluster.run("podberth audit").stdout, &["t/p is skipped"]);
 }

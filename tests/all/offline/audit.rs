@@ -112,6 +112,18 @@ fn repair_evicts_only_what_comes_back() {
 }
 
 #[test]
+fn each_output_says_what_was_not_judged() {
+    let scratch = with_state(&[node("a", "8Gi")]);
+    for format in ["text", "json", "html"] {
+        let output = scratch.run(&format!("audit --state state.json -o {format}")).exited(0);
+        assert_says(&output.stdout, &["state has no pods"]);
+    }
+    let whole =
+        with_state(&[node("a", "8Gi"), plain_pod()]).run("audit --state state.json -o json");
+    assert_eq!(whole.json()["notJudged"], json!([]));
+}
+
+#[test]
 fn names_stay_text_in_the_page() {
     let scratch =
         with_state(&[node("<i>", "8Gi"), asking("9Gi").named("<script>alert(1)</script>")]);
