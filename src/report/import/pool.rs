@@ -38,9 +38,10 @@ pub fn texts(list: &Value) -> Vec<Str> {
     items(list).iter().map(text).collect()
 }
 
-/// Google's APIs write a number as a string.
+/// Google's APIs write a number as a string, and some scripts write 30 as 30.0.
 pub fn number<T: std::str::FromStr>(value: &Value) -> Option<T> {
-    text(value).parse().ok()
+    let text = text(value);
+    text.strip_suffix(".0").unwrap_or(&text).parse().ok()
 }
 
 impl Described {

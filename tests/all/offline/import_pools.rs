@@ -34,6 +34,19 @@ fn powershells_file_gives_the_same_and_azures_zone_numbers_match_their_labels() 
 }
 
 #[test]
+fn a_count_may_be_written_as_a_string_or_with_a_point() {
+    let scratch = Scratch::new();
+    for written in ["30", "30.0", r#""30""#] {
+        scratch.write(
+            "az.json",
+            format!(r#"[{{"name": "p", "vmSize": "Standard_D4s_v5", "maxPods": {written}}}]"#),
+        );
+        let shape = yaml(&scratch.run("import pools az.json").exited(0).stdout);
+        assert_eq!(shape["spec"]["machine"]["maxPods"], 30, "{written}");
+    }
+}
+
+#[test]
 fn a_pool_with_no_size_is_named_and_the_rest_are_printed() {
     let scratch = Scratch::new();
     scratch.write(
