@@ -67,6 +67,26 @@ pub fn is_machine_label(key: &str) -> bool {
         || providers.iter().any(|prefix| key.starts_with(prefix))
 }
 
+/// Whether the platform or an agent gives a node this label, which a pool's description leaves out.
+pub fn is_platform_label(key: &str) -> bool {
+    match key.split_once('/').unwrap_or_default() {
+        ("cloud.google.com", name) => {
+            let is_described =
+                matches!(name, "gke-nodepool" | "gke-spot" | "gke-preemptible" | "gke-accelerator");
+            name.starts_with("gke-") && !is_described
+        }
+        ("kubernetes.azure.com", name) => {
+            !matches!(name, "agentpool" | "scalesetpriority" | "accelerator")
+        }
+        ("eks.amazonaws.com", name) => name == "capacityType",
+        ("node-role.kubernetes.io", name) => name == "worker",
+        (prefix, _) => matches!(
+            prefix,
+            "iam.gke.io" | "node.openshift.io" | "feature.node.kubernetes.io" | "nvidia.com"
+        ),
+    }
+}
+
 /// Whether a taint comes and goes with a node's condition, start-up or removal.
 fn is_transient_taint(key: &str) -> bool {
     let (prefix, name) = key.split_once('/').unwrap_or(("", key));

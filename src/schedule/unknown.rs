@@ -12,7 +12,7 @@ use crate::cluster::pools::pool::{OpenEnded, Pool, PoolTitle};
 use crate::cluster::view::View;
 use crate::k8s::pod::{Placement, Spec};
 use crate::k8s::selector::Term;
-use crate::k8s::well_known::{GKE_POOL, is_machine_label, is_zone_label};
+use crate::k8s::well_known::{GKE_POOL, is_machine_label, is_platform_label, is_zone_label};
 use crate::k8s::{Str, map::Labels, node::Node};
 
 const COMPUTE_CLASS: &str = "cloud.google.com/compute-class";
@@ -41,7 +41,7 @@ pub enum Unbounded {
 pub enum Doubt {
     #[error("{0} has the room, and may grow in a zone where it has not been seen")]
     Zone(PoolTitle),
-    #[error("{0} has the room, and may have a label that its NodeShape leaves out")]
+    #[error("{0} has the room, and may have a label that its description leaves out")]
     Label(PoolTitle),
     #[error("node {0} has not reported its size yet")]
     UnsizedNode(Str),
@@ -110,6 +110,7 @@ pub fn of_pools(feasible: &FeasibleNodes) -> Option<Unbounded> {
 fn gke_can_label(placement: &Placement) -> bool {
     let can_give = |key: &Str| {
         is_machine_label(key)
+            || is_platform_label(key)
             || key.starts_with("cloud.google.com/") && key != GKE_POOL
             || placement.tolerations.iter().any(|toleration| toleration.key == *key)
     };
@@ -143,20 +144,19 @@ pub fn doubt(view: &View, feasible: &FeasibleNodes, demand: Demand) -> Option<Do
     {
         return Some(Doubt::UnsizedNode(node.name.clone()));
     }
+    let is_unlisted = |key: &str| is_machine_label(key) || is_platform_label(key);
     let mut keys = pod.placement.selector.keys().chain(pod.requirements().map(|item| &item.key));
-    if !keys.any(|key| is_machine_label(key)) || named_nodes(fleet, pod).is_some() {
+    if pod.volumes.is_empty() && !keys.any(|key| is_unlisted(key))
+        || named_nodes(fleet, pod).is_some()
+    {
         return None;
     }
     let has_known_type = is_tied_to_known_sizes(feasible);
-    let is_left_out = |node: &Node, key: &str| {
-        node.open.is_some()
-            && node.label(key).is_none()
-            && is_machine_label(key)
-            && !is_zone_label(key)
-            && !has_known_type
+    let is_from_driver = |key: &str| {
+        let mut terms = pod.volumes.iter().flat_map(|claim| &claim.topology.terms);
+        !fleet.identity_labels.contains(key) && terms.any(|term| term.on(key).next().is_some())
     };
-    let is_zone_or_left_out = |node: &Node, key: &str| is_zone_label(key) || is_left_out(node, key);
-    for class in shortlist(fleet, pod.placement, is_machine_label) {
+    for class in shortlist(fleet, pod.placement, is_unlisted) {
         let (info, most) = (fleet.sample(class), &fleet.classes[class].most);
         if !demand.is_met_by(most)
             || info.launchable.is_some()
@@ -164,10 +164,24 @@ pub fn doubt(view: &View, feasible: &FeasibleNodes, demand: Demand) -> Option<Do
         {
             continue;
         }
+        // Once a pool has had a node, its next one has all the labels that were added to that.
+        let pool = fleet.pool_of(info);
+        let is_unseen = pool.live_nodes == 0 && pool.records().next().is_none();
+        let is_left_out = |node: &Node, key: &str| {
+            if node.open.is_none() || node.label(key).is_some() || is_zone_label(key) {
+                false
+            } else if is_machine_label(key) {
+                !has_known_type
+            } else {
+                is_unseen && (is_platform_label(key) || is_from_driver(key))
+            }
+        };
+        let is_zone_or_left_out =
+            |node: &Node, key: &str| is_zone_label(key) || is_left_out(node, key);
         if filters::placement(pod.assuming(&is_left_out), &info.node).is_ok() {
             return Some(Doubt::Label(fleet.title_of(info)));
         }
-        if fleet.pool_of(info).may_add_zones
+        if pool.may_add_zones
             && filters::placement(pod.assuming(&is_zone_or_left_out), &info.node).is_ok()
         {
             return Some(Doubt::Zone(fleet.title_of(info)));

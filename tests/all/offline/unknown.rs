@@ -116,7 +116,7 @@ fn a_label_that_a_shape_leaves_out_or_a_size_that_is_not_reported_is_unknown() {
     let small = small().labelled("kubernetes.io/os: linux");
     assert_warns(
         &check(&[clamping(), small.clone(), large("")], &on_linux),
-        &["left as it is", "its NodeShape leaves out"],
+        &["left as it is", "its description leaves out"],
     );
     assert_warns(
         &check(&[clamping(), small, node("new", "0")], &asking("32Gi")),
@@ -407,5 +407,41 @@ fn capacity_says_where_settled_nodes_contradict_their_shape() {
             "the label team=a",
             "lacks the taint a=b:NoSchedule",
         ],
+    );
+}
+
+#[test]
+fn a_pool_that_has_had_no_node_may_get_the_labels_that_its_platform_adds() {
+    let selecting = |key: &str| asking("40Gi").spec(&format!("nodeSelector: {{{key}: x}}"));
+    for key in ["iam.gke.io/gke-metadata-server-enabled", "node-role.kubernetes.io/worker"] {
+        let small = small().labelled(&format!("{key}: x"));
+        let entry = check(&[clamping(), small.clone(), large("")], &selecting(key));
+        assert_unchanged(&entry);
+        assert_warns(&entry, &["declared pool large has the room, and may have a label"]);
+        let has_had_one = pooled("live", "large", "60Gi");
+        assert_eq!(clamped(&[small, large(""), has_had_one], &selecting(key)), ["8Gi"]);
+    }
+    for key in ["example.org/own", "cloud.google.com/gke-spot"] {
+        assert_eq!(
+            clamped(&[small().labelled(&format!("{key}: x")), large("")], &selecting(key)),
+            ["8Gi"]
+        );
+    }
+
+    let [volume, claim] = disk("data", "x");
+    let volume = volume.spec(&format!(
+        "nodeAffinity: {{required: {{nodeSelectorTerms: [{}]}}}}",
+        term("region", "In", "x")
+    ));
+    let cluster = [small().labelled("region: x"), large(""), volume, claim];
+    assert_eq!(clamped(&cluster, &asking("40Gi").spec(&mounting("data"))), ["40Gi"]);
+
+    let key = "iam.gke.io/gke-metadata-server-enabled";
+    let provisioned = node("nap", "4Gi")
+        .labelled("cloud.google.com/gke-nodepool: nap-1")
+        .tainted("a=b:NoSchedule");
+    assert_eq!(
+        clamped(&[small().labelled(&format!("{key}: x")), provisioned], &selecting(key)),
+        ["40Gi"]
     );
 }
