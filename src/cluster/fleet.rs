@@ -119,7 +119,7 @@ impl Postings {
 pub struct Fleet {
     /// Live nodes by name, those that report no size yet included.
     pub nodes: Vec<Arc<Node>>,
-    /// Those that report no size, in a pool of which nothing else is known.
+    /// Those that report no size, and whose pool has no other node of their type.
     pub unsized_nodes: Vec<Arc<Node>>,
     /// Live nodes by name, then each pool's next.
     pub node_infos: Vec<NodeInfo>,
@@ -162,7 +162,11 @@ impl Fleet {
     ) -> Self {
         let is_unknown = |node: &&Arc<Node>| {
             let name = node.profile.pool_label.as_ref().map(|(_, name)| name);
-            !node.has_size() && !pools.iter().any(|pool| Some(&pool.name) == name)
+            let is_like = |pool: &Pool| {
+                let types = pool.instance_type().zip(node.label(INSTANCE_TYPE));
+                Some(&pool.name) == name && types.is_none_or(|(known, own)| known == own)
+            };
+            !node.has_size() && !pools.iter().any(is_like)
         };
         let mut fleet = Self {
             nodes: inventory.nodes.values().cloned().collect(),

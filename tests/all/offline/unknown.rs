@@ -445,3 +445,13 @@ fn a_pool_that_has_had_no_node_may_get_the_labels_that_its_platform_adds() {
         ["40Gi"]
     );
 }
+
+#[test]
+fn a_node_of_a_new_type_that_has_no_size_yet_may_be_large() {
+    let with = |instance_type: &str| {
+        let joining = object("v1", "Node", "new")
+            .labelled(&format!("agentpool: small, {TYPE}: {instance_type}"));
+        clamped(&[small().labelled(&format!("{TYPE}: known")), joining], &asking("40Gi"))
+    };
+    assert_eq!([with("known"), with("other")], [["8Gi"], ["40Gi"]]);
+}
