@@ -172,7 +172,7 @@ impl Node {
         taints.sort();
         taints.dedup();
         let transient_taints =
-            taints.extract_if(.., |taint| conventions.is_transient(&taint.key)).collect();
+            taints.extract_if(.., |taint| conventions.is_transient(taint)).collect();
         taints.shrink_to_fit();
         // A kubelet always reports these. What is written by hand and omits them has enough.
         let mut amounts = Amounts::from(allocatable);

@@ -2,7 +2,7 @@
 
 use wildmatch::WildMatch;
 
-use super::{Str, map::Labels, names};
+use super::{Str, map::Labels, names, toleration::Taint};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
@@ -88,7 +88,7 @@ pub fn is_platform_label(key: &str) -> bool {
 }
 
 /// Whether a taint comes and goes with a node's condition, start-up or removal.
-fn is_transient_taint(key: &str) -> bool {
+fn is_transient_taint(Taint { key, value, .. }: &Taint) -> bool {
     let (prefix, name) = key.split_once('/').unwrap_or(("", key));
     match prefix {
         "" => matches!(
@@ -109,6 +109,7 @@ fn is_transient_taint(key: &str) -> bool {
                 | "out-of-service"
         ),
         "node.cloudprovider.kubernetes.io" => matches!(name, "uninitialized" | "shutdown"),
+        "eks.amazonaws.com" => name == "nodegroup" && value == "unschedulable",
         "cni.istio.io" => name == "not-ready",
         "node.cluster.x-k8s.io" => name == "uninitialized",
         "weave.works" => name == "kured-node-reboot",
@@ -143,9 +144,9 @@ pub fn label_key(key: &str) -> Result<Str, String> {
 }
 
 impl Conventions {
-    pub fn is_transient(&self, taint_key: &str) -> bool {
-        is_transient_taint(taint_key)
-            || self.transient_taints.iter().any(|glob| glob.matches(taint_key))
+    pub fn is_transient(&self, taint: &Taint) -> bool {
+        is_transient_taint(taint)
+            || self.transient_taints.iter().any(|glob| glob.matches(&taint.key))
     }
 
     /// The label that names the pool, and its value.

@@ -455,3 +455,13 @@ fn a_node_of_a_new_type_that_has_no_size_yet_may_be_large() {
     };
     assert_eq!([with("known"), with("other")], [["8Gi"], ["40Gi"]]);
 }
+
+#[test]
+fn the_taint_of_an_eks_update_is_temporary() {
+    let with = |value: &str| {
+        let old = pooled("old", "large", "60Gi")
+            .tainted(&format!("eks.amazonaws.com/nodegroup={value}:NoSchedule"));
+        clamped(&[small(), old], &asking("40Gi"))
+    };
+    assert_eq!([with("unschedulable"), with("large")], [["40Gi"], ["8Gi"]]);
+}
