@@ -151,14 +151,15 @@ impl<'a> Types<'a> {
         let required = listed.flat_map(|requirement| {
             requirement.values.iter().map(|value| (&requirement.key, value))
         });
-        let mut named = selected
-            .chain(required)
-            .filter(|(key, _)| choices.index.is_naming_label(key))
-            .peekable();
-        // The catalogue has only some of Azure's families.
-        if choices.index.cloud == Cloud::Azure && !choices.names_families && named.peek().is_none()
-        {
-            return Some("every Azure size".into());
+        let named = selected.chain(required).filter(|(key, _)| choices.index.is_naming_label(key));
+        // The catalogue has only some of Azure's families, and only some sizes of those.
+        if choices.index.cloud == Cloud::Azure && !choices.is_listed {
+            if !choices.names_families && named.clone().all(|(key, _)| key.ends_with("version")) {
+                return Some("every Azure size".into());
+            }
+            if self.allowed.is_clear() {
+                return Some("an Azure size".into());
+            }
         }
         let of_pod =
             named.filter(|(key, value)| choices.index.lacks(key, value) && !choices.is_listed);
@@ -170,6 +171,8 @@ impl<'a> Types<'a> {
         };
         let mut all =
             choices.unknown.iter().map(|(key, value)| (key, value)).chain(of_pod).take(MAX_UNKNOWN);
-        all.find(could_get).map(|(_, value)| value.clone())
+        let (key, value) = all.find(could_get)?;
+        let is_number = value.parse::<u32>().is_ok();
+        Some(if is_number { format!("{key}={value}").into() } else { value.clone() })
     }
 }

@@ -26,12 +26,12 @@ impl<'a> PodInfo<'a> {
     }
 
     /// Lists of terms. The node must match a term of each that is not empty.
-    pub fn term_lists(&self) -> impl Iterator<Item = &'a [Term]> + use<'a> {
+    pub fn term_lists(&self) -> impl Iterator<Item = &'a [Term]> + Clone + use<'a> {
         let of_volumes = self.volumes.iter().map(|claim| &claim.topology.terms[..]);
         std::iter::once(&self.placement.terms[..]).chain(of_volumes)
     }
 
-    pub fn requirements(&self) -> impl Iterator<Item = &'a Requirement> + use<'a> {
+    pub fn requirements(&self) -> impl Iterator<Item = &'a Requirement> + Clone + use<'a> {
         let places = self.volumes.iter().flat_map(|claim| &claim.topology.place);
         self.term_lists().flatten().flat_map(|term| &term.labels).chain(places)
     }

@@ -43,7 +43,7 @@ impl TypeChoices {
             let key = &requirement.key;
             index.narrow(&mut choices.allowed, requirement);
             if requirement.operator == Relation::In && index.is_naming_label(key) {
-                choices.names_families = true;
+                choices.names_families |= !key.ends_with("version");
                 choices.is_listed |= key.ends_with("instance-type") || key.ends_with("sku-name");
                 let unknown = requirement.values.iter().filter(|value| index.lacks(key, value));
                 choices.unknown.extend(unknown.map(|value| (key.clone(), value.clone())));

@@ -212,6 +212,24 @@ fn a_type_that_the_catalogue_lacks_leaves_no_bound() {
 }
 
 #[test]
+fn a_generation_that_the_catalogue_lacks_leaves_no_bound() {
+    let sku = "karpenter.azure.com/sku-";
+    let on_azure = |more: &str| {
+        node_pool("p", &format!("{}, {more}", one_of(&format!("{sku}family"), "D")))
+            .spec("template: {spec: {nodeClassRef: {kind: AKSNodeClass}}}")
+    };
+    for pool in [
+        on_azure(&one_of(&format!("{sku}version"), "'5', '99'")),
+        on_azure(&format!("{{key: {sku}version, operator: Gt, values: ['98']}}")),
+        node_pool("p", &one_of(&format!("{AWS}generation"), "'99'")),
+    ] {
+        assert_eq!(most(&[pool], ""), "5Ti");
+    }
+    assert_eq!(most(&[on_azure("")], &format!("nodeSelector: {{{sku}version: '99'}}")), "5Ti");
+    assert_ne!(most(&[on_azure(&one_of(&format!("{sku}version"), "'5'"))], ""), "5Ti");
+}
+
+#[test]
 fn a_node_pools_own_nodes_and_records_do_not_raise_its_clamp_and_a_declared_shape_outranks_it() {
     let labels = format!("karpenter.sh/nodepool: batch, {TYPE}: r5.xlarge");
     let live = node("a", "31400Mi").labelled(&labels).tainted("starting=yes:NoSchedule");
