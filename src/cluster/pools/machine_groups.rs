@@ -28,8 +28,8 @@ pub struct MachineGroup {
     pub name: Str,
     cluster: Option<Str>,
     is_openshift: bool,
-    /// None if it is not autoscaled.
-    max_nodes: Option<u32>,
+    /// Its replicas, if it is not autoscaled.
+    max_nodes: u32,
     taints: Vec<Taint>,
     /// What its annotations say, which overrides its template's status.
     own: MachineTemplate,
@@ -120,14 +120,15 @@ impl MachineGroup {
         let most = ["cluster.x-k8s.io", OPENSHIFT]
             .iter()
             .find_map(|domain| annotation(domain, "cluster-api-autoscaler-node-group-max-size"));
+        let max_nodes = match most {
+            Some(most) => most.parse().map_err(|cause| format!("the group's max-size: {cause}"))?,
+            None => decode_value::<Option<u32>>(&object["spec"]["replicas"])?.unwrap_or(0),
+        };
         Ok(Some(Self {
             name: name.clone(),
             cluster: object["spec"]["clusterName"].as_str().map(Str::from),
             is_openshift,
-            max_nodes: most
-                .map(str::parse)
-                .transpose()
-                .map_err(|cause| format!("the group's max-size: {cause}"))?,
+            max_nodes,
             taints,
             own,
             template: template["spec"]["infrastructureRef"]["name"]
@@ -177,7 +178,7 @@ impl MachineGroup {
         );
         node.capacity = Amounts::from(&capacity).main;
         self.adopt(&mut node);
-        FoundPool { node, max_nodes: Some(self.max_nodes.unwrap_or(0)), types: None }
+        FoundPool { node, max_nodes: Some(self.max_nodes), types: None }
     }
 
     /// An estimate. The autoscaler takes the capacity for allocatable, which no node has.

@@ -23,7 +23,11 @@ macro_rules! group {
             }),
             snapshot: &[(
                 "spec",
-                Fields(&[("clusterName", All), ("template", Fields(&[LABELS, MACHINE]))]),
+                Fields(&[
+                    ("clusterName", All),
+                    ("replicas", All),
+                    ("template", Fields(&[LABELS, MACHINE])),
+                ]),
             )],
             set: |store, key, json| set_group(stringify!($item), $api_version, store, key, json),
         };

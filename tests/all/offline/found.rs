@@ -307,6 +307,15 @@ fn a_machine_group_is_one_pool_with_its_nodes() {
 }
 
 #[test]
+fn a_machine_group_of_a_fixed_size_counts_before_its_nodes_join() {
+    let fixed = machine_set("big", 65_536).meta(
+        "annotations: {machine.openshift.io/cluster-api-autoscaler-node-group-max-size: null}",
+    );
+    assert_eq!(most(&[fixed.clone().spec("replicas: 2")], ""), "59496Mi");
+    assert_eq!(most(&[fixed.spec("replicas: 0")], ""), "3Gi");
+}
+
+#[test]
 fn capacity_has_one_row_for_a_node_pool_and_names_the_autoscalers_other_groups() {
     let groups = [
         "aks-users-38211374-vmss",
