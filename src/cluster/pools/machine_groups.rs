@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::found::FoundPool;
 use crate::cluster::settings::Settings;
-use crate::k8s::amounts::{Amounts, PODS};
+use crate::k8s::amounts::{Amounts, EPHEMERAL_STORAGE, PODS};
 use crate::k8s::json::decode_value;
 use crate::k8s::map::{Labels, ResourceList};
 use crate::k8s::node::{Basis, MachineRef, Node};
@@ -31,6 +31,8 @@ pub struct MachineGroup {
     /// Its replicas, if it is not autoscaled.
     max_nodes: u32,
     taints: Vec<Taint>,
+    /// Empty if they are not known.
+    zones: Vec<Str>,
     /// What its annotations say, which overrides its template's status.
     own: MachineTemplate,
     /// The name of its infrastructure template.
@@ -63,6 +65,24 @@ fn listed(text: Option<&str>) -> impl Iterator<Item = &str> {
     text.into_iter().flat_map(|text| text.split(',')).map(str::trim).filter(|item| !item.is_empty())
 }
 
+/// A failure domain is a zone's name only on the large clouds.
+fn zones(spec: &Value) -> Vec<Str> {
+    let machine = &spec["template"]["spec"];
+    let provider = &machine["providerSpec"]["value"];
+    let mut written = vec![&provider["placement"]["availabilityZone"], &provider["zone"]];
+    let kind = machine["infrastructureRef"]["kind"].as_str().unwrap_or_default();
+    if ["AWS", "Azure", "GCP"].iter().any(|cloud| kind.starts_with(cloud)) {
+        written.push(&machine["failureDomain"]);
+        written.extend(spec["failureDomains"].as_array().into_iter().flatten());
+    }
+    written
+        .into_iter()
+        .filter_map(Value::as_str)
+        .filter(|zone| !zone.is_empty())
+        .map(Str::from)
+        .collect()
+}
+
 impl MachineGroup {
     /// None for a MachineSet that belongs to a MachineDeployment, whose annotations it copies.
     pub fn read(name: &Str, object: &Value, is_openshift: bool) -> Result<Option<Self>, String> {
@@ -84,6 +104,7 @@ impl MachineGroup {
             (PODS, OPENSHIFT, "maxPods", ""),
             ("cpu", CAPACITY, "cpu", ""),
             ("memory", CAPACITY, "memory", ""),
+            (EPHEMERAL_STORAGE, CAPACITY, "ephemeral-disk", ""),
             (gpu, CAPACITY, "gpu-count", ""),
             (PODS, CAPACITY, "maxPods", ""),
         ] {
@@ -130,6 +151,7 @@ impl MachineGroup {
             is_openshift,
             max_nodes,
             taints,
+            zones: zones(&object["spec"]),
             own,
             template: template["spec"]["infrastructureRef"]["name"]
                 .as_str()
@@ -177,6 +199,11 @@ impl MachineGroup {
             &settings.conventions,
         );
         node.capacity = Amounts::from(&capacity).main;
+        if let Some(open) = &mut node.open
+            && open.zones.is_empty()
+        {
+            open.zones.clone_from(&self.zones);
+        }
         self.adopt(&mut node);
         FoundPool { node, max_nodes: Some(self.max_nodes), types: None }
     }

@@ -6,8 +6,17 @@ use crate::source::kind::{Flaw, Keep, Keep::All, Keep::Fields, Kind, Need, prune
 use crate::source::store::{Store, put};
 
 const LABELS: (&str, Keep) = ("metadata", Fields(&[("labels", All)]));
-const MACHINE: (&str, Keep) =
-    ("spec", Fields(&[LABELS, ("taints", All), ("infrastructureRef", All)]));
+const PLACE: Keep = Fields(&[("placement", Fields(&[("availabilityZone", All)])), ("zone", All)]);
+const MACHINE: (&str, Keep) = (
+    "spec",
+    Fields(&[
+        LABELS,
+        ("taints", All),
+        ("infrastructureRef", All),
+        ("failureDomain", All),
+        ("providerSpec", Fields(&[("value", PLACE)])),
+    ]),
+);
 
 macro_rules! group {
     ($item:ident, $name:literal, $api_version:literal) => {
@@ -26,6 +35,7 @@ macro_rules! group {
                 Fields(&[
                     ("clusterName", All),
                     ("replicas", All),
+                    ("failureDomains", All),
                     ("template", Fields(&[LABELS, MACHINE])),
                 ]),
             )],

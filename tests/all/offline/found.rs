@@ -316,6 +316,35 @@ fn a_machine_group_of_a_fixed_size_counts_before_its_nodes_join() {
 }
 
 #[test]
+fn a_machine_group_has_its_templates_zone_and_disk() {
+    let in_b = |group: Value| {
+        let cluster = [
+            &disk("data", "east-b")[..],
+            &[group, node("b", "4Gi").labelled(&format!("{ZONE}: east-b"))],
+        ]
+        .concat();
+        most(&cluster, &mounting("data"))
+    };
+    for (machine, holds_it) in [
+        ("providerSpec: {value: {placement: {availabilityZone: east-a}}}", false),
+        ("providerSpec: {value: {placement: {availabilityZone: east-b}}}", true),
+        ("providerSpec: {value: {zone: east-a}}", false),
+        ("providerSpec: {value: {zone: ''}}", true),
+        ("failureDomain: east-a, infrastructureRef: {kind: AWSMachineTemplate}", false),
+        ("failureDomain: rack-1, infrastructureRef: {kind: VSphereMachineTemplate}", true),
+    ] {
+        let group = machine_set("big", 65_536).spec(&format!("template: {{spec: {{{machine}}}}}"));
+        assert_eq!(in_b(group), if holds_it { "59496Mi" } else { "4Gi" }, "{machine}");
+    }
+    let small_disk = machine_set("big", 65_536)
+        .meta("annotations: {capacity.cluster-autoscaler.kubernetes.io/ephemeral-disk: 20Gi}");
+    assert_warns(
+        &check(&[clamping(), small_disk], &pod(&["requests: {ephemeral-storage: 30Gi}"])),
+        &["ephemeral-storage", "20Gi"],
+    );
+}
+
+#[test]
 fn capacity_has_one_row_for_a_node_pool_and_names_the_autoscalers_other_groups() {
     let groups = [
         "aks-users-38211374-vmss",
