@@ -28,6 +28,9 @@ pub struct Scan {
 /// As Java, Go, Spark and Dask write a size: `4g` and `4GiB` are binary, `4GB` is decimal.
 fn size(text: &str) -> Option<Quantity> {
     let text = text.trim_matches(['"', '\'']);
+    if let Ok(bytes) = text.parse::<f64>() {
+        return bytes.to_string().parse().ok();
+    }
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let suffix = match unit.to_ascii_uppercase().as_bytes() {
         [] | [b'B'] => String::new(),
@@ -52,8 +55,14 @@ impl Scan {
         if !text.contains(HEAP_FLAG) && !text.contains(LIMIT_FLAG) {
             return;
         }
-        for word in text.split(|letter: char| letter.is_whitespace() || "=\"'".contains(letter)) {
-            if let Some(value) = word.strip_prefix(HEAP_FLAG) {
+        // One argument may hold a space, as in "--memory-limit=30 GiB".
+        if let Some(value) = text.strip_prefix(LIMIT_FLAG).and_then(|rest| rest.strip_prefix('=')) {
+            self.note(LIMIT_FLAG, value);
+        }
+        for word in
+            text.split(|letter: char| letter.is_whitespace() || "=\"';,&|(){}".contains(letter))
+        {
+            if let Some((_, value)) = word.split_once(HEAP_FLAG) {
                 self.note(HEAP_FLAG, value);
             } else if word == LIMIT_FLAG {
                 self.awaited = Some(LIMIT_FLAG);
@@ -108,7 +117,8 @@ impl<'de> Visitor<'de> for &mut Scan {
     fn visit_i64<E>(self, _: i64) -> Result<(), E> {
         Ok(())
     }
-    fn visit_f64<E>(self, _: f64) -> Result<(), E> {
+    fn visit_f64<E>(self, number: f64) -> Result<(), E> {
+        self.read(&number.to_string());
         Ok(())
     }
     fn visit_bool<E>(self, _: bool) -> Result<(), E> {
