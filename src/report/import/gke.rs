@@ -6,10 +6,17 @@ use super::pool::{Described, number, text, texts};
 use crate::k8s::well_known::{GKE_POOL, OS};
 use crate::machine::reservation::Provider;
 
+const SANDBOX: &str = "sandbox.gke.io/runtime";
+
 pub fn of_cli(pool: &Value) -> Described {
     let (config, scaling) = (&pool["config"], &pool["autoscaling"]);
     let mut described = described(pool, config, &config["machineType"], &config["imageType"]);
     described.add_taints(&config["taints"]);
+    add_features(
+        &mut described,
+        &config["workloadMetadataConfig"]["mode"],
+        &config["sandboxConfig"]["type"],
+    );
     described.machine.max_pods = number(&pool["maxPodsConstraint"]["maxPodsPerNode"]);
     described.zones = texts(&pool["locations"]);
     set_max_nodes(&mut described, &scaling["totalMaxNodeCount"], &scaling["maxNodeCount"]);
@@ -27,6 +34,11 @@ pub fn of_terraform(pool: &Value) -> Described {
     let (config, scaling) = (&pool["node_config"][0], &pool["autoscaling"][0]);
     let mut described = described(pool, config, &config["machine_type"], &config["image_type"]);
     described.add_taints(&config["taint"]);
+    add_features(
+        &mut described,
+        &config["workload_metadata_config"][0]["mode"],
+        &config["sandbox_config"][0]["sandbox_type"],
+    );
     described.machine.max_pods = number(&pool["max_pods_per_node"]).filter(|pods| *pods > 0);
     described.zones = texts(&pool["node_locations"]);
     set_max_nodes(&mut described, &scaling["total_max_node_count"], &scaling["max_node_count"]);
@@ -52,6 +64,16 @@ fn described(pool: &Value, config: &Value, machine_type: &Value, image: &Value) 
         described.taints.push("node.kubernetes.io/os=windows:NoSchedule".to_owned());
     }
     described
+}
+
+fn add_features(described: &mut Described, metadata_mode: &Value, sandbox: &Value) {
+    if metadata_mode == "GKE_METADATA" {
+        described.label("iam.gke.io/gke-metadata-server-enabled", "true");
+    }
+    if text(sandbox).eq_ignore_ascii_case("gvisor") {
+        described.label(SANDBOX, "gvisor");
+        described.taints.push(format!("{SANDBOX}=gvisor:NoSchedule"));
+    }
 }
 
 /// Where the zones are not given, a maximum for each says nothing of the whole.

@@ -47,6 +47,20 @@ fn a_count_may_be_written_as_a_string_or_with_a_point() {
 }
 
 #[test]
+fn gke_adds_labels_for_workload_identity_and_its_sandbox() {
+    let scratch = Scratch::new();
+    let config = "machineType: n2-highmem-16, workloadMetadataConfig: {mode: GKE_METADATA}, sandboxConfig: {type: GVISOR}";
+    scratch.write("gke.json", yaml(&format!("[{{name: p, config: {{{config}}}}}]")).to_string());
+    let spec = yaml(&scratch.run("import pools gke.json").exited(0).stdout)["spec"].take();
+    assert_eq!(spec["labels"]["iam.gke.io/gke-metadata-server-enabled"], "true");
+    assert_eq!(spec["labels"]["sandbox.gke.io/runtime"], "gvisor");
+    assert_eq!(
+        spec["taints"],
+        yaml("[{key: sandbox.gke.io/runtime, value: gvisor, effect: NoSchedule}]")
+    );
+}
+
+#[test]
 fn a_pool_with_no_size_is_named_and_the_rest_are_printed() {
     let scratch = Scratch::new();
     scratch.write(
