@@ -61,6 +61,23 @@ fn gke_adds_labels_for_workload_identity_and_its_sandbox() {
 }
 
 #[test]
+fn terraforms_inline_gke_pools_are_imported_once() {
+    let pool =
+        |name: &str| format!("{{name: {name}, node_config: [{{machine_type: e2-standard-4}}]}}");
+    let (own, inline, scratch) = (pool("own"), pool("inline"), Scratch::new());
+    let resources = format!(
+        "{{type: google_container_cluster, values: {{node_pool: [{own}, {inline}]}}}}, {{type: google_container_node_pool, values: {own}}}"
+    );
+    scratch.write(
+        "tf.json",
+        yaml(&format!("values: {{root_module: {{resources: [{resources}]}}}}")).to_string(),
+    );
+    let shapes = documents(&scratch.run("import pools tf.json").exited(0).stdout);
+    let names: Vec<_> = shapes.iter().map(|shape| &shape["metadata"]["name"]).collect();
+    assert_eq!(names, ["inline", "own"]);
+}
+
+#[test]
 fn a_pool_with_no_size_is_named_and_the_rest_are_printed() {
     let scratch = Scratch::new();
     scratch.write(
