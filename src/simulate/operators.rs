@@ -43,6 +43,18 @@ const HARMLESS_KINDS: [&str; 6] = [
     "SealedSecret",
 ];
 
+/// Their operators size or make pods from fields other than a pod template.
+const BEYOND_TEMPLATES: [&str; 8] = [
+    "SparkApplication",
+    "ScheduledSparkApplication",
+    "FlinkDeployment",
+    "Workflow",
+    "CronWorkflow",
+    "WorkflowTemplate",
+    "ClusterWorkflowTemplate",
+    "InferenceService",
+];
+
 /// Whether it is a custom resource that is not known to make no pods.
 pub fn may_make_pods(object: &Value) -> bool {
     let group = object["apiVersion"]
@@ -52,6 +64,23 @@ pub fn may_make_pods(object: &Value) -> bool {
     group.contains('.')
         && !HARMLESS_GROUPS.iter().any(|harmless| group.ends_with(harmless))
         && !HARMLESS_KINDS.iter().any(|kind| object["kind"] == *kind)
+}
+
+/// The kind of the object, or of one that it holds, which makes pods that no template describes.
+pub fn beyond_templates(value: &Value) -> Option<&str> {
+    match value {
+        Value::Object(fields) => {
+            if let Some(kind) = value["kind"].as_str()
+                && fields.contains_key("spec")
+                && BEYOND_TEMPLATES.contains(&kind)
+            {
+                return Some(kind);
+            }
+            fields.values().find_map(beyond_templates)
+        }
+        Value::Array(items) => items.iter().find_map(beyond_templates),
+        _ => None,
+    }
 }
 
 /// The JSON pointer of each template: an object with a pod's `spec`, or a bare `podSpec`.

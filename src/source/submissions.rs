@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::documents::{self, Document};
-use crate::simulate::{operators::may_make_pods, submission::Submission};
+use crate::simulate::operators::{beyond_templates, may_make_pods};
+use crate::simulate::submission::Submission;
 
 /// Kinds that change a decision once they are applied.
 const SETTINGS: [&str; 5] =
@@ -14,7 +15,7 @@ const SETTINGS: [&str; 5] =
 #[derive(Default)]
 pub struct Found {
     pub pods: Vec<Submission>,
-    /// A line for each object that may make pods, and has no template to read.
+    /// A line for each object that may make pods which no template describes.
     pub skipped: Vec<String>,
     /// The files that have a namespace, a policy or the like, each with one such object.
     pub settings: Vec<(PathBuf, String)>,
@@ -27,6 +28,13 @@ impl Found {
         if pods.is_empty() && may_make_pods(&object) {
             self.skipped.push(format!(
                 "{} {} is not judged: it may make pods, and has no pod template",
+                document.kind, document.key
+            ));
+        } else if !pods.is_empty()
+            && let Some(kind) = beyond_templates(&object)
+        {
+            self.skipped.push(format!(
+                "{} {} is not judged in full: the pods of a {kind} do not follow from its pod templates alone",
                 document.kind, document.key
             ));
         }

@@ -81,3 +81,17 @@ fn what_is_skipped_is_named_and_can_fail_the_gate() {
         &["SparkApplication t/x"],
     );
 }
+
+#[test]
+fn a_template_that_is_not_the_whole_story_counts_as_skipped() {
+    let scratch = with_state(&[namespace("t", ""), node("a", "16Gi")]);
+    let spark = |spec| custom("sparkoperator.k8s.io/v1beta2", "SparkApplication", spec);
+    let mut bundle = object("template.openshift.io/v1", "Template", "x").within("t");
+    bundle["objects"] =
+        json!([workload("Deployment", "web", &plain_pod()), spark("executor: {memory: 40g}")]);
+    for object in [spark("driver: {template: TEMPLATE}, executor: {memory: 40g}"), bundle] {
+        scratch.list("app.json", &[object]);
+        let output = scratch.run("check app.json --state state.json --fail-on skipped").exited(1);
+        assert_says(&output.stderr, &["t/x is not judged in full: the pods of a SparkApplication"]);
+    }
+}
