@@ -118,9 +118,24 @@ impl Submission {
     /// The pod that would replace this one. Its owner's template has none of podberth's changes.
     pub fn replacing(key: &Key, pod: &Pod, workloads: &Workloads) -> Self {
         match pod.meta.controller().and_then(|owner| workloads.owner(&key.namespace, owner)) {
-            Some(workload) => Self::created("Pod".into(), key.clone(), workload.pod.clone()),
+            Some(workload) => Self::from_template(key, pod, &workload.pod),
             None => Self::of_stored(key, "Pod", pod),
         }
+    }
+
+    /// The same, given the owner's first pod.
+    pub fn from_template(key: &Key, pod: &Pod, first: &Pod) -> Self {
+        let mut next = first.clone();
+        // A StatefulSet's pod comes back with its own claims and index.
+        if pod.meta.controller().is_some_and(|owner| owner.kind == "StatefulSet") {
+            next.spec.claims.clone_from(&pod.spec.claims);
+            for key in ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"] {
+                if let Some(value) = pod.meta.labels.get(key) {
+                    next.meta.labels.insert(key, value.clone());
+                }
+            }
+        }
+        Self::created("Pod".into(), key.clone(), next)
     }
 
     /// A pod as its controller, if it has one, creates it.

@@ -25,6 +25,8 @@ struct Outlook {
 
 struct Known {
     outlook: Outlook,
+    /// Kept only for a StatefulSet, whose pods each have claims of their own.
+    first_pod: Option<Box<Pod>>,
     /// A ReplicaSet's Deployment, or a Job's CronJob.
     parent: Option<(Key, Str)>,
     is_finished: bool,
@@ -99,6 +101,7 @@ impl<'a> Auditor<'a> {
             workload.owner.as_ref().and_then(|owner| controller_key(&key.namespace, owner));
         let known = Known {
             outlook,
+            first_pod: (kind == "StatefulSet").then(|| Box::new(workload.pod.clone())),
             parent,
             is_finished: workload.is_finished,
             has_pods: false,
@@ -132,6 +135,9 @@ impl<'a> Auditor<'a> {
         }
         let Outlook { breach, asked, given } =
             match owner.and_then(|owner| self.workloads.get(&owner)) {
+                Some(Known { first_pod: Some(first), .. }) => {
+                    self.outlook(&Submission::from_template(key, pod, first))
+                }
                 Some(known) => known.outlook.clone(),
                 None => self.outlook(&Submission::of_stored(key, "Pod", pod)),
             };

@@ -101,12 +101,8 @@ pub fn why_not_evict(occupancy: &Occupancy, key: &Key, pod: &Pod) -> Option<Stri
     {
         return Some(format!("another pod of {} {} waits for a node", owner.kind, owner.name));
     }
-    let mut next = workload.pod.clone();
-    // A StatefulSet's pod comes back with its own claims, not those of the first.
-    if owner.kind == "StatefulSet" {
-        next.spec.claims.clone_from(&pod.spec.claims);
-    }
-    let decision = Submission::created("Pod".into(), key.clone(), next.clone()).decide(view);
+    let replacement = Submission::from_template(key, pod, &workload.pod);
+    let (decision, next) = (replacement.decide(view), replacement.pod);
     if let Some(message) = decision.message() {
         return Some(format!("its replacement would be denied: {message}"));
     }

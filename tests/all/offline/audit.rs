@@ -150,3 +150,26 @@ fn capacity_counts_what_pods_hold_now() {
     assert_eq!((&usage["pending"], &cluster["namespaces"][0]["pods"]), (&json!(1), &json!(2)));
     assert_says(&scratch.run("capacity --state state.json").stdout, &["pods 75%", "free 25%"]);
 }
+
+#[test]
+fn each_pod_of_a_stateful_set_comes_back_with_its_own_disk() {
+    let set = workload("StatefulSet", "db", &asking("20Gi"))
+        .spec("volumeClaimTemplates: [{metadata: {name: data}}]");
+    let mut state = vec![clamping(), set];
+    for (index, zone, memory) in [(0, "a", "32Gi"), (1, "b", "19Gi")] {
+        let claim = format!("data-db-{index}");
+        let pod = asking("20Gi").named(&format!("db-{index}")).spec(&mounting(&claim));
+        state.extend(disk(&claim, zone));
+        state.push(node(zone, memory).labelled(&format!("{ZONE}: {zone}")));
+        state.push(owned_by("StatefulSet", "db", pod.spec(&format!("nodeName: {zone}"))));
+    }
+    let scratch = with_state(&state);
+    let audit = scratch.run("audit --state state.json -o json").json();
+    assert_eq!(
+        (&audit["totals"], &audit["findings"][0]["pods"]),
+        (&json!({"would-be-resized": 1}), &json!(["db-1"]))
+    );
+    let preview =
+        scratch.run(&format!("preview-taint k=v:NoExecute -l {ZONE}=b --state state.json -o json"));
+    assert_eq!(preview.json()["evicted"][0]["fate"], "stranded");
+}
