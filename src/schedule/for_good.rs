@@ -3,7 +3,7 @@
 use super::filters::node_resources::Demand;
 use super::{feasible::FeasibleNodes, pod_info::PodInfo, unknown};
 use crate::cluster::view::View;
-use crate::k8s::{Str, map::Labels, pod::Spec, units::Unit};
+use crate::k8s::{Str, amounts::Amounts, map::Labels, pod::Spec, units::Unit};
 
 /// Why no node, live or next, will ever take the pod. None too if that is not known.
 pub fn never_fits(view: &View, namespace: &Str, spec: &Spec, labels: &Labels) -> Option<String> {
@@ -15,18 +15,30 @@ pub fn never_fits(view: &View, namespace: &Str, spec: &Spec, labels: &Labels) ->
     if feasible.holds(Demand::exactly(&need)) || unknown::of_pools(&feasible).is_some() {
         return None;
     }
-    if feasible.is_empty() {
-        return Some("it can reach no known pool".to_owned());
+    match unknown::doubt(view, &feasible, Demand::exactly(&need)) {
+        None => Some(shortfall(&feasible, &need)),
+        Some(doubt) if doubt.is_slight() => {
+            Some(format!("{}; but {doubt}", shortfall(&feasible, &need)))
+        }
+        Some(_) => None,
     }
-    let most = feasible.most();
-    let Some(resource) = most.lacks(&need) else {
-        return Some("no one node that it can reach has all that it asks for".to_owned());
+}
+
+fn shortfall(feasible: &FeasibleNodes, need: &Amounts) -> String {
+    if feasible.is_empty() {
+        return "it can reach no known pool".to_owned();
+    }
+    let is_estimate =
+        feasible.candidates(Demand::exactly(&Amounts::default())).any(|offer| offer.is_estimate);
+    let (most, mark) = (feasible.most(), if is_estimate { " (estimated)" } else { "" });
+    let Some(resource) = most.lacks(need) else {
+        return format!("no one node that it can reach has all that it asks for{mark}");
     };
     let (need, most) = (need.get(resource), most.get(resource));
     let unit = Unit::of(resource, need, most, &[]);
-    Some(format!(
-        "it asks for {resource} {}, and no node that it can reach has more than {}",
+    format!(
+        "it asks for {resource} {}, and no node that it can reach has more than {}{mark}",
         unit.up(need),
         unit.down(most)
-    ))
+    )
 }

@@ -13,7 +13,7 @@ use crate::cluster::view::View;
 use crate::k8s::pod::{Placement, Spec};
 use crate::k8s::selector::Term;
 use crate::k8s::well_known::{GKE_POOL, is_machine_label, is_platform_label, is_zone_label};
-use crate::k8s::{Str, map::Labels, node::Node};
+use crate::k8s::{Str, map::Labels, node::Basis, node::Node};
 
 const COMPUTE_CLASS: &str = "cloud.google.com/compute-class";
 
@@ -40,13 +40,21 @@ pub enum Unbounded {
 #[derive(Clone, Debug, PartialEq, Error)]
 pub enum Doubt {
     #[error("{0} has the room, and may grow in a zone where it has not been seen")]
-    Zone(PoolTitle),
+    Zone(PoolTitle, Basis),
     #[error("{0} has the room, and may have a label that its description leaves out")]
     Label(PoolTitle),
     #[error("node {0} has not reported its size yet")]
     UnsizedNode(Str),
     #[error("podberth's view of the cluster is out of date")]
     StaleView,
+}
+
+impl Doubt {
+    /// A pool that has nodes may have no autoscaler at all. So a report still says that the pod will
+    /// never fit, and adds the doubt.
+    pub fn is_slight(&self) -> bool {
+        matches!(self, Self::Zone(_, Basis::Live))
+    }
 }
 
 pub fn is_for_fargate(spec: &Spec, labels: &Labels) -> bool {
@@ -184,7 +192,7 @@ pub fn doubt(view: &View, feasible: &FeasibleNodes, demand: Demand) -> Option<Do
         if pool.may_add_zones
             && filters::placement(pod.assuming(&is_zone_or_left_out), &info.node).is_ok()
         {
-            return Some(Doubt::Zone(fleet.title_of(info)));
+            return Some(Doubt::Zone(fleet.title_of(info), pool.basis));
         }
     }
     None

@@ -29,7 +29,7 @@ pub fn of(view: &View, subject: &Subject, judgement: &Judgement) -> Vec<String> 
         return advice;
     }
     advice.extend(judgement.candidates.first().and_then(|best| for_pool(view, subject, best)));
-    if judgement.verdict == Verdict::Never {
+    if judgement.verdict == Verdict::Never || judgement.candidates.is_empty() {
         advice.push(
             "declare a NodeShape for any pool at zero: one that podberth has never seen is unknown"
                 .to_owned(),

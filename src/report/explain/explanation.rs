@@ -260,23 +260,24 @@ fn summary(judgement: &Judgement, best: Option<&PoolVerdict>) -> String {
         let reasons: Vec<_> = judgement.everywhere.iter().map(words::anywhere).collect();
         return format!("It cannot start: {}.", reasons.join("; "));
     }
-    let why_unknown = judgement.unbounded.as_ref().map(ToString::to_string).unwrap_or_default();
+    let doubt = judgement.doubt.as_ref().map(ToString::to_string);
+    let but = judgement.unbounded.as_ref().map(ToString::to_string);
+    let but = but.filter(|_| judgement.verdict == Verdict::Unknown).or(doubt);
     let Some(PoolVerdict { title, reason, verdict, .. }) = best else {
-        return match judgement.verdict {
-            Verdict::Unknown => format!("It fits no known node, but {why_unknown}."),
-            _ => "It will never fit: there is no known pool.".to_owned(),
-        };
+        return format!(
+            "It fits no known node, but {}.",
+            but.as_deref().unwrap_or("no pool is known at all")
+        );
     };
+    let but = but.map(|why| format!(" But {why}.")).unwrap_or_default();
     match judgement.verdict {
         Verdict::Fits => format!("It fits on {title}."),
         Verdict::AfterScaleUp => format!("It fits once {title} has a node."),
         Verdict::NotNow => format!("It does not fit at the moment: on {title}, {reason}."),
-        Verdict::Unknown => {
-            format!("It fits no known node: on {title}, {reason}. But {why_unknown}.")
-        }
-        _ if *verdict == Verdict::Never => format!("It will never fit: on {title}, {reason}."),
+        Verdict::Unknown => format!("It fits no known node: on {title}, {reason}.{but}"),
+        _ if *verdict == Verdict::Never => format!("It will never fit: on {title}, {reason}.{but}"),
         _ => format!(
-            "It will never fit: it can reach no known pool. On {title}, the nearest, {reason}."
+            "It will never fit: it can reach no known pool. On {title}, the nearest, {reason}.{but}"
         ),
     }
 }

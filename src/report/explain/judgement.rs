@@ -10,9 +10,10 @@ use crate::cluster::pools::pool::{GroupId, Pool};
 use crate::k8s::node::Basis;
 use crate::report::autoscaler::is_of_pool;
 use crate::schedule::feasible::FeasibleNodes;
+use crate::schedule::filters::node_resources::Demand;
 use crate::schedule::now::obstacle::{Cause, Obstacle};
 use crate::schedule::now::{cycle::Cycle, occupancy::Occupancy, quota};
-use crate::schedule::unknown::{self, Unbounded};
+use crate::schedule::unknown::{self, Doubt, Unbounded};
 use crate::simulate::overhead::without_daemon;
 
 /// Best first.
@@ -58,6 +59,8 @@ pub struct Judgement<'a> {
     /// The live nodes that would take the pod if other pods left.
     pub crowded: Vec<usize>,
     pub unbounded: Option<Unbounded>,
+    /// Set only if no known node will ever take the pod.
+    pub doubt: Option<Doubt>,
 }
 
 /// What stops a pod apart from any node. Only one that is yet to be created meets a quota.
@@ -193,10 +196,12 @@ impl<'a> Judgement<'a> {
             Some(Unbounded::Fargate | Unbounded::Gke | Unbounded::UnknownType(..)) => true,
             _ => false,
         };
-        let on_best = match candidates.first().map_or(Verdict::Never, |best| best.verdict) {
-            Verdict::Never | Verdict::Unreachable if may_get_a_node => Verdict::Unknown,
-            verdict => verdict,
-        };
+        let on_known = candidates.first().map_or(Verdict::Unknown, |best| best.verdict);
+        let doubt = (on_known >= Verdict::Never)
+            .then(|| unknown::doubt(view, &feasible, Demand::exactly(&cycle.subject.need)))
+            .flatten();
+        let is_open = may_get_a_node || doubt.as_ref().is_some_and(|doubt| !doubt.is_slight());
+        let on_best = if is_open { on_known.min(Verdict::Unknown) } else { on_known };
         let verdict = on_best.max(verdict_of(&everywhere)).min(Verdict::Never);
 
         let mut causes: Vec<_> = everywhere.iter().map(Obstacle::cause).collect();
@@ -211,6 +216,6 @@ impl<'a> Judgement<'a> {
         }
         let mut seen = foldhash::HashSet::default();
         causes.retain(|cause| seen.insert(*cause));
-        Self { verdict, everywhere, candidates, causes, crowded, unbounded }
+        Self { verdict, everywhere, candidates, causes, crowded, unbounded, doubt }
     }
 }

@@ -235,3 +235,29 @@ fn many_pools_are_summed_in_a_line() {
         &["resources: 1 pod", "t/p: It will never fit"],
     );
 }
+
+#[test]
+fn no_report_says_never_where_the_fit_rule_has_a_doubt() {
+    let verdicts = |cluster: &[Value], pod: Value| {
+        let scratch = with_state(cluster);
+        scratch.list("pod.json", std::slice::from_ref(&pod));
+        let gate = scratch.run("check pod.json --state state.json --fail-on never-fits");
+        let answer = explained(cluster, pod);
+        (format!("{} {}", text(&answer["verdict"]), text(&answer["summary"])), gate)
+    };
+    let small = pooled("a", "small", "8Gi").labelled(&format!("{ZONE}: a"));
+    let starting = object("v1", "Node", "new").labelled("agentpool: large");
+    let (said, gate) = verdicts(&[small.clone(), starting], asking("40Gi"));
+    assert_says(&said, &["unknown", "node new has not reported its size"]);
+    gate.exited(0);
+
+    let (said, gate) =
+        verdicts(&[small], asking("1Gi").spec(&format!("nodeSelector: {{{ZONE}: b}}")));
+    assert_says(&said, &["never", "may grow in a zone"]);
+    assert_says(&gate.exited(1).stderr, &["may grow in a zone"]);
+
+    let guessed =
+        shape("p", "labels: {agentpool: p}, machine: {provider: aks, memory: 16Gi, cpu: 4}");
+    assert_says(&verdicts(&[guessed], asking("40Gi")).1.exited(1).stderr, &["(estimated)"]);
+    assert_says(&verdicts(&[clamping()], plain_pod()).0, &["unknown", "no pool is known"]);
+}
