@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::k8s::{
-    Str, event::Event, meta::Key, meta::Owner, pod::Pod, quota::Quota, volume::ClaimDetails,
+    Str, event::Event, map::ResourceList, meta::Key, meta::Owner, pod::Pod, quota::Quota,
+    volume::ClaimDetails,
 };
 
 #[derive(Default)]
@@ -14,6 +15,8 @@ pub struct Workloads {
     /// By name, then kind.
     pub controllers: BTreeMap<(Key, Str), Workload>,
     pub autoscaler_groups: Vec<AutoscalerGroup>,
+    /// By Karpenter NodePool, its limits less what its nodes have.
+    pub left_of_limits: BTreeMap<Str, ResourceList>,
     pub quotas: BTreeMap<Key, Quota>,
     pub priority_classes: BTreeMap<Str, PriorityClass>,
     pub claims: BTreeMap<Key, ClaimDetails>,

@@ -14,7 +14,7 @@ use crate::k8s::node::{Basis, Node, OpenLabels};
 use crate::k8s::selector::{Relation, Requirement};
 use crate::k8s::well_known::{KARPENTER_POOL, OS, ZONE};
 use crate::k8s::{Str, quantity::Quantity, toleration::Taint};
-use crate::machine::instance_type::Cloud;
+use crate::machine::instance_type::{Cloud, InstanceType};
 use crate::machine::karpenter::{Eviction, Kubelet};
 
 /// Every AKS node has these, and AKS's own DaemonSets select them.
@@ -104,6 +104,15 @@ impl NodePool {
         })
     }
 
+    pub fn left_of_limits(&self, status: &Value) -> Result<ResourceList, String> {
+        let used: ResourceList = decode_value(&status["resources"])
+            .map_err(|cause| format!("status.resources: {cause}"))?;
+        let left = |(name, limit): (&Str, &Quantity)| {
+            (name.clone(), limit.less(used.amount(name).unwrap_or_default()))
+        };
+        Ok(self.limits.iter().map(left).collect())
+    }
+
     /// The node with the pool's start-up taints among its temporary ones, if it has any.
     pub fn while_starting(&self, node: &Node) -> Option<Node> {
         let is_for_startup =
@@ -174,19 +183,22 @@ impl NodePool {
         if self.limits.is_empty() {
             return choices;
         }
-        let is_over = |name, amount| self.limits.amount(name).is_some_and(|limit| amount > limit);
         for (index, one) in choices.index.types.iter().enumerate() {
-            let has_too_many_devices =
-                one.device().is_some_and(|(name, count)| is_over(name, count));
-            if is_over("cpu", one.cpu())
-                || is_over("memory", one.memory().scale(925, 1000))
-                || has_too_many_devices
-            {
+            if limit_passed_by(one, &self.limits).is_some() {
                 choices.allowed.remove(index);
             }
         }
         choices
     }
+}
+
+/// The first of these limits that one node of the type would pass.
+pub fn limit_passed_by(one: &InstanceType, limits: &ResourceList) -> Option<&'static str> {
+    let capacity = [("cpu", one.cpu()), ("memory", one.memory().scale(925, 1000))];
+    let is_over = |(name, amount): &(&str, Quantity)| {
+        limits.amount(name).is_some_and(|limit| *amount > limit)
+    };
+    capacity.into_iter().chain(one.device()).find(is_over).map(|(name, _)| name)
 }
 
 /// An EC2NodeClass or an AKSNodeClass.

@@ -50,6 +50,9 @@ pub fn for_pool(view: &View, subject: &Subject, near: &Candidate) -> Option<Stri
         (_, [.., Obstacle::PoolAtMaximum(most)]) => {
             format!("raise the maximum size of {pool} from {most}")
         }
+        (_, [.., Obstacle::PoolAtLimit(resource)]) => {
+            format!("raise limits.{resource} of NodePool {}", view.fleet.pool_of(&near.info).name)
+        }
         (_, [Obstacle::Full { .. }]) => format!("add a node to {pool}"),
         (_, [Obstacle::VolumeAffinity { needs, .. }]) => format!("add a node that has {needs}"),
         (_, [Obstacle::TooSmall { resource, .. }]) => match larger_type(view, subject, near) {

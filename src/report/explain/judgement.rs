@@ -5,14 +5,14 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 use serde::Serialize;
 
+use super::ceiling;
 use crate::cluster::fleet::NodeInfo;
-use crate::cluster::pools::pool::{GroupId, Pool};
+use crate::cluster::pools::pool::GroupId;
 use crate::k8s::node::Basis;
-use crate::report::autoscaler::is_of_pool;
 use crate::schedule::feasible::FeasibleNodes;
 use crate::schedule::filters::node_resources::Demand;
 use crate::schedule::now::obstacle::{Cause, Obstacle};
-use crate::schedule::now::{cycle::Cycle, occupancy::Occupancy, quota};
+use crate::schedule::now::{cycle::Cycle, quota};
 use crate::schedule::unknown::{self, Doubt, Unbounded};
 use crate::simulate::overhead::without_daemon;
 
@@ -58,6 +58,8 @@ pub struct Judgement<'a> {
     pub causes: Vec<Cause>,
     /// The live nodes that would take the pod if other pods left.
     pub crowded: Vec<usize>,
+    /// What keeps each pool from growing.
+    pub ceilings: HashMap<GroupId, Obstacle>,
     pub unbounded: Option<Unbounded>,
     /// Set only if no known node will ever take the pod.
     pub doubt: Option<Doubt>,
@@ -124,31 +126,11 @@ pub fn candidate<'a>(cycle: &Cycle<'a>, index: usize) -> Candidate<'a> {
     }
 }
 
-/// The most nodes of each pool that already has so many.
-pub fn at_maximum(occupancy: &Occupancy) -> HashMap<GroupId, u32> {
-    let (pools, mut live) = (&occupancy.view.fleet.pools, HashMap::<GroupId, usize>::default());
-    for pool in pools {
-        *live.entry(pool.group).or_default() += pool.live_nodes;
-    }
-    let of_autoscaler = |pool: &Pool| {
-        // A pool that spans zones may be several groups.
-        let groups = occupancy
-            .workloads
-            .autoscaler_groups
-            .iter()
-            .filter(|group| is_of_pool(group, &pool.name));
-        groups.map(|group| group.max_nodes).reduce(|a, b| Some(a?.saturating_add(b?))).flatten()
-    };
-    let most = |pool: &Pool| Some((pool.group, of_autoscaler(pool).or(pool.max_nodes)?));
-    pools.iter().filter_map(most).filter(|(group, most)| live[group] >= *most as usize).collect()
-}
-
 impl<'a> Judgement<'a> {
     pub fn of(cycle: &Cycle<'a>, is_new: bool) -> Self {
         let (view, pod) = (cycle.occupancy.view, &cycle.subject.pod);
         let feasible = FeasibleNodes::new(&view.fleet, cycle.pod());
-        let (growing, at_maximum) =
-            (unknown::growing_pools(&feasible), at_maximum(cycle.occupancy));
+        let (growing, ceilings) = (unknown::growing_pools(&feasible), ceiling::reached(cycle));
         let (mut candidates, mut crowded, mut on_nodes) = (Vec::new(), Vec::new(), Vec::new());
         for pool in &view.fleet.pools {
             let mut members: Vec<_> =
@@ -157,19 +139,20 @@ impl<'a> Judgement<'a> {
                 on_nodes.extend(live.obstacles.first().map(Obstacle::cause));
                 crowded.extend((live.verdict == Verdict::NotNow).then_some(live.index));
             }
-            let most = at_maximum.get(&pool.group).copied();
-            let may_scale_up = most.is_none() && members.iter().any(|member| member.may_scale_up);
+            let ceiling = ceilings.get(&pool.group);
+            let may_scale_up =
+                ceiling.is_none() && members.iter().any(|member| member.may_scale_up);
             // Where the pod only waits for one of the pool's nodes, that node tells more than the next.
             if members[..pool.live_nodes].iter().any(|live| live.verdict <= Verdict::NotNow) {
                 members.truncate(pool.live_nodes);
             }
             let Some(mut best) = members.into_iter().min_by_key(Candidate::rank) else { continue };
             best.may_scale_up = may_scale_up;
-            if let Some(most) = most
+            if let Some(ceiling) = ceiling
                 && matches!(best.verdict, Verdict::AfterScaleUp | Verdict::NotNow)
             {
                 best.verdict = Verdict::NotNow;
-                best.obstacles.push(Obstacle::PoolAtMaximum(most));
+                best.obstacles.push(ceiling.clone());
             }
             let may_differ = |obstacle: &Obstacle| {
                 !obstacle.is_lasting()
@@ -216,6 +199,6 @@ impl<'a> Judgement<'a> {
         }
         let mut seen = foldhash::HashSet::default();
         causes.retain(|cause| seen.insert(*cause));
-        Self { verdict, everywhere, candidates, causes, crowded, unbounded, doubt }
+        Self { verdict, everywhere, candidates, causes, crowded, ceilings, unbounded, doubt }
     }
 }

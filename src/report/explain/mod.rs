@@ -2,6 +2,7 @@
 
 mod advice;
 mod caveats;
+mod ceiling;
 mod change;
 pub mod explanation;
 pub mod judgement;

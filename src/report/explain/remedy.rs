@@ -37,11 +37,10 @@ pub struct Search<'a> {
 impl Search<'_> {
     /// One for each of the nearest pools that has any, the smallest first.
     pub fn remedies(&self, judgement: &Judgement) -> Vec<Remedy> {
-        let at_maximum = judgement::at_maximum(self.occupancy);
         let fleet = &self.occupancy.view.fleet;
         let can_exist = |near: &&Candidate| {
             near.info.node.basis == Basis::Live
-                || !at_maximum.contains_key(&fleet.pool_of(&near.info).group)
+                || !judgement.ceilings.contains_key(&fleet.pool_of(&near.info).group)
         };
         let mut found = Vec::new();
         for near in judgement.candidates.iter().filter(can_exist).take(POOLS_TRIED) {

@@ -136,6 +136,9 @@ pub fn anywhere(obstacle: &Obstacle) -> String {
         }
         Obstacle::Gate(gates) => format!("it has scheduling gates: {}", gates.join(", ")),
         Obstacle::PoolAtMaximum(most) => format!("the pool is at its maximum size, {most}"),
+        Obstacle::PoolAtLimit(resource) => {
+            format!("the NodePool has too little of its {resource} limit left for a new node")
+        }
         other => other.cause().to_string(),
     }
 }

@@ -107,6 +107,8 @@ pub enum Obstacle {
     },
     Gate(Vec<Str>),
     PoolAtMaximum(u32),
+    /// A NodePool has too little of this limit left for any type that holds the pod.
+    PoolAtLimit(&'static str),
 }
 
 impl Obstacle {
@@ -129,7 +131,7 @@ impl Obstacle {
             Self::PodAntiAffinity { .. } => Cause::PodAntiAffinity,
             Self::Quota { .. } | Self::QuotaNeedsValue { .. } => Cause::Quota,
             Self::Gate(_) => Cause::Gate,
-            Self::PoolAtMaximum(_) => Cause::PoolAtMaximum,
+            Self::PoolAtMaximum(_) | Self::PoolAtLimit(_) => Cause::PoolAtMaximum,
         }
     }
 
@@ -146,7 +148,8 @@ impl Obstacle {
             | Self::Skew { .. }
             | Self::PodAntiAffinity { .. }
             | Self::Gate(_)
-            | Self::PoolAtMaximum(_) => false,
+            | Self::PoolAtMaximum(_)
+            | Self::PoolAtLimit(_) => false,
             _ => true,
         }
     }

@@ -19,7 +19,7 @@ pub static NODE_POOL: Kind = Kind {
                 ("replicas", All),
             ]),
         ),
-        ("status", Fields(&[CONDITIONS])),
+        ("status", Fields(&[CONDITIONS, ("resources", All)])),
     ],
     set,
 };
@@ -54,7 +54,12 @@ pub static AKS_NODE_CLASS: Kind = Kind {
 };
 
 fn set(store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
-    let pool = pruned(json)?.as_ref().map(NodePool::read).transpose()?;
+    let object = pruned(json)?;
+    let pool = object.as_ref().map(NodePool::read).transpose()?;
+    // What is in use changes with every node, and only reports read it.
+    if let (Some(workloads), Some(pool), Some(object)) = (&mut store.workloads, &pool, &object) {
+        workloads.left_of_limits.insert(key.name.clone(), pool.left_of_limits(&object["status"])?);
+    }
     if put(&mut store.inventory.node_pools, &key.name, pool) {
         store.room_changed();
     }

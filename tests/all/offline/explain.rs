@@ -261,3 +261,21 @@ fn no_report_says_never_where_the_fit_rule_has_a_doubt() {
     assert_says(&verdicts(&[guessed], asking("40Gi")).1.exited(1).stderr, &["(estimated)"]);
     assert_says(&verdicts(&[clamping()], plain_pod()).0, &["unknown", "no pool is known"]);
 }
+
+#[test]
+fn a_node_pool_that_has_used_up_its_limits_adds_no_node() {
+    let answer = |used: u32, memory| {
+        let pool = node_pool("k", &one_of(TYPE, "r5.large, r5.4xlarge"))
+            .spec("limits: {cpu: 100}")
+            .with(&format!("status: {{resources: {{cpu: '{used}'}}}}"));
+        explained(&[pool], asking(memory))
+    };
+    assert_eq!(answer(84, "100Gi")["verdict"], "after-scale-up");
+    assert_eq!(answer(96, "8Gi")["verdict"], "after-scale-up");
+    let stuck = answer(96, "100Gi");
+    assert_eq!(
+        (&stuck["verdict"], &stuck["causes"]),
+        (&json!("not-now"), &json!(["pool-at-maximum"]))
+    );
+    assert_eq!(stuck["mend"], json!(["raise limits.cpu of NodePool k"]));
+}
