@@ -1,6 +1,8 @@
 //! What could not be judged, and the cluster's own word on a pod.
 
-use crate::k8s::{Str, event::Event, meta::Key, pod::Pod, volume::Binding};
+use crate::k8s::{
+    Str, event::Event, meta::Key, node::Node, pod::Pod, quantity::Quantity, volume::Binding,
+};
 use crate::schedule::now::{obstacle::Cause, occupancy::Occupancy, subject::Subject};
 use crate::schedule::unknown::{self, Unbounded};
 
@@ -8,7 +10,19 @@ pub fn has_own_scheduler(pod: &Pod) -> bool {
     !matches!(pod.spec.scheduler_name.as_str(), "" | "default-scheduler")
 }
 
-pub fn not_judged(occupancy: &Occupancy, subject: &Subject, is_new: bool) -> Vec<Cause> {
+/// Whether the pod asks for something of which nobody has said how much the node has.
+fn is_uncounted(subject: &Subject, node: &Node) -> bool {
+    let mut asked = subject.need.other.iter().filter(|(_, amount)| **amount > Quantity::ZERO);
+    asked.any(|(name, _)| node.allocatable.get(name) == Quantity::MAX)
+}
+
+/// `best` is the node that would take the pod.
+pub fn not_judged(
+    occupancy: &Occupancy,
+    subject: &Subject,
+    best: Option<&Node>,
+    is_new: bool,
+) -> Vec<Cause> {
     let (Occupancy { view, workloads, .. }, pod, details) =
         (occupancy, &subject.pod, subject.pod.details());
     let lacks = |kind| !view.known_kinds.contains(kind);
@@ -28,6 +42,7 @@ pub fn not_judged(occupancy: &Occupancy, subject: &Subject, is_new: bool) -> Vec
     let is_claimed =
         unknown::of_pod(view, &pod.spec, &pod.meta.labels) == Some(Unbounded::DeviceClaim);
     let gaps = [
+        (Cause::Resources, best.is_some_and(|node| is_uncounted(subject, node))),
         (Cause::HostPort, may_have(!details.host_ports.is_empty()) && (no_pods || is_trimmed)),
         (Cause::PodAffinity, !details.affinity.is_empty() && no_pods),
         (Cause::PodAntiAffinity, !details.anti_affinity.is_empty() && no_pods),

@@ -198,6 +198,7 @@ impl Explanation {
         {
             advice.insert(remedies.len(), format!("set fit.{resource}: Clamp in a policy"));
         }
+        let best = judgement.candidates.first().filter(|best| best.verdict <= Verdict::NotNow);
         let source = |policy: &Policy| {
             format!("{policy}{}", if policy.is_enforced() { "" } else { " (mode: Warn)" })
         };
@@ -206,7 +207,12 @@ impl Explanation {
             verdict: judgement.verdict,
             summary,
             causes: judgement.causes,
-            not_judged: caveats::not_judged(occupancy, subject, is_new),
+            not_judged: caveats::not_judged(
+                occupancy,
+                subject,
+                best.map(|best| &*best.info.node),
+                is_new,
+            ),
             scheduler: None,
             events: Vec::new(),
             preempts_on,

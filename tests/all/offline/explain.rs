@@ -279,3 +279,17 @@ fn a_node_pool_that_has_used_up_its_limits_adds_no_node() {
     );
     assert_eq!(stuck["mend"], json!(["raise limits.cpu of NodePool k"]));
 }
+
+#[test]
+fn a_disk_size_that_no_shape_gives_is_not_judged() {
+    let not_judged = |disk: &str| {
+        let pool = shape(
+            "p",
+            &format!("labels: {{agentpool: p}}, allocatable: {{memory: 8Gi, cpu: 8, {disk}}}"),
+        );
+        let answer = explained(&[pool], pod(&["requests: {ephemeral-storage: 500Gi}"]));
+        answer["notJudged"].to_string().contains("resources")
+    };
+    assert!(not_judged(""));
+    assert!(!not_judged("ephemeral-storage: 1Ti"));
+}
