@@ -1,12 +1,15 @@
 //! The whole answer for one pod.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use super::judgement::{Candidate, Judgement, Verdict};
 use super::remedy::{self, Remedy, Search};
 use super::{advice, caveats, words};
 use crate::cluster::rules::in_namespace;
-use crate::decide::{decision::Decision, finding::Reason, guard::Enforcement, plan::FitPlan};
+use crate::decide::guard::{Enforcement, Guard};
+use crate::decide::{decision::Decision, finding::Reason, grants::Grants, plan::FitPlan};
 use crate::k8s::amounts::{PODS, Resource};
 use crate::k8s::{Str, map::ResourceList, meta::Key, node::Basis, pod::Pod};
 use crate::policy::{Policy, spec::FitMode};
@@ -167,7 +170,10 @@ impl Explanation {
         let view = occupancy.view;
         let is_exempt = submission.exemption(view).is_some();
         let policies = if is_exempt { &[][..] } else { &decision.policies };
-        let judgement = Judgement::of(&Cycle::new(occupancy, subject), is_new);
+        let mut judgement = Judgement::of(&Cycle::new(occupancy, subject), is_new);
+        if subject.pod.spec.gated && judgement.verdict > Verdict::NotNow {
+            judgement.verdict = judgement.verdict.min(once_let_in(search, policies));
+        }
         let is_stuck = judgement.verdict != Verdict::Fits;
         let remedies = if is_stuck { search.remedies(&judgement) } else { Vec::new() };
         let pools: Vec<_> =
@@ -229,6 +235,19 @@ impl Explanation {
             advice,
         }
     }
+}
+
+/// The verdict if the queue that holds the pod at its gate gave it every toleration that it may have.
+fn once_let_in(search: &Search, policies: &[Arc<Policy>]) -> Verdict {
+    let (view, mut subject) = (search.occupancy.view, search.subject.clone());
+    let (namespace, enforcement) =
+        (&view.rules.namespace(&subject.key.namespace), Enforcement::Enforced);
+    let policies = enforcement.pick(policies);
+    let grants = &Grants::new(&policies, namespace);
+    let guard = Guard { rules: &view.rules, namespace, grants, enforcement };
+    subject.pod.spec.placement =
+        guard.with_all_that_may_be_given(&view.fleet, &subject.pod.spec.placement);
+    Judgement::of(&Cycle::new(search.occupancy, &subject), search.is_new).verdict
 }
 
 fn pool_verdict(search: &Search, near: &Candidate, remedies: &[Remedy]) -> PoolVerdict {

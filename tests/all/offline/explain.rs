@@ -293,3 +293,13 @@ fn a_disk_size_that_no_shape_gives_is_not_judged() {
     assert!(not_judged(""));
     assert!(!not_judged("ephemeral-storage: 1Ti"));
 }
+
+#[test]
+fn a_gated_pod_may_yet_be_given_its_toleration() {
+    let cluster = [pooled("a", "batch", "60Gi").tainted("queue=yes:NoSchedule")];
+    let verdict = |memory| {
+        explained(&cluster, asking(memory).spec("schedulingGates: [{name: queue}]"))["verdict"]
+            .clone()
+    };
+    assert_eq!([verdict("32Gi"), verdict("64Gi")], ["not-now", "never"]);
+}
