@@ -49,7 +49,7 @@ impl Search<'_> {
             if changes.is_empty() && near.obstacles.is_empty() {
                 continue;
             }
-            let parts: Vec<_> = changes.iter().map(ToString::to_string).collect();
+            let parts: Vec<_> = changes.iter().map(|change| self.in_words(change)).collect();
             let mut text = parts.join(", and ");
             if changes.is_empty() {
                 "create the pod again: its policies now make it fit".clone_into(&mut text);
@@ -61,6 +61,13 @@ impl Search<'_> {
         }
         found.sort_by_key(|remedy| remedy.changes.iter().map(Change::cost).sum::<i128>());
         found
+    }
+
+    fn in_words(&self, change: &Change) -> String {
+        let Change::LowerRequest { resource, from, .. } = change else { return change.to_string() };
+        let mut each = self.subject.pod.spec.sizes.requirements();
+        let is_a_sum = !each.any(|one| one.requests.amount(resource) == Some(*from));
+        format!("{change}{}", if is_a_sum { " for the pod as a whole" } else { "" })
     }
 
     /// None if podberth would deny the changed pod.

@@ -303,3 +303,9 @@ fn a_gated_pod_may_yet_be_given_its_toleration() {
     };
     assert_eq!([verdict("32Gi"), verdict("64Gi")], ["not-now", "never"]);
 }
+
+#[test]
+fn a_lower_request_says_when_it_is_a_total() {
+    let answer = explained(&[node("a", "8Gi")], pod(&["requests: {memory: 5Gi}"; 2]));
+    assert_eq!(answer["mend"][0], "lower the memory request to 8Gi for the pod as a whole");
+}
