@@ -199,10 +199,20 @@ impl Explanation {
             judgement.candidates.first().map(|best| &best.obstacles[..])
             && let Some(resource) =
                 Resource::named(resource).filter(|_| !is_exempt && decision.denial.is_none())
-            && FitPlan::new(&Enforcement::Enforced.pick(policies)).modes[resource]
-                .is_none_or(|mode| ![FitMode::Clamp, FitMode::Trim].contains(&mode.value))
+            && remedies.iter().all(|remedy| !remedy.changes.is_empty())
         {
-            advice.insert(remedies.len(), format!("set fit.{resource}: Clamp in a policy"));
+            let enforced = Enforcement::Enforced.pick(policies);
+            let setting = match FitPlan::new(&enforced).modes[resource].map(|mode| mode.value) {
+                Some(FitMode::Clamp) => None,
+                Some(FitMode::Trim) => {
+                    Some(format!("raise fit.maxShrinkPercent, or set fit.{resource}: Clamp,"))
+                }
+                _ => Some(format!("set fit.{resource}: Clamp")),
+            };
+            advice.splice(
+                remedies.len()..remedies.len(),
+                setting.map(|setting| format!("{setting} in a policy")),
+            );
         }
         let best = judgement.candidates.first().filter(|best| best.verdict <= Verdict::NotNow);
         let source = |policy: &Policy| {

@@ -309,3 +309,12 @@ fn a_lower_request_says_when_it_is_a_total() {
     let answer = explained(&[node("a", "8Gi")], pod(&["requests: {memory: 5Gi}"; 2]));
     assert_eq!(answer["mend"][0], "lower the memory request to 8Gi for the pod as a whole");
 }
+
+#[test]
+fn a_pod_that_trim_leaves_is_told_what_would_clamp_it() {
+    let cluster = [policy("fit", "fit: {memory: Trim}"), node("a", "8Gi")];
+    assert_says(
+        &explained(&cluster, asking("16Gi"))["mend"].to_string(),
+        &["raise fit.maxShrinkPercent"],
+    );
+}
