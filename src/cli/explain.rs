@@ -116,6 +116,7 @@ impl Explain {
             }
             (None, Some(target)) => vec![by_name(target, namespace.clone(), &occupancy)?],
             (None, None) => {
+                state.pods_in(self.namespace.as_deref())?;
                 let is_asked = |(key, pod): &(&Key, &Pod)| {
                     pod.is_unbound() && (self.all_namespaces || key.namespace == namespace)
                 };

@@ -234,6 +234,10 @@ fn many_pools_are_summed_in_a_line() {
         &scratch.run("explain -A --state state.json").stdout,
         &["resources: 1 pod", "t/p: It will never fit"],
     );
+    assert_says(
+        &scratch.run("explain -n absent --state state.json").exited(2).stderr,
+        &["no namespace absent"],
+    );
 }
 
 #[test]
