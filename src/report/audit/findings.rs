@@ -123,6 +123,14 @@ impl Audit {
         if view.fleet.pools.is_empty() {
             not_judged.push("the cluster's state has no node and no shape".to_owned());
         }
+        let own = view.rules.pod_policies.iter().filter(|(key, _)| is_asked(&key.namespace));
+        let policies =
+            view.rules.cluster_policies.by_name.values().chain(own.map(|(_, policy)| policy));
+        for policy in policies.filter(|policy| !policy.is_enforced()) {
+            not_judged.push(format!(
+                "{policy} has mode: Warn; to audit it, give it to --with without that"
+            ));
+        }
         Self { findings, totals, not_judged }
     }
 }

@@ -121,6 +121,12 @@ fn each_output_says_what_was_not_judged() {
     let whole =
         with_state(&[node("a", "8Gi"), plain_pod()]).run("audit --state state.json -o json");
     assert_eq!(whole.json()["notJudged"], json!([]));
+    let warning =
+        [node("a", "8Gi"), plain_pod(), policy("soon", "mode: Warn, fit: {memory: Deny}")];
+    assert_says(
+        &with_state(&warning).run("audit --state state.json").stdout,
+        &["ClusterPodPolicy/soon has mode: Warn"],
+    );
 }
 
 #[test]
