@@ -38,6 +38,8 @@ struct Answer {
     error: Option<String>,
     #[serde(default)]
     warnings: Vec<String>,
+    /// From the API server, where it cannot reach the Service.
+    message: Option<String>,
     /// VictoriaMetrics' way to say it.
     #[serde(default, rename = "isPartial")]
     is_partial: bool,
@@ -142,6 +144,9 @@ impl Prometheus {
                     warnings.join("; ")
                 );
                 Ok(data.result)
+            }
+            Some(Answer { message: Some(message), .. }) => {
+                Err(anyhow!("cannot reach Prometheus: {message}"))
             }
             _ => Err(anyhow!("the answer is not Prometheus': {status} {}", start())),
         }

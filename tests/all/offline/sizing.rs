@@ -72,6 +72,11 @@ fn a_refusal_a_time_out_and_a_partial_result_each_name_their_cause() {
     );
     assert_says(&heads.recv().unwrap(), &["GET /prom/api/v1/query?", "Bearer sesame"]);
     assert_says(&recommend(&answering("", "").0, "--timeout 1s").exited(2).stderr, &["timed out"]);
+    let missing = r#"{"kind":"Status","status":"Failure","message":"services \"prom\" not found"}"#;
+    assert_says(
+        &recommend(&answering("404 Not Found", missing).0, "").exited(2).stderr,
+        &["Prometheus: services \"prom\" not found"],
+    );
     let partial = r#"{"status":"success","data":{"result":[]},"warnings":["a store is down"]}"#;
     assert_says(
         &recommend(&answering("200 OK", partial).0, "").exited(2).stderr,
