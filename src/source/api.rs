@@ -28,8 +28,9 @@ pub async fn config(file: Option<&Path>, context: Option<&str>) -> Result<Config
             .await
         }
     };
-    config.map_err(|error| {
-        anyhow!("found no cluster; set KUBECONFIG, or give files with --state: {error}")
+    config.map_err(|error| match context {
+        Some(name) => anyhow!("cannot use context {name}: {error}"),
+        None => anyhow!("found no cluster; set KUBECONFIG, or give files with --state: {error}"),
     })
 }
 

@@ -221,3 +221,11 @@ fn colour_is_for_terminals_and_a_name_cannot_steer_one() {
     let coloured = run(&["CLICOLOR_FORCE"]);
     assert!(coloured.contains("\u{1b}[32m+") && !coloured.contains("\u{1b}[2J"));
 }
+
+#[test]
+fn a_context_that_the_kubeconfig_lacks_is_named() {
+    let scratch = Scratch::new();
+    scratch.write("config", "contexts: []");
+    let said = scratch.run("capacity --kubeconfig config --context staging").exited(2).stderr;
+    assert_says(&said, &["cannot use context staging"]);
+}
