@@ -88,8 +88,12 @@ impl Choices {
             self.pool.as_ref().is_none_or(|name| *name == pool.name)
                 && fleet.members(pool).any(|info| selector.matches_with(|key| info.node.label(key)))
         });
+        ensure!(wanted.clone().next().is_some(), "no pool matches; `podberth capacity` lists them");
         let pools: Vec<_> = wanted.flat_map(|pool| choices::of(pool, &fleet, &options)).collect();
-        ensure!(!pools.is_empty(), "no pool matches; `podberth capacity` lists them");
+        ensure!(
+            !pools.is_empty(),
+            "no matching pool has a known size to divide: a NodePool must list its instance types by name, and another pool needs a node or a NodeShape"
+        );
         if fleet.daemons.is_empty() {
             page::remark(
                 "the state has no DaemonSets, so these sizes are too large for a cluster that has any",

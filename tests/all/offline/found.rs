@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::fit::clamped;
 use super::{assert_unchanged, assert_warns};
 use crate::support::objects::*;
-use crate::support::process::{Scratch, check};
+use crate::support::process::{Scratch, check, with_state};
 use crate::support::{assert_says, items, yaml};
 
 const AWS: &str = "karpenter.k8s.aws/instance-";
@@ -393,4 +393,11 @@ fn kubespawner_choices_are_ready_to_paste() {
         .exited(0);
     assert_says(&output.stderr, &["no DaemonSets"]);
     insta::assert_snapshot!(output.stdout);
+}
+
+#[test]
+fn choices_says_why_a_node_pool_has_no_size() {
+    let said =
+        with_state(&[node_pool("any", "")]).run("choices --state state.json").exited(2).stderr;
+    assert_says(&said, &["must list its instance types"]);
 }
