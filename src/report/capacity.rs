@@ -123,6 +123,9 @@ impl PoolCapacity {
 
 fn of_pool(pool: &Pool, infos: &[NodeInfo], fleet: &Fleet) -> Option<PoolCapacity> {
     let node_infos = infos.iter();
+    // How the pool is known stands beside its title.
+    let mut title = fleet.title_of(infos.first()?);
+    title.is_estimate = false;
     let measured = node_infos
         .clone()
         .map(|info| &info.node)
@@ -141,7 +144,7 @@ fn of_pool(pool: &Pool, infos: &[NodeInfo], fleet: &Fleet) -> Option<PoolCapacit
     };
     Some(PoolCapacity {
         name: pool.name.clone(),
-        title: fleet.title_of(node_infos.clone().next()?).to_string(),
+        title: title.to_string(),
         instance_type: node_infos.clone().next()?.node.label(INSTANCE_TYPE).cloned(),
         basis: pool.basis,
         instance_types: None,
