@@ -105,7 +105,8 @@ impl Ask<'_> {
         match topic {
             Topic::Peak => format!("max {by} (max_over_time({memory}[{span}]))"),
             Topic::Scrapes => format!("max {by} (count_over_time({memory}[{span}]))"),
-            Topic::FirstSeen => format!("min {by} (min_over_time(timestamp({memory})[{span}:1m]))"),
+            // To the minute. The timestamp of a bare selector is exact, and takes Prometheus many times as long.
+            Topic::FirstSeen => format!("min_over_time(timestamp(max {by} ({memory}))[{span}:1m])"),
             Topic::Cpu => format!(
                 "quantile_over_time(0.95, max {by} (irate(container_cpu_usage_seconds_total{{{containers}}}[5m]))[{span}:1m])"
             ),
