@@ -52,7 +52,10 @@ impl Scan {
             self.note(name, text);
         }
         self.awaited = VARIABLES.into_iter().find(|name| *name == text);
-        if !text.contains(HEAP_FLAG) && !text.contains(LIMIT_FLAG) {
+        // Every string of every pod comes by here, and a search for one character needs no set-up.
+        let is_flag =
+            |(at, _)| [HEAP_FLAG, LIMIT_FLAG].iter().any(|flag| text[at..].starts_with(flag));
+        if !text.match_indices('-').any(is_flag) {
             return;
         }
         // One argument may hold a space, as in "--memory-limit=30 GiB".
