@@ -1,13 +1,16 @@
 //! `pods/resize` may not undo a forced value, exceed a node share, or pass a `Deny`.
 
+use std::sync::Arc;
+
 use super::decision::Decision;
-use super::finding::{Denial, Reason};
+use super::finding::{Denial, Finding, Reason};
 use super::request::{Admission, Request};
 use super::resource_rules::{Amount, ResourceRules, RuleValue};
-use super::{apply, guard::Enforcement};
+use super::{apply, grants::Grants, guard::Enforcement, plan::Plan, resources};
 use crate::cluster::view::View;
 use crate::k8s::amounts::Resource;
 use crate::k8s::{Str, pod::Pod, quantity::Quantity, resources::PodResources};
+use crate::policy::Policy;
 
 /// Judges only what the resize changes, against what admission would make of the new size.
 pub fn judge(view: &View, request: Request, before: Option<&Pod>) -> Decision {
@@ -22,33 +25,58 @@ pub fn judge(view: &View, request: Request, before: Option<&Pod>) -> Decision {
     arrived.placement.node_name = Str::default();
     let admission =
         Admission { view, request, arrived: &arrived, original: &arrived.sizes, sources: &sources };
-    let mut result = arrived.clone();
     let (old, new) = (&before.spec.sizes, &pod.spec.sizes);
     let (held, asked) = (old.effective().main, new.effective().main);
-    let admitted = match apply::policies(
-        &admission,
-        &policies,
-        Enforcement::Enforced,
-        &mut result,
-        &mut Vec::new(),
-    ) {
-        Ok(()) => &result.sizes,
+    let mut findings = Vec::new();
+    let admitted = match admitted_sizes(&admission, &policies, &mut findings) {
         Err(denial)
             if denial.reason() == Reason::Fit
                 && Resource::ALL.iter().any(|each| asked[*each] > held[*each]) =>
         {
             return Decision::denied(denial);
         }
-        // A pod that would be denied today has no size of today's, and is held to the one that it has.
-        Err(_) => old,
+        outcome => outcome.ok(),
     };
     let rules = ResourceRules::new(&policies);
-    match Resource::ALL
-        .into_iter()
-        .find_map(|resource| objection(&rules, resource, [old, new, admitted]))
-    {
-        Some(message) => Decision::denied(Denial::Policy(message)),
-        None => Decision::default(),
+    for resource in Resource::ALL {
+        // Where the rules give no size today, the pod is held to the one that it has.
+        let is_applied = !findings.iter().any(|finding| leaves_unset(finding, resource));
+        let admitted = admitted.as_ref().filter(|_| is_applied).unwrap_or(old);
+        if let Some(message) = objection(&rules, resource, [old, new, admitted]) {
+            return Decision::denied(Denial::Policy(message));
+        }
+    }
+    Decision::default()
+}
+
+/// A pod whose placement would be denied today is sized for the placement that it has.
+fn admitted_sizes(
+    admission: &Admission,
+    policies: &[Arc<Policy>],
+    findings: &mut Vec<Finding>,
+) -> Result<PodResources, Denial> {
+    let mut result = admission.arrived.clone();
+    match apply::policies(admission, policies, Enforcement::Enforced, &mut result, findings) {
+        Err(denial) if denial.reason() != Reason::Fit => {
+            let namespace = admission.request.namespace;
+            let grants = Grants::new(policies, namespace);
+            let volumes = admission.view.storage.tied(&namespace.name, &result.claims);
+            result = admission.arrived.clone();
+            let plan = Plan::new(policies, &grants, findings)?;
+            resources::apply(&plan, admission, &volumes, None, &mut result, findings)?;
+        }
+        outcome => outcome?,
+    }
+    Ok(result.sizes)
+}
+
+fn leaves_unset(finding: &Finding, resource: Resource) -> bool {
+    match finding {
+        Finding::NoNodeForShare(_) => true,
+        Finding::ShareTooSmall { resource: own, .. } => *own == resource,
+        Finding::RuleNotApplied { resource: own, .. }
+        | Finding::SizesNotApplied { resource: own, .. } => own == resource.name(),
+        _ => false,
     }
 }
 
@@ -89,5 +117,7 @@ fn objection(
     // A share is the whole pod's, so no other container may grow past it either.
     let [old, new, admitted] = sizes.map(|sizes| sizes.effective().main[resource]);
     let RuleValue { amount, source, .. } = share.filter(|_| new > old.max(admitted))?;
-    Some(format!("{source} gives the pod {amount}, and {resource} {new} is more than that"))
+    Some(format!(
+        "{source} gives the pod {amount}, and a resize may not raise its {resource} to {new}"
+    ))
 }

@@ -13,6 +13,7 @@ mod project;
 mod properties;
 mod reports;
 mod reserved;
+mod resize;
 mod sizes;
 mod sizing;
 mod suites;

@@ -1,0 +1,45 @@
+//! `pods/resize`, where admission could not size the pod today.
+
+use serde_json::Value;
+
+use crate::support::objects::*;
+use crate::support::process::with_state;
+
+fn is_allowed(cluster: &[Value], more: &str, sizes: [&[&str]; 2]) -> bool {
+    let [old, new] = sizes.map(|sizes| {
+        let each: Vec<_> = sizes
+            .iter()
+            .map(|size| format!("requests: {{memory: {size}}}, limits: {{memory: {size}}}"))
+            .collect();
+        pod(&each.iter().map(String::as_str).collect::<Vec<_>>())
+            .spec(&format!("nodeName: a, {more}"))
+    });
+    let mut resize = review(&new).with("request: {operation: UPDATE, subResource: resize}");
+    resize["request"]["oldObject"] = old;
+    let scratch = with_state(cluster);
+    scratch.write("resize.json", resize.to_string());
+    scratch.run("check resize.json --state state.json -o json").json()[0]["allowed"] == true
+}
+
+#[test]
+fn a_share_that_cannot_be_worked_out_lets_the_pod_only_shrink() {
+    let share = policy("share", "resources: [{containers: [c0], nodeShare: 1/4}]");
+    let cluster = [share.clone(), node("a", "16Gi")];
+    for sidecar in ["2Gi", "4Gi", "12Gi"] {
+        assert!(!is_allowed(&cluster, "", [&["3Gi", "1Gi"], &["3Gi", sidecar]]), "{sidecar}");
+    }
+    let tainted_since = [share, node("a", "16Gi").tainted("k=v:NoSchedule")];
+    assert!(!is_allowed(&tainted_since, "", [&["4Gi"], &["15Gi"]]));
+    assert!(is_allowed(&tainted_since, "", [&["4Gi"], &["3Gi"]]));
+}
+
+#[test]
+fn a_conflict_of_placement_does_not_lift_a_deny() {
+    let cluster = [
+        policy("own", "nodeSelector: {agentpool: new}, fit: {memory: Deny}"),
+        pooled("a", "old", "16Gi"),
+    ];
+    let grows_to =
+        |size| is_allowed(&cluster, "nodeSelector: {agentpool: old}", [&["4Gi"], &[size]]);
+    assert!(grows_to("8Gi") && !grows_to("40Gi"));
+}
