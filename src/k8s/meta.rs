@@ -117,6 +117,12 @@ impl Meta {
             && self.controller().is_some_and(|owner| owner.kind == "DaemonSet")
     }
 
+    pub fn opts_out_of_fit(&self) -> bool {
+        self.annotations
+            .get(annotation::FIT)
+            .is_some_and(|value| value.eq_ignore_ascii_case("ignore"))
+    }
+
     pub fn claims_to_be_mirror(&self) -> bool {
         self.annotations.get(annotation::MIRROR).is_some()
     }

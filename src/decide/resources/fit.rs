@@ -3,7 +3,7 @@
 use super::{shrink::Shrink, sizing::Sizing};
 use crate::decide::finding::{Denial, Finding, NoCandidate, RuledOut, Shortfall};
 use crate::k8s::amounts::{Amounts, PerResource, Resource};
-use crate::k8s::{meta::annotation, node::Basis, quantity::Quantity, resources::PodResources};
+use crate::k8s::{node::Basis, quantity::Quantity, resources::PodResources};
 use crate::policy::spec::FitMode;
 use crate::schedule::filters::{self, node_resources::Demand};
 use crate::schedule::{feasible::FeasibleNodes, offer::Offer, unknown};
@@ -79,8 +79,7 @@ pub fn warn_of_record(offer: &Offer, findings: &mut Vec<Finding>) {
 }
 
 fn modes(sizing: &Sizing) -> PerResource<FitMode> {
-    let asked = sizing.meta.annotations.get(annotation::FIT);
-    let opts_out = asked.is_some_and(|value| value.eq_ignore_ascii_case("ignore"));
+    let opts_out = sizing.meta.opts_out_of_fit();
     PerResource::from_fn(|resource| match sizing.plan.fit.modes[resource] {
         Some(mode) if mode.value == FitMode::Deny || !opts_out => mode.value,
         _ => FitMode::Ignore,

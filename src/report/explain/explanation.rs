@@ -199,6 +199,8 @@ impl Explanation {
             judgement.candidates.first().map(|best| &best.obstacles[..])
             && let Some(resource) =
                 Resource::named(resource).filter(|_| !is_exempt && decision.denial.is_none())
+            && judgement.unbounded.is_none()
+            && !subject.pod.meta.opts_out_of_fit()
             && remedies.iter().all(|remedy| !remedy.changes.is_empty())
         {
             let enforced = Enforcement::Enforced.pick(policies);

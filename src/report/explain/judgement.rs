@@ -174,11 +174,15 @@ impl<'a> Judgement<'a> {
         let everywhere = everywhere(cycle, is_new);
         let unbounded = unknown::of_pod(view, &pod.spec, &pod.meta.labels)
             .or_else(|| unknown::of_pools(&feasible));
-        let may_get_a_node = match unbounded {
-            Some(Unbounded::DeviceClaim) => !pod.spec.has_device_claim,
-            Some(Unbounded::Fargate | Unbounded::Gke | Unbounded::UnknownType(..)) => true,
-            _ => false,
-        };
+        let may_get_a_node = matches!(
+            unbounded,
+            Some(
+                Unbounded::DeviceClaim
+                    | Unbounded::Fargate
+                    | Unbounded::Gke
+                    | Unbounded::UnknownType(..)
+            )
+        );
         let on_known = candidates.first().map_or(Verdict::Unknown, |best| best.verdict);
         let doubt = (on_known >= Verdict::Never)
             .then(|| unknown::doubt(view, &feasible, Demand::exactly(&cycle.subject.need)))

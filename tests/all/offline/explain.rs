@@ -322,3 +322,13 @@ fn a_pod_that_trim_leaves_is_told_what_would_clamp_it() {
         &["raise fit.maxShrinkPercent"],
     );
 }
+
+#[test]
+fn a_pod_that_is_never_clamped_is_not_told_to_be() {
+    let cluster = [policy("fit", "fit: {memory: Trim}"), node("a", "16Gi")];
+    let claiming = explained(&cluster, asking("40Gi").spec("resourceClaims: [{name: gpu}]"));
+    let opted_out =
+        explained(&cluster, asking("17Gi").meta("annotations: {podberth.io/fit: ignore}"));
+    assert_eq!([&claiming["verdict"], &opted_out["verdict"]], ["unknown", "never"]);
+    assert!(!format!("{}{}", claiming["mend"], opted_out["mend"]).contains("Clamp"));
+}
