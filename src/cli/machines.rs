@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ use crate::machine::instance_type::InstanceType;
 use crate::machine::reservation::{Machine, Provider};
 use crate::policy::API_VERSION;
 use crate::report::sizing::machines::{Packing, Question};
-use crate::report::sizing::recommend::Size;
+use crate::report::sizing::recommend::{Recommendation, total};
 use crate::source::{catalogue, documents, feed::Scope, prices};
 
 const SHOWN: usize = 10;
@@ -43,7 +43,7 @@ pub struct Machines {
     /// Take the size from what `recommend -o json` printed; - is standard input
     #[arg(long, value_name = "FILE", conflicts_with_all = ["memory", "cpu"])]
     from: Option<PathBuf>,
-    /// Which group of that file, as NAME or NAMESPACE/NAME
+    /// Which group of that file, as NAME, NAMESPACE/NAME or NAMESPACE/KIND/NAME
     #[arg(long, value_name = "NAME", requires = "from")]
     group: Option<String>,
     /// The pod's GPUs. Without any, types with an accelerator are left out
@@ -74,44 +74,34 @@ pub struct Machines {
     cluster: ClusterOptions,
 }
 
-#[derive(Deserialize)]
-struct Recommended {
-    namespace: String,
-    group: String,
-    #[serde(default)]
-    requested: PerResource<Option<Quantity>>,
-    recommended: Option<Size>,
-}
-
-/// The sum of one group's containers.
+/// What a pod of one group would request.
 fn size_of_group(file: &Path, name: Option<&str>) -> Result<PerResource<Quantity>> {
-    let mut entries: Vec<Recommended> = Vec::new();
+    let mut entries: Vec<Recommendation> = Vec::new();
     for value in documents::values(file)? {
         let items = if let Value::Array(items) = value { items } else { vec![value] };
         entries.extend(Vec::deserialize(Value::from(items)).map_err(|cause| {
             anyhow!("{} is not what `recommend -o json` prints: {cause}", file.display())
         })?);
     }
-    let full_name = |entry: &Recommended| format!("{}/{}", entry.namespace, entry.group);
-    entries.retain(|entry| name.is_none_or(|name| name == entry.group || name == full_name(entry)));
-    let mut sized: Vec<_> =
-        entries.iter().filter(|entry| entry.recommended.is_some()).map(full_name).collect();
-    sized.dedup();
+    let names = |Recommendation { namespace, kind, group, .. }: &Recommendation| {
+        [format!("{namespace}/{kind}/{group}"), format!("{namespace}/{group}"), group.to_string()]
+    };
+    entries.retain(|entry| name.is_none_or(|name| names(entry).iter().any(|own| own == name)));
+    let has_a_size =
+        |group: &&[Recommendation]| group.iter().any(|entry| entry.recommended.is_some());
+    let sized: Vec<_> = entries.chunk_by(Recommendation::is_with).filter(has_a_size).collect();
     ensure!(!sized.is_empty(), "{} has no size for that group", file.display());
-    ensure!(sized.len() == 1, "give --group, as one of {}", sized.join(", "));
-    entries.retain(|entry| full_name(entry) == sized[0]);
-    Ok(PerResource {
-        memory: entries
-            .iter()
-            .filter_map(|entry| {
-                entry.recommended.map(|size| size.memory).or(entry.requested.memory)
-            })
-            .sum(),
-        cpu: entries
-            .iter()
-            .filter_map(|entry| entry.recommended.and_then(|size| size.cpu).or(entry.requested.cpu))
-            .sum(),
-    })
+    let [group] = sized[..] else {
+        let all: Vec<_> = sized.iter().map(|group| names(&group[0])[0].clone()).collect();
+        bail!("give --group, as one of {}", all.join(", "));
+    };
+    for entry in group.iter().filter(|entry| entry.request(Resource::Memory).is_none()) {
+        remark(format_args!(
+            "container {} has no size and no request, so it is counted as nothing",
+            entry.container
+        ));
+    }
+    Ok(PerResource::from_fn(|resource| total(group, resource)))
 }
 
 impl Machines {

@@ -48,6 +48,20 @@ impl<'a> NodeAccess<'a> {
     }
 }
 
+/// The placement, with every toleration that a pod under these policies may have.
+pub fn widest(
+    view: &View,
+    namespace: &str,
+    policies: &[Arc<Policy>],
+    placement: &Placement,
+) -> Placement {
+    let (namespace, enforcement) = (&view.rules.namespace(namespace), Enforcement::Enforced);
+    let policies = enforcement.pick(policies);
+    let grants = &Grants::new(&policies, namespace);
+    Guard { rules: &view.rules, namespace, grants, enforcement }
+        .with_all_that_may_be_given(&view.fleet, placement)
+}
+
 pub struct Guard<'a> {
     pub rules: &'a Rules,
     pub namespace: &'a Namespace,

@@ -32,6 +32,7 @@ enum Topic {
     Requests,
     Limit,
     OomKill,
+    InitContainer,
     Owner,
     Labels,
     ReplicaSetOwner,
@@ -100,8 +101,13 @@ impl Ask<'_> {
         let owner = |metric| {
             format!("max by (namespace,{name},owner_kind,owner_name) ({})", highest(metric, ""))
         };
-        let killed =
-            |metric| format!("max {by} ({}) > 0", highest(metric, ",reason=\"OOMKilled\""));
+        let reasons = [
+            "kube_pod_container_status_last_terminated_reason",
+            "kube_pod_container_status_terminated_reason",
+        ];
+        let killed = reasons
+            .map(|metric| format!("{} > 0", highest(metric, ",reason=\"OOMKilled\"")))
+            .join(" or ");
         match topic {
             Topic::Peak => format!("max {by} (max_over_time({memory}[{span}]))"),
             Topic::Scrapes => format!("max {by} (count_over_time({memory}[{span}]))"),
@@ -114,14 +120,15 @@ impl Ask<'_> {
                 "max by (namespace,pod,container,resource) ({})",
                 highest("kube_pod_container_resource_requests", ",resource=~\"memory|cpu\"")
             ),
+            // A later pod of the same name may have had a higher limit, and not been killed.
             Topic::Limit => format!(
-                "max {by} ({})",
+                "max {by} ({} and on (namespace,pod,uid,container) ({killed}))",
                 highest("kube_pod_container_resource_limits", ",resource=\"memory\"")
             ),
-            Topic::OomKill => format!(
-                "{} or {}",
-                killed("kube_pod_container_status_last_terminated_reason"),
-                killed("kube_pod_container_status_terminated_reason")
+            Topic::OomKill => format!("max {by} ({killed})"),
+            Topic::InitContainer => format!(
+                "max {by} ({})",
+                highest("kube_pod_init_container_info", ",restart_policy!=\"Always\"")
             ),
             Topic::Owner => owner("kube_pod_owner"),
             Topic::ReplicaSetOwner => owner("kube_replicaset_owner"),
@@ -178,6 +185,7 @@ impl Ask<'_> {
             Topic::Requests => run.requests[Resource::named(&label("resource")?)?] = amount,
             Topic::Limit => run.memory_limit = run.memory_limit.max(amount),
             Topic::OomKill => run.was_oom_killed = true,
+            Topic::InitContainer => run.is_init = true,
             _ => {}
         }
         Some(())

@@ -8,8 +8,8 @@ use super::judgement::{Candidate, Judgement, Verdict};
 use super::remedy::{self, Remedy, Search};
 use super::{advice, caveats, words};
 use crate::cluster::rules::in_namespace;
-use crate::decide::guard::{Enforcement, Guard};
-use crate::decide::{decision::Decision, finding::Reason, grants::Grants, plan::FitPlan};
+use crate::decide::guard::{self, Enforcement};
+use crate::decide::{decision::Decision, finding::Reason, plan::FitPlan};
 use crate::k8s::amounts::{PODS, Resource};
 use crate::k8s::{Str, map::ResourceList, meta::Key, node::Basis, pod::Pod};
 use crate::policy::{Policy, spec::FitMode};
@@ -252,13 +252,8 @@ impl Explanation {
 /// The verdict if the queue that holds the pod at its gate gave it every toleration that it may have.
 fn once_let_in(search: &Search, policies: &[Arc<Policy>]) -> Verdict {
     let (view, mut subject) = (search.occupancy.view, search.subject.clone());
-    let (namespace, enforcement) =
-        (&view.rules.namespace(&subject.key.namespace), Enforcement::Enforced);
-    let policies = enforcement.pick(policies);
-    let grants = &Grants::new(&policies, namespace);
-    let guard = Guard { rules: &view.rules, namespace, grants, enforcement };
-    subject.pod.spec.placement =
-        guard.with_all_that_may_be_given(&view.fleet, &subject.pod.spec.placement);
+    let placement = &mut subject.pod.spec.placement;
+    *placement = guard::widest(view, &subject.key.namespace, policies, placement);
     Judgement::of(&Cycle::new(search.occupancy, &subject), search.is_new).verdict
 }
 

@@ -15,8 +15,11 @@ pub struct Run {
     /// In Unix seconds.
     pub first_seen: Option<i64>,
     pub requests: PerResource<Option<Quantity>>,
+    /// The highest at which it was killed.
     pub memory_limit: Option<Quantity>,
     pub was_oom_killed: bool,
+    /// An init container that is no sidecar.
+    pub is_init: bool,
 }
 
 /// A kind and a name.

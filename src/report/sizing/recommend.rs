@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::history::{History, PastPod, Run};
 use super::rule::{self, Backtest, Rule};
-use crate::k8s::{Str, amounts::PerResource, map::Labels, quantity::Quantity, units::readable};
+use crate::k8s::amounts::{PerResource, Resource};
+use crate::k8s::{Str, map::Labels, quantity::Quantity, units::readable};
 
 const BUCKETS: i128 = 5;
 
@@ -24,23 +25,34 @@ pub struct Bucket {
     pub pods: usize,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Recommendation {
     pub namespace: Str,
     pub group: Str,
     /// The owner's kind, `label`, or `bare`.
+    #[serde(default)]
     pub kind: Str,
+    #[serde(default)]
     pub container: Str,
+    /// Whether it runs to its end before the others start.
+    #[serde(default)]
+    pub init: bool,
+    #[serde(default)]
     pub pods: usize,
     /// By the latest pod.
+    #[serde(default)]
     pub requested: PerResource<Option<Quantity>>,
     pub peak_memory: Option<Quantity>,
+    #[serde(skip_deserializing)]
     pub histogram: Vec<Bucket>,
+    #[serde(skip_deserializing)]
     pub oom_kills: usize,
     pub recommended: Option<Size>,
     /// The arithmetic, or why there is no size.
+    #[serde(skip_deserializing)]
     pub notes: Vec<String>,
+    #[serde(skip_deserializing)]
     pub backtest: Option<Backtest>,
     /// What all the group's pods have.
     #[serde(skip)]
@@ -51,6 +63,27 @@ impl Recommendation {
     pub fn is_with(&self, other: &Self) -> bool {
         (&self.namespace, &self.kind, &self.group) == (&other.namespace, &other.kind, &other.group)
     }
+
+    pub fn sized(&self, resource: Resource) -> Option<Quantity> {
+        let size = self.recommended?;
+        if resource == Resource::Memory { Some(size.memory) } else { size.cpu }
+    }
+
+    /// What it would request: its new size, or else what it does now.
+    pub fn request(&self, resource: Resource) -> Option<Quantity> {
+        self.sized(resource).or(self.requested[resource])
+    }
+}
+
+/// What a pod of one group's containers would request.
+pub fn total(group: &[Recommendation], resource: Resource) -> Quantity {
+    let requests = |init| {
+        group
+            .iter()
+            .filter(move |entry| entry.init == init)
+            .filter_map(|entry| entry.request(resource))
+    };
+    requests(true).fold(requests(false).sum(), Quantity::max)
 }
 
 fn group_of(history: &History, namespace: &Str, pod: &PastPod, label: Option<&str>) -> (Str, Str) {
@@ -86,6 +119,7 @@ pub fn all(history: &History, label: Option<&str>, rule: Rule) -> Vec<Recommenda
                 group: group.clone(),
                 kind: kind.clone(),
                 container: container.clone(),
+                init: runs.iter().any(|run| run.is_init),
                 pods: runs.len(),
                 requested: PerResource::from_fn(|resource| {
                     runs.iter().rev().find_map(|run| run.requests[resource])

@@ -1,9 +1,11 @@
 //! Holds a group's sizes to the room that its pods can reach.
 
-use super::recommend::Recommendation;
+use super::recommend::{Recommendation, total};
 use crate::cluster::{rules::in_namespace, view::View, workloads::Workloads};
-use crate::decide::{guard::Enforcement, plan::FitPlan};
-use crate::k8s::{amounts::Resource, meta::Key, pod::Pod, quantity::Quantity, units::readable};
+use crate::decide::{guard, guard::Enforcement, plan::FitPlan};
+use crate::k8s::amounts::{PerResource, Resource};
+use crate::k8s::{meta::Key, pod::Pod, quantity::Quantity, units::readable};
+use crate::policy::values::Headroom;
 use crate::schedule::filters::node_resources::Demand;
 use crate::schedule::{feasible::FeasibleNodes, pod_info::PodInfo, unknown};
 use crate::simulate::submission::Submission;
@@ -13,70 +15,91 @@ pub fn template<'a>(workloads: &'a Workloads, entry: &Recommendation) -> Option<
     Some(&workloads.controllers.get(&(key, entry.kind.clone()))?.pod)
 }
 
-/// Its workload's next pod, or one of its pods that runs, or else a pod with its labels.
-fn sample(workloads: &Workloads, entry: &Recommendation) -> Pod {
+/// Its workload's next pod, or one of its pods that runs.
+fn sample<'a>(workloads: &'a Workloads, entry: &Recommendation) -> Option<&'a Pod> {
     let is_alike = |pod: &&Pod| {
         !entry.labels.is_empty()
             && entry.labels.iter().all(|(key, value)| pod.meta.labels.get(key) == Some(value))
     };
     let running =
         || in_namespace(&workloads.pods, &entry.namespace).map(|(_, pod)| pod).find(is_alike);
-    template(workloads, entry).or_else(running).cloned().unwrap_or_else(|| {
-        let mut blank = Pod::default();
-        blank.meta.labels = entry.labels.clone();
-        blank
-    })
+    template(workloads, entry).or_else(running)
+}
+
+/// The group's pod as its policies leave it. Where all that is known is its labels, it may have
+/// tolerated any taint that is open to it.
+fn admitted(
+    view: &View,
+    workloads: &Workloads,
+    entry: &Recommendation,
+) -> (Pod, PerResource<Headroom>) {
+    let key = Key { namespace: entry.namespace.clone(), name: entry.group.clone() };
+    let (sample, mut blank) = (sample(workloads, entry), Pod::default());
+    blank.meta.labels = entry.labels.clone();
+    let submission = Submission::of_stored(&key, "Pod", sample.unwrap_or(&blank));
+    let (decision, mut pod) = (submission.decide(view), submission.pod);
+    if let Some(result) = decision.result {
+        pod.spec = result;
+    }
+    if sample.is_none() {
+        pod.spec.placement =
+            guard::widest(view, &key.namespace, &decision.policies, &pod.spec.placement);
+    }
+    (pod, FitPlan::new(&Enforcement::Enforced.pick(&decision.policies)).headroom())
 }
 
 /// `group` is the containers of one group.
 pub fn cap(view: &View, workloads: &Workloads, group: &mut [Recommendation]) {
     let Some(first) = group.iter().position(|entry| entry.recommended.is_some()) else { return };
-    let key = Key { namespace: group[first].namespace.clone(), name: group[first].group.clone() };
-    let submission = Submission::of_stored(&key, "Pod", &sample(workloads, &group[first]));
-    let decision = submission.decide(view);
-    let spec = decision.result.as_ref().unwrap_or(&submission.pod.spec);
-    let volumes = view.storage.tied(&key.namespace, &spec.claims);
+    let (pod, headroom) = admitted(view, workloads, &group[first]);
+    let spec = &pod.spec;
+    let volumes = view.storage.tied(&group[first].namespace, &spec.claims);
     let feasible = FeasibleNodes::new(&view.fleet, PodInfo::new(&spec.placement, &volumes));
-    if unknown::of_pod(view, spec, &submission.pod.meta.labels).is_some()
+    let mut need = spec.sizes.requested();
+    need.main = PerResource::from_fn(|resource| total(group, resource));
+    let is_in_doubt = !feasible.holds(Demand::exactly(&need))
+        && unknown::doubt(view, &feasible, Demand::exactly(&need)).is_some();
+    if unknown::of_pod(view, spec, &pod.meta.labels).is_some()
         || unknown::of_pools(&feasible).is_some()
         || feasible.is_empty()
+        || is_in_doubt
     {
-        return group[first]
-            .notes
-            .push("it can reach no node of a known size, so the room is not judged".to_owned());
+        return group[first].notes.push(
+            "not every node that it may reach has a known size, so the room is not judged"
+                .to_owned(),
+        );
     }
-    let (most, headroom) =
-        (feasible.most(), FitPlan::new(&Enforcement::Enforced.pick(&decision.policies)).headroom());
-    let mut need = spec.sizes.requested();
+    let most = feasible.most();
     for resource in Resource::ALL {
-        let sized = |entry: &Recommendation| {
-            entry.recommended.and_then(|size| {
-                if resource == Resource::Memory { Some(size.memory) } else { size.cpu }
-            })
-        };
         let room = headroom[resource]
             .leaves(most.main[resource], resource)
             .less(spec.sizes.overhead_of(resource));
-        let total: Quantity =
-            group.iter().filter_map(|entry| sized(entry).or(entry.requested[resource])).sum();
-        need.main[resource] = total.min(room);
-        let Some(largest) =
-            group.iter_mut().max_by_key(|entry| sized(entry)).filter(|_| total > room)
-        else {
-            continue;
-        };
-        let Some(wanted) = sized(largest) else { continue };
-        let left = wanted.less(total - room).floor(resource.step());
-        let [wanted, shown] = [wanted, left].map(|amount| readable(resource.name(), amount));
-        largest.notes.push(format!("it needs {resource} {wanted}, but the largest node that it can reach leaves it {shown}: it needs a larger pool"));
-        match (&mut largest.recommended, resource) {
-            (size, _) if left == Quantity::ZERO => *size = None,
-            (Some(size), Resource::Memory) => size.memory = left,
-            (Some(size), Resource::Cpu) => size.cpu = Some(left),
-            (None, _) => {}
+        need.main[resource] = need.main[resource].min(room);
+        // An init container has the pod to itself. The others share it, and the largest gives way.
+        let (alone, together): (Vec<_>, Vec<_>) = group.iter_mut().partition(|entry| entry.init);
+        for entry in alone {
+            lower(entry, resource, room);
+        }
+        let sum: Quantity = together.iter().filter_map(|entry| entry.request(resource)).sum();
+        if let Some(largest) = together.into_iter().max_by_key(|entry| entry.sized(resource)) {
+            let others = sum - largest.request(resource).unwrap_or_default();
+            lower(largest, resource, room.less(others));
         }
     }
     if !feasible.holds(Demand::exactly(&need)) {
         group[first].notes.push("no one node that it can reach has all of that".to_owned());
+    }
+}
+
+fn lower(entry: &mut Recommendation, resource: Resource, room: Quantity) {
+    let Some(wanted) = entry.sized(resource).filter(|wanted| *wanted > room) else { return };
+    let left = room.floor(resource.step());
+    let [wanted, shown] = [wanted, left].map(|amount| readable(resource.name(), amount));
+    entry.notes.push(format!("it needs {resource} {wanted}, but the largest node that it can reach leaves it {shown}: it needs a larger pool"));
+    match (&mut entry.recommended, resource) {
+        (size, _) if left == Quantity::ZERO => *size = None,
+        (Some(size), Resource::Memory) => size.memory = left,
+        (Some(size), Resource::Cpu) => size.cpu = Some(left),
+        (None, _) => {}
     }
 }

@@ -4,9 +4,10 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::{sync::mpsc, thread};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::assert_says;
+use crate::support::objects::*;
 use crate::support::process::{Output, Scratch, with_state};
 use crate::support::prometheus::{Prometheus, hours_ago, past_pod};
 
@@ -126,4 +127,82 @@ fn machines_ranks_by_price_and_points_out_a_near_miss() {
         .stdout;
     assert_says(&listed, &["m5.xlarge holds 2, not 1"]);
     scratch.run("machines --provider eks --family r55 --memory 7Gi").exited(2);
+}
+
+#[test]
+fn a_size_is_cut_only_where_the_pod_is_known_to_have_no_room() {
+    let (prometheus, mut history) = (Prometheus::start(&[], ""), Vec::new());
+    let (start, role) = (hours_ago(2), [("label_role", "build")]);
+    let extra = [
+        ("kube_pod_labels", &role[..], 1.0),
+        ("kube_pod_init_container_info", &[("container", "fetch")], 1.0),
+    ];
+    for name in ["a", "b", "c"] {
+        let main = past_pod(name, start, &[30_000, 30_000], &extra);
+        let mut init = main[0].clone();
+        init.0
+            .iter_mut()
+            .filter(|(key, _)| *key == "container")
+            .for_each(|(_, name)| *name = "fetch".into());
+        history.extend(main.into_iter().chain([init]));
+    }
+    prometheus.plant(&history);
+    let sizes = |more: &[Value]| {
+        let nodes = [node("small", "8Gi"), node("large", "64Gi").tainted("builds=yes:NoSchedule")];
+        let scratch = with_state(&[&nodes, more].concat());
+        let flags = "--state state.json --window 3h --group-by role -o json";
+        let entries =
+            scratch.run(&format!("recommend {flags} --prometheus {}", prometheus.url)).json();
+        scratch.write("sizes.json", entries.to_string());
+        let machines = scratch.run("machines --provider eks --from sizes.json").stdout;
+        (
+            json!([entries[0]["recommended"]["memory"], entries[1]["recommended"]["memory"]]),
+            machines,
+        )
+    };
+    let (open, machines) = sizes(&[]);
+    assert_eq!(open, json!(["39000Mi", "39000Mi"]));
+    assert_says(&machines, &["For pods of memory 39000Mi"]);
+    assert_eq!(sizes(&[policy("own", "reservedTaints: [builds]")]).0, json!(["8Gi", "8Gi"]));
+}
+
+#[test]
+fn a_kill_counts_at_the_limit_that_the_killed_pod_had() {
+    let prometheus = Prometheus::start(&[], "");
+    let (main, gib) = (("container", "main"), 1_073_741_824.0);
+    let extra: [(_, &[_], _); 4] = [
+        ("kube_pod_labels", &[("label_role", "db")], 1.0),
+        (
+            "kube_pod_container_status_terminated_reason",
+            &[main, ("uid", "1"), ("reason", "OOMKilled")],
+            1.0,
+        ),
+        ("kube_pod_container_resource_limits", &[main, ("uid", "1"), ("resource", "memory")], gib),
+        (
+            "kube_pod_container_resource_limits",
+            &[main, ("uid", "2"), ("resource", "memory")],
+            8.0 * gib,
+        ),
+    ];
+    prometheus.plant(&past_pod("db-0", hours_ago(2), &[900, 1000], &extra));
+    let entries = recommend(&prometheus.url, "--group-by role --min-pods 1 -o json").json();
+    assert_eq!(entries[0]["recommended"]["memory"], "1664Mi");
+}
+
+#[test]
+fn machines_takes_one_group_and_names_a_container_with_no_size() {
+    let scratch = Scratch::new();
+    let entry = |kind, container, size: Value| json!({"namespace": "t", "kind": kind, "group": "web", "container": container, "recommended": size});
+    let sized = json!({"memory": "4Gi"});
+    let entries = [
+        entry("Deployment", "a", sized.clone()),
+        entry("label", "a", sized),
+        entry("label", "b", Value::Null),
+    ];
+    scratch.write("sizes.json", json!(entries).to_string());
+    let run =
+        |group| scratch.run(&format!("machines --provider eks --from sizes.json --group {group}"));
+    assert_says(&run("web").exited(2).stderr, &["t/Deployment/web, t/label/web"]);
+    let one = run("t/label/web").exited(0);
+    assert_says(&(one.stdout + &one.stderr), &["memory 4096Mi", "container b has no size"]);
 }
