@@ -11,11 +11,11 @@ use super::options::ClusterOptions;
 use super::overview::amount;
 use super::page::{self, Page, count, remark};
 use crate::k8s::amounts::{PerResource, Resource};
-use crate::k8s::quantity::Quantity;
+use crate::k8s::{quantity::Quantity, well_known::OS};
 use crate::machine::instance_type::InstanceType;
 use crate::machine::reservation::{Machine, Provider};
 use crate::policy::API_VERSION;
-use crate::report::sizing::machines::{Packing, Question};
+use crate::report::sizing::machines::{Packing, Question, platform_labels};
 use crate::report::sizing::recommend::{Recommendation, total};
 use crate::source::{catalogue, documents, feed::Scope, prices};
 
@@ -148,6 +148,7 @@ impl Machines {
             gpus: self.gpus,
             pods: self.pods,
             daemons,
+            labels: platform_labels(self.provider, state.as_ref().map(|state| &*state.view.fleet)),
             prices: &prices,
         };
         let packings = question.rank(types.into_iter().filter(is_wanted));
@@ -163,8 +164,7 @@ impl Machines {
                 let name = best.instance_type.to_lowercase().replace(['.', '_'], "-");
                 let machine =
                     Machine { instance_type: Some(best.instance_type.clone()), ..machine };
-                let spec =
-                    json!({"labels": {self.provider.pool_label(): name}, "machine": machine});
+                let spec = json!({"labels": {self.provider.pool_label(): name, OS: "linux"}, "machine": machine});
                 remark("put the pool's own name and taints into the shape");
                 page::emit_yaml([
                     json!({"apiVersion": API_VERSION, "kind": "NodeShape", "metadata": {"name": name}, "spec": spec}),

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::cluster::overhead::Daemon;
+use crate::cluster::{fleet::Fleet, overhead::Daemon};
 use crate::k8s::amounts::{Amounts, PerResource, Resource};
 use crate::k8s::node::{Basis, Node};
-use crate::k8s::well_known::{Conventions, INSTANCE_TYPE};
-use crate::k8s::{Str, map::ResourceList, quantity::Quantity};
-use crate::machine::{instance_type::InstanceType, reservation::Machine};
+use crate::k8s::well_known::{ARCH, Conventions, INSTANCE_TYPE, OS, is_platform_label};
+use crate::k8s::{Str, map::Labels, map::ResourceList, quantity::Quantity};
+use crate::machine::{instance_type::InstanceType, reservation::Machine, reservation::Provider};
 
 /// The kubelet's own default.
 const MAX_PODS: u16 = 110;
@@ -24,6 +24,8 @@ pub struct Question<'a> {
     pub gpus: u16,
     pub pods: Option<u32>,
     pub daemons: &'a [Daemon],
+    /// What a node of any type has.
+    pub labels: Labels,
     /// By lower-case name.
     pub prices: &'a BTreeMap<String, f64>,
 }
@@ -46,14 +48,34 @@ pub struct Packing {
     weight_per_pod: f64,
 }
 
+/// The platform's labels that every live node has, which its own DaemonSets select.
+pub fn platform_labels(provider: Provider, fleet: Option<&Fleet>) -> Labels {
+    let nodes = fleet.iter().flat_map(|fleet| &fleet.node_infos).map(|info| &info.node);
+    let mut live = nodes.filter(|node| node.basis == Basis::Live);
+    let mut labels = live
+        .next()
+        .map(|node| node.profile.labels.filtered(|key| is_platform_label(key)))
+        .unwrap_or_default();
+    live.for_each(|node| labels.retain(|key, _| node.label(key).is_some()));
+    if matches!(provider, Provider::Aks | Provider::AksLegacy) {
+        labels.insert("kubernetes.azure.com/mode", "user".into());
+        labels.fill_from(
+            &[("kubernetes.azure.com/cluster".into(), "cluster".into())].into_iter().collect(),
+        );
+    }
+    labels
+}
+
 impl Question<'_> {
     fn daemons_on(&self, one: &InstanceType) -> Vec<&Amounts> {
-        let labels = [
-            ("kubernetes.io/os", "linux"),
-            ("kubernetes.io/arch", one.architecture()),
-            (INSTANCE_TYPE, &one.name),
-        ];
-        let labels = labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        let mut labels = self.labels.clone();
+        for (keys, value) in [
+            ([OS, "beta.kubernetes.io/os"], "linux"),
+            ([ARCH, "beta.kubernetes.io/arch"], one.architecture()),
+            ([INSTANCE_TYPE, "beta.kubernetes.io/instance-type"], &one.name),
+        ] {
+            keys.iter().for_each(|key| labels.insert(key, value.into()));
+        }
         let node = Node::new(
             one.name.clone(),
             Basis::Declared,

@@ -206,3 +206,29 @@ fn machines_takes_one_group_and_names_a_container_with_no_size() {
     let one = run("t/label/web").exited(0);
     assert_says(&(one.stdout + &one.stderr), &["memory 4096Mi", "container b has no size"]);
 }
+
+#[test]
+fn machines_and_its_shape_charge_the_platforms_daemon_sets() {
+    let selecting = |name, label| {
+        agent(name, "requests: {memory: 1Gi}")
+            .spec(&format!("template: {{spec: {{nodeSelector: {{{label}}}}}}}"))
+    };
+    let (mark, linux) =
+        ("kubernetes.azure.com/cluster: mine", selecting("c", "kubernetes.io/os: linux"));
+    let scratch = with_state(&[
+        node("a", "8Gi").labelled(mark),
+        selecting("a", mark),
+        selecting("b", "beta.kubernetes.io/os: linux"),
+        linux.clone(),
+        selecting("d", "nvidia.com/gpu.present: 'true'"),
+    ]);
+    let run = |format| {
+        scratch.run(&format!("machines --provider aks --memory 5Gi --state state.json -o {format}"))
+    };
+    assert_eq!(run("json").json()[0]["daemonSets"]["memory"], "3Gi");
+    let with_shape = with_state(&[crate::support::yaml(&run("shape").stdout), linux]);
+    assert_says(
+        &with_shape.run("capacity --state state.json").stdout,
+        &["DaemonSet kube-system/c"],
+    );
+}
