@@ -1,6 +1,6 @@
 //! `podberth machines`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -131,6 +131,14 @@ impl Machines {
         let catalogue = catalogue::read(&self.cluster.settings.catalog_files)?;
         let types: Vec<_> =
             self.provider.clouds().iter().flat_map(|cloud| &catalogue.of(*cloud).types).collect();
+        let known: BTreeSet<_> = types.iter().map(|one| one.name.to_lowercase()).collect();
+        let unknown: Vec<_> = prices.keys().filter(|name| !known.contains(name.as_str())).collect();
+        if let Some(first) = unknown.first() {
+            remark(format_args!(
+                "--prices has {} that the catalogue lacks, such as {first}",
+                count(unknown.len(), "type")
+            ));
+        }
         for family in &self.family {
             ensure!(
                 types.iter().any(|one| is_of_family(one, family)),

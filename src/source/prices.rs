@@ -6,7 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::documents::with_text;
 
-const NAME_COLUMNS: [&str; 4] = ["instancetype", "name", "type", "apiname"];
+/// The likeliest first.
+const NAME_COLUMNS: [&str; 8] =
+    ["apiname", "instancetype", "machinetype", "vmsize", "instance", "sku", "type", "name"];
 const PRICE_COLUMNS: [&str; 4] = ["price", "cost", "usd", "hour"];
 
 /// By lower-case name.
@@ -14,11 +16,16 @@ pub fn read(path: &Path) -> Result<BTreeMap<String, f64>> {
     with_text(path, |name, text| parse(text).with_context(|| name.to_owned()))
 }
 
-fn amount(cell: &str) -> Option<f64> {
-    cell.trim_start_matches(['$', '€', '£'])
-        .parse()
-        .ok()
-        .filter(|price: &f64| price.is_finite() && *price >= 0.0)
+/// Where spreadsheets separate with a semicolon, they write a decimal comma, and 1.200 may be 1200.
+fn amount(cell: &str, has_decimal_comma: bool) -> Option<f64> {
+    let number = cell.trim_matches(|letter: char| "$€£".contains(letter) || letter.is_whitespace());
+    let may_be_grouped =
+        number.split_once('.').is_some_and(|(whole, rest)| whole != "0" && rest.len() == 3);
+    if has_decimal_comma && may_be_grouped {
+        return None;
+    }
+    let number = if has_decimal_comma { number.replace(',', ".") } else { number.to_owned() };
+    number.parse().ok().filter(|price: &f64| price.is_finite() && *price >= 0.0)
 }
 
 fn parse(text: &str) -> Result<BTreeMap<String, f64>> {
@@ -27,8 +34,7 @@ fn parse(text: &str) -> Result<BTreeMap<String, f64>> {
         .find(|line| !line.trim().is_empty() && !line.starts_with('#'))
         .unwrap_or_default();
     let delimiter = [b'\t', b';'].into_iter().find(|byte| first_line.contains(char::from(*byte)));
-    // Where spreadsheets separate with a semicolon, they write a decimal comma.
-    let text = if delimiter == Some(b';') { text.replace(',', ".") } else { text.to_owned() };
+    let has_decimal_comma = delimiter == Some(b';');
     let mut reader = csv::ReaderBuilder::new()
         .delimiter(delimiter.unwrap_or(b','))
         .has_headers(false)
@@ -40,7 +46,7 @@ fn parse(text: &str) -> Result<BTreeMap<String, f64>> {
     rows.retain(|row| row.iter().any(|cell| !cell.is_empty()));
     let first = rows.first().context("it is empty")?.clone();
     ensure!(first.len() >= 2, "the first line has one column: give a type and its price");
-    let has_header = amount(&first[1]).is_none();
+    let has_header = first[1].chars().any(char::is_alphabetic) || first[1].is_empty();
     ensure!(
         has_header || first.iter().skip(2).all(str::is_empty),
         "with no header, each line is a type and a price such as 0.25"
@@ -52,8 +58,10 @@ fn parse(text: &str) -> Result<BTreeMap<String, f64>> {
         let prices: Vec<_> = (0..titles.len())
             .filter(|column| PRICE_COLUMNS.iter().any(|word| titles[*column].contains(word)))
             .collect();
-        name_column =
-            titles.iter().position(|title| NAME_COLUMNS.contains(&title.as_str())).unwrap_or(0);
+        name_column = NAME_COLUMNS
+            .iter()
+            .find_map(|name| titles.iter().position(|title| title == name))
+            .unwrap_or(0);
         let [only] = prices[..] else {
             bail!("the first line must be a type and its price, or a header with one price column")
         };
@@ -71,8 +79,10 @@ fn parse(text: &str) -> Result<BTreeMap<String, f64>> {
         if cell.is_empty() {
             continue;
         }
-        let price = amount(cell)
-            .with_context(|| format!("line {line}: {cell:?} is no price; write it as 0.25"))?;
+        let example = if has_decimal_comma { "0,25 or 1200" } else { "0.25" };
+        let price = amount(cell, has_decimal_comma).with_context(|| {
+            format!("line {line}: {cell:?} is no clear price; write it as {example}")
+        })?;
         let earlier = prices.insert(name.to_lowercase(), price);
         ensure!(
             earlier.is_none_or(|earlier| earlier == price),

@@ -110,6 +110,10 @@ fn machines_ranks_by_price_and_points_out_a_near_miss() {
     for csv in [
         "r5.xlarge,0.25\nr5.2xlarge,0.6",
         "r5.xlarge;0,25",
+        "r5.xlarge;0,25 €",
+        "r5.xlarge;0.250",
+        "Name,API Name,On Demand cost\nR5 Extra Large,r5.xlarge,0.25",
+        "Region,Instance,Price\nus,r5.xlarge,0.25\nus,r5.large,9",
         "\u{feff}Region,Instance Type,Price\r\nx,R5.xlarge,$0.25\r\n,,\r\n",
     ] {
         let best = &with_prices(csv).exited(0).json()[0];
@@ -121,6 +125,8 @@ fn machines_ranks_by_price_and_points_out_a_near_miss() {
     for csv in ["type,price\nr5.xlarge,0,25", "r5.xlarge,0,25"] {
         assert_says(&with_prices(csv).exited(2).stderr, &["0.25"]);
     }
+    assert_says(&with_prices("r5.xlarge;1.200").exited(2).stderr, &["line 1", "1.200", "1200"]);
+    assert_says(&with_prices("r5.large,1\nr5.xlrage,2").exited(0).stderr, &["such as r5.xlrage"]);
     let listed = scratch
         .run("machines --provider eks --family m5 --memory 7Gi --cpu 1 --all")
         .exited(0)
