@@ -94,6 +94,10 @@ impl Choices {
             !pools.is_empty(),
             "no matching pool has a known size to divide: a NodePool must list its instance types by name, and another pool needs a node or a NodeShape"
         );
+        ensure!(
+            pools.iter().any(|pool| !pool.choices.is_empty()),
+            "the sidecars and the headroom leave no room on any node"
+        );
         if fleet.daemons.is_empty() {
             page::remark(
                 "the state has no DaemonSets, so these sizes are too large for a cluster that has any",
@@ -102,7 +106,10 @@ impl Choices {
         match self.output {
             Output::Text => table(&pools).emit(),
             Output::Json => page::emit_json(&json!({"pools": pools})),
-            Output::Kubespawner => page::emit_yaml([kubespawner(&pools)]),
+            Output::Kubespawner => {
+                pools.iter().for_each(remark_on_taints);
+                page::emit_yaml([kubespawner(&pools)])
+            }
         }
     }
 }
@@ -126,6 +133,18 @@ fn table(pools: &[PoolChoices]) -> Page {
         page.table(&["SHARE", "MEMORY", "CPU", "CPU LIMIT"], pool.choices.iter().map(row));
     }
     page
+}
+
+/// Tolerations in a profile replace the hub's own, so only a GPU pool's profiles have any.
+fn remark_on_taints(pool: &PoolChoices) {
+    if pool.choices.iter().any(|choice| choice.gpus.is_empty()) {
+        for taint in pool.taints.iter().filter(|taint| taint.keeps_pods_out()) {
+            page::remark(format_args!(
+                "{} has the taint {taint}: the hub or a policy must give its toleration",
+                pool.title
+            ));
+        }
+    }
 }
 
 fn kubespawner(pools: &[PoolChoices]) -> Value {

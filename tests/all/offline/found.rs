@@ -401,3 +401,11 @@ fn choices_says_why_a_node_pool_has_no_size() {
         with_state(&[node_pool("any", "")]).run("choices --state state.json").exited(2).stderr;
     assert_says(&said, &["must list its instance types"]);
 }
+
+#[test]
+fn choices_names_a_taint_that_its_profiles_do_not_tolerate_and_a_pool_with_no_room() {
+    let scratch = with_state(&[customer_node("a", "acme")]);
+    let run = |flags| scratch.run(&format!("choices --state state.json -o kubespawner {flags}"));
+    assert_says(&run("").exited(0).stderr, &["customer=acme:NoExecute"]);
+    assert_says(&run("--sidecar-memory 100Gi").exited(2).stderr, &["no room"]);
+}
