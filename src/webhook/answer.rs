@@ -26,11 +26,11 @@ use crate::source::{api, kinds};
 
 const LOOKUP_TIME: Duration = Duration::from_secs(2);
 
-pub async fn handle(webhook: Arc<Webhook>, route: Route, request: Request) -> Response {
+pub async fn handle(webhook: &Arc<Webhook>, route: Route, request: Request) -> Response {
     let started = Instant::now();
     let answered = match body::read(request, &webhook.budget).await {
         Ok(body) if body.is_large() => {
-            answer_on_blocking_thread(Arc::clone(&webhook), route, body, started).await
+            answer_on_blocking_thread(Arc::clone(webhook), route, body, started).await
         }
         Ok(body) => webhook.answer(route, &body, started).await,
         Err(refusal) => Err(refusal),

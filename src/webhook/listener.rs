@@ -1,5 +1,6 @@
 //! Accepts connections, bounds how many there are and how slow they may be, and drains them.
 
+use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -7,10 +8,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use axum::http::{HeaderValue, header::CONNECTION};
-use axum::{Router, response::Response};
-use futures::TryFutureExt;
+use axum::{Router, body::Body, response::Response};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
+use hyper::{Request, body::Incoming};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -38,7 +39,8 @@ const DRAIN_TIME: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub struct Listener {
-    routes: TowerToHyperService<Router>,
+    /// None on the port for reviews.
+    admin_routes: Option<TowerToHyperService<Router>>,
     tls: Option<TlsAcceptor>,
     webhook: Arc<Webhook>,
 }
@@ -47,16 +49,12 @@ impl Listener {
     pub fn for_reviews(webhook: &Arc<Webhook>, clients: Option<Verifier>) -> Result<Self> {
         let tls =
             TlsAcceptor::from(Arc::new(Arc::clone(&webhook.identity).server_config(clients)?));
-        Ok(Self {
-            routes: TowerToHyperService::new(routes::for_reviews(webhook)),
-            tls: Some(tls),
-            webhook: Arc::clone(webhook),
-        })
+        Ok(Self { admin_routes: None, tls: Some(tls), webhook: Arc::clone(webhook) })
     }
 
     pub fn for_admin(webhook: &Arc<Webhook>) -> Self {
         Self {
-            routes: TowerToHyperService::new(routes::for_admin(webhook)),
+            admin_routes: Some(TowerToHyperService::new(routes::for_admin(webhook))),
             tls: None,
             webhook: Arc::clone(webhook),
         }
@@ -123,6 +121,22 @@ impl Listener {
         }
     }
 
+    async fn respond(
+        &self,
+        request: Request<Incoming>,
+        activity: &Activity,
+    ) -> Result<Response, Infallible> {
+        let mut response = match &self.admin_routes {
+            Some(routes) => routes.call(request).await?,
+            None => routes::review(&self.webhook, request.map(Body::new)).await,
+        };
+        activity.set_idle();
+        if *self.webhook.phase.borrow() != Phase::Serving {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        Ok(response)
+    }
+
     async fn answer_requests(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin,
@@ -133,13 +147,7 @@ impl Listener {
         let service = service_fn(|request| {
             has_asked.store(true, Relaxed);
             activity.set_busy();
-            self.routes.call(request).map_ok(|mut response: Response| {
-                activity.set_idle();
-                if *self.webhook.phase.borrow() != Phase::Serving {
-                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-                }
-                response
-            })
+            self.respond(request, activity)
         });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME);

@@ -3,21 +3,28 @@
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::http::{StatusCode, header::CONTENT_TYPE};
-use axum::{Router, routing::get, routing::post};
+use axum::http::{Method, StatusCode, header::ALLOW, header::CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use axum::{Router, routing::get};
 
 use super::answer;
 use super::state::{Phase, Route, Webhook};
 
-pub fn for_reviews(webhook: &Arc<Webhook>) -> Router {
-    let handler = |route| {
-        post(move |State(webhook), request: Request| answer::handle(webhook, route, request))
-    };
-    Router::new()
-        .route("/mutate", handler(Route::Mutate))
-        .route("/validate", handler(Route::Validate))
-        .route("/validate-policy", handler(Route::ValidatePolicy))
-        .with_state(Arc::clone(webhook))
+const REVIEWS: [(&str, Route); 3] = [
+    ("/mutate", Route::Mutate),
+    ("/validate", Route::Validate),
+    ("/validate-policy", Route::ValidatePolicy),
+];
+
+/// Reviews go through no router: its boxes and layers show in the benchmark.
+pub async fn review(webhook: &Arc<Webhook>, request: Request) -> Response {
+    match REVIEWS.into_iter().find(|(path, _)| *path == request.uri().path()) {
+        Some((_, route)) if request.method() == Method::POST => {
+            answer::handle(webhook, route, request).await
+        }
+        Some(_) => (StatusCode::METHOD_NOT_ALLOWED, [(ALLOW, "POST")]).into_response(),
+        None => StatusCode::NOT_FOUND.into_response(),
+    }
 }
 
 pub fn for_admin(webhook: &Arc<Webhook>) -> Router {
