@@ -18,7 +18,8 @@ pub fn body<O>(review: &Review<O>, decision: &Decision, warnings: &[String]) -> 
         let _ = serde_json::to_writer(body, value);
     }
     let Decision { denial, patch, .. } = decision;
-    let mut body = Vec::with_capacity(512 + patch.json().len() / 3 * 4);
+    let warning_bytes: usize = warnings.iter().map(String::len).sum();
+    let mut body = Vec::with_capacity(256 + patch.json().len() / 3 * 4 + warning_bytes);
     member(&mut body, r#"{"apiVersion":"#, &review.api_version);
     member(&mut body, r#","kind":"AdmissionReview","response":{"uid":"#, &review.uid);
     member(&mut body, r#","allowed":"#, &denial.is_none());
