@@ -34,7 +34,6 @@ fn parse(text: &str) -> Result<BTreeMap<String, f64>> {
         .find(|line| !line.trim().is_empty() && !line.starts_with('#'))
         .unwrap_or_default();
     let delimiter = [b'\t', b';'].into_iter().find(|byte| first_line.contains(char::from(*byte)));
-    let has_decimal_comma = delimiter == Some(b';');
     let mut reader = csv::ReaderBuilder::new()
         .delimiter(delimiter.unwrap_or(b','))
         .has_headers(false)
@@ -67,6 +66,9 @@ fn parse(text: &str) -> Result<BTreeMap<String, f64>> {
         };
         price_column = only;
     }
+    let mut cells = rows.iter().filter_map(|row| row.get(price_column));
+    let has_decimal_point = cells.any(|cell| cell.contains('.') && amount(cell, true).is_some());
+    let has_decimal_comma = delimiter == Some(b';') && !has_decimal_point;
     let mut prices = BTreeMap::new();
     for row in rows.iter().skip(has_header.into()) {
         let line = row.position().map_or(0, csv::Position::line);

@@ -111,7 +111,7 @@ fn machines_ranks_by_price_and_points_out_a_near_miss() {
         "r5.xlarge,0.25\nr5.2xlarge,0.6",
         "r5.xlarge;0,25",
         "r5.xlarge;0,25 €",
-        "r5.xlarge;0.250",
+        "r5.xlarge;0.250\nr5.2xlarge;1.126",
         "Name,API Name,On Demand cost\nR5 Extra Large,r5.xlarge,0.25",
         "Region,Instance,Price\nus,r5.xlarge,0.25\nus,r5.large,9",
         "\u{feff}Region,Instance Type,Price\r\nx,R5.xlarge,$0.25\r\n,,\r\n",
