@@ -239,6 +239,21 @@ fn real_causes(cluster: &Cluster, pod: &Value) -> BTreeSet<&'static str> {
     found.unwrap()
 }
 
+/// The scheduler may take up a new pod before it has seen another leave or come back. So an answer
+/// that is not the expected one is asked for once more, a moment later.
+fn settled_causes(
+    cluster: &Cluster,
+    pod: &Value,
+    is_expected: impl Fn(&BTreeSet<&str>) -> bool,
+) -> BTreeSet<&'static str> {
+    let first = real_causes(cluster, pod);
+    if is_expected(&first) {
+        return first;
+    }
+    sleep(Duration::from_secs(2));
+    real_causes(cluster, pod)
+}
+
 /// The pod with a remedy applied. None if that needs a change to a node or a quota.
 fn mended(pod: &Value, changes: &[Value]) -> Option<Value> {
     let mut pod = pod.clone();
@@ -292,13 +307,16 @@ fn explain_gives_the_schedulers_verdict_and_cause_and_its_remedies_work() {
         cluster.scratch.list("pods.json", &subjects);
         let explained = cluster.run("podberth explain pods.json -o json").exited(0).json();
         for (pod, explained) in subjects.iter().zip(items(&explained)) {
+            let agrees = |real: &BTreeSet<&str>| {
+                real.is_empty() == (explained["verdict"] == "fits")
+                    && (real.len() != 1 || real.contains(text(&explained["causes"][0])))
+            };
             let (real, context) =
-                (real_causes(&cluster, pod), format!("seed {seed}\n{pod}\n{explained}"));
-            assert_eq!(real.is_empty(), explained["verdict"] == "fits", "{real:?} {context}");
+                (settled_causes(&cluster, pod, agrees), format!("seed {seed}\n{pod}\n{explained}"));
+            assert!(agrees(&real), "{real:?} {context}");
             assert_eq!(explained["notJudged"], json!([]), "{context}");
             refused += usize::from(!real.is_empty());
             if real.len() == 1 {
-                assert_eq!(explained["causes"][0], *real.first().unwrap(), "{context}");
                 *sole_causes.entry(*real.first().unwrap()).or_default() += 1;
             }
             let changes = items(&explained["remedies"][0]["changes"]);
@@ -309,7 +327,11 @@ fn explain_gives_the_schedulers_verdict_and_cause_and_its_remedies_work() {
                 changes.iter().any(|change| change["name"] == resident["metadata"]["name"])
             };
             residents.iter().filter(is_deleted).for_each(|resident| api.delete(resident));
-            assert_eq!(real_causes(&cluster, &mended), BTreeSet::new(), "{context}");
+            assert_eq!(
+                settled_causes(&cluster, &mended, |real| real.is_empty()),
+                BTreeSet::new(),
+                "{context}"
+            );
             residents.iter().filter(is_deleted).for_each(|resident| drop(api.create(resident)));
             remedied += 1;
         }
