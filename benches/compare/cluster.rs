@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use crate::load::{Peer, alternate, assert_placed_and_clamped, seconds, url_of, verify, wrk};
+use crate::load::{Peer, alternate, assert_placed_and_clamped, cpu_seconds, seconds};
+use crate::load::{url_of, verify, wrk};
 use crate::support::control_plane::ControlPlane;
 use crate::support::objects::*;
 use crate::support::process::tool;
@@ -48,16 +49,18 @@ pub fn many_pods() {
     for range in [0..15_000, 15_000..150_000] {
         bench.create(&replicas(range.clone()));
         let podberth = bench.podberth_with("--record-shapes false");
-        let before = podberth.peak_memory_mib();
+        let (before, cpu_before) = (podberth.peak_memory_mib(), cpu_seconds(&podberth));
         while !podberth.log().contains("audited") {
             thread::sleep(Duration::from_millis(200));
         }
         let (log, added) = (podberth.log(), podberth.peak_memory_mib() - before);
+        let cpu = cpu_seconds(&podberth) - cpu_before;
         let audited: Value =
             serde_json::from_str(log.lines().find(|line| line.contains("audited")).unwrap())
                 .unwrap();
         assert_eq!(audited["pods"], range.end);
-        println!("audit of {} pods: {} s, {added:.1} MiB added", range.end, audited["seconds"]);
+        let (pods, time) = (range.end, audited["seconds"].as_f64().unwrap());
+        println!("audit of {pods} pods: {time:.1} s, {cpu:.2} s of CPU, {added:.1} MiB added");
     }
 }
 

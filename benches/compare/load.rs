@@ -31,6 +31,14 @@ pub fn seconds(work: impl FnOnce()) -> f64 {
     started.elapsed().as_secs_f64()
 }
 
+/// The processor time that a server has used so far, which leaves out its waits.
+pub fn cpu_seconds(server: &Server) -> f64 {
+    const TICKS_A_SECOND: f64 = 100.0;
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", server.process.0.id())).unwrap();
+    let user_and_system = stat.split(' ').skip(13).take(2);
+    user_and_system.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
+}
+
 pub struct Peer {
     pub url: String,
     _process: Running,
