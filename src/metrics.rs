@@ -217,7 +217,7 @@ impl Default for Metrics {
             audit_not_judged: register(
                 all,
                 "audit_not_judged",
-                "Pods and workloads that the last audit could not read",
+                "Pods and workloads that the last audit could not read, or whose fit it does not know",
             ),
             audited_at: register(all, "audit_timestamp_seconds", "When the last audit ended"),
             log_lines_dropped: register(

@@ -10,7 +10,7 @@ use super::options::{ClusterOptions, ExitStatus};
 use super::page::{self, Page, remark};
 use super::pod_report::PodReport;
 use crate::decide::finding::Finding;
-use crate::schedule::for_good::never_fits;
+use crate::schedule::for_good::{self, Fit};
 use crate::simulate::{dry_run::DryRun, submission::Submission};
 use crate::source::{feed::Scope, state::State, submissions::Found};
 
@@ -99,19 +99,23 @@ impl Check {
             .map(|submission| DryRun::of(submission, &state.view))
             .collect::<Result<Vec<_>>>()?;
 
-        let mut stuck = 0;
+        let (mut stuck, mut unknown) = (0, 0);
         for (submission, run) in submissions
             .iter()
             .zip(&runs)
             .filter(|(_, run)| run.is_allowed() && run.exemption.is_none())
         {
-            let result = run.decision.result.as_ref();
-            let why = result.and_then(|spec| {
-                never_fits(&state.view, &submission.namespace, spec, &submission.pod.meta.labels)
-            });
-            stuck += usize::from(why.is_some());
-            if let Some(why) = why.filter(|_| run.decision.findings.is_empty()) {
-                remark(format_args!("{} will never fit: {why}", submission.title()));
+            let Some(spec) = &run.decision.result else { continue };
+            let Submission { namespace, pod, .. } = submission;
+            let (count, verdict, why) =
+                match for_good::fit(&state.view, namespace, spec, &pod.meta.labels) {
+                    Fit::Fits => continue,
+                    Fit::Never(why) => (&mut stuck, "will never fit", why),
+                    Fit::Unknown(why) => (&mut unknown, "is not known to fit", why),
+                };
+            *count += 1;
+            if run.decision.findings.is_empty() {
+                remark(format_args!("{} {verdict}: {why}", submission.title()));
             }
         }
         let with = |has_it: fn(&DryRun) -> bool| runs.iter().filter(|run| has_it(run)).count();
@@ -129,8 +133,12 @@ impl Check {
         match self.output {
             Output::Diff => {
                 let mut page = diff(&submissions, &runs, self.hide_unchanged)?;
+                let unknown = match unknown {
+                    0 => String::new(),
+                    pods => format!(", {pods} not known to fit"),
+                };
                 page.gap();
-                page.line(page::BOLD, format_args!("{}: {changed} changed, {denied} denied, {warned} with a warning, {stuck} that will never fit; {} skipped", page::count(runs.len(), "pod"), page::count(skipped.len(), "object")));
+                page.line(page::BOLD, format_args!("{}: {changed} changed, {denied} denied, {warned} with a warning, {stuck} that will never fit{unknown}; {} skipped", page::count(runs.len(), "pod"), page::count(skipped.len(), "object")));
                 page.emit()
             }
             Output::Patch => {

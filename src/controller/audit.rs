@@ -11,14 +11,15 @@ use tracing::{info, warn};
 use crate::cluster::view::View;
 use crate::k8s::{Str, amounts::Resource, meta::Key, node::Basis, quantity::Quantity};
 use crate::metrics::{Metrics, PoolGauges};
-use crate::report::audit::{auditor::Auditor, breach::Kind, setup};
+use crate::report::audit::auditor::{Auditor, UnknownFit};
+use crate::report::audit::{breach::Kind, setup};
 use crate::source::kinds::{self, workload};
 use crate::source::{feed::Feed, latest::Latest};
 
 /// Lets the controllers replace what they could not create while podberth was down.
 const FIRST_DELAY: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_secs(60);
-/// Of the objects that an audit cannot read, the log names this many.
+/// The log names this many unreadable objects, and as many reasons that a fit is not known.
 const MAX_NAMED: i64 = 20;
 const POOL_PERIOD: Duration = Duration::from_secs(10);
 
@@ -104,6 +105,12 @@ async fn audit(client: &Client, view: &View, metrics: &Metrics) -> Result<()> {
         .into_iter()
         .map(|(name, _)| (name, bytes(requested.get(name).copied().unwrap_or_default())));
     metrics.pools.requested.replace(largest);
+    for (index, (cause, UnknownFit { count, example })) in (0..).zip(auditor.unknown_fits()) {
+        if index < MAX_NAMED {
+            info!(count, %example, cause, "the audit does not know whether these fit");
+        }
+        not_judged += count as i64;
+    }
     metrics.audit_not_judged.set(not_judged);
     info!(
         pods,

@@ -1,26 +1,44 @@
 //! Whether a pod would wait for ever, whatever else runs.
 
+use std::fmt::Display;
+
 use super::filters::node_resources::Demand;
 use super::{feasible::FeasibleNodes, pod_info::PodInfo, unknown};
 use crate::cluster::view::View;
 use crate::k8s::{Str, amounts::Amounts, map::Labels, pod::Spec, units::Unit};
 
-/// Why no node, live or next, will ever take the pod. None too if that is not known.
-pub fn never_fits(view: &View, namespace: &Str, spec: &Spec, labels: &Labels) -> Option<String> {
-    if spec.gated || view.fleet.pools.is_empty() || unknown::of_pod(view, spec, labels).is_some() {
-        return None;
+/// Whether a node, live or next, will ever take a pod.
+pub enum Fit {
+    Fits,
+    Never(String),
+    Unknown(String),
+}
+
+pub fn fit(view: &View, namespace: &Str, spec: &Spec, labels: &Labels) -> Fit {
+    if view.fleet.pools.is_empty() {
+        return Fit::Unknown("the cluster's state has no node and no shape".to_owned());
+    }
+    if let Some(why) = unknown::of_pod(view, spec, labels) {
+        return Fit::Unknown(why.to_string());
     }
     let (volumes, need) = (view.storage.tied(namespace, &spec.claims), spec.sizes.requested());
     let feasible = FeasibleNodes::new(&view.fleet, PodInfo::new(&spec.placement, &volumes));
-    if feasible.holds(Demand::exactly(&need)) || unknown::of_pools(&feasible).is_some() {
-        return None;
+    if feasible.holds(Demand::exactly(&need)) {
+        return Fit::Fits;
+    }
+    let unknown = |why: &dyn Display| Fit::Unknown(format!("no known node holds it, but {why}"));
+    if spec.gated {
+        return unknown(&"it has a scheduling gate, and its placement may yet change");
+    }
+    if let Some(why) = unknown::of_pools(&feasible) {
+        return unknown(&why);
     }
     match unknown::doubt(view, &feasible, Demand::exactly(&need)) {
-        None => Some(shortfall(&feasible, &need)),
+        None => Fit::Never(shortfall(&feasible, &need)),
         Some(doubt) if doubt.is_slight() => {
-            Some(format!("{}; but {doubt}", shortfall(&feasible, &need)))
+            Fit::Never(format!("{}; but {doubt}", shortfall(&feasible, &need)))
         }
-        Some(_) => None,
+        Some(doubt) => unknown(&doubt),
     }
 }
 

@@ -1,5 +1,7 @@
 //! Judges workloads and then pods, one at a time, and keeps little of each.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 
 use super::breach::{self, Breach, Kind};
@@ -9,7 +11,7 @@ use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::meta::{Key, annotation};
 use crate::k8s::resources::{PodResources, RequestAndLimit};
 use crate::k8s::{Str, pod::Pod, quantity::Quantity, units::readable};
-use crate::schedule::for_good::never_fits;
+use crate::schedule::for_good::{self, Fit};
 use crate::simulate::submission::Submission;
 
 type Size = PerResource<RequestAndLimit>;
@@ -19,6 +21,7 @@ type Size = PerResource<RequestAndLimit>;
 struct Outlook {
     /// It would be denied, or would never fit.
     breach: Option<Breach>,
+    why_fit_is_unknown: Option<String>,
     asked: Size,
     given: Size,
 }
@@ -34,9 +37,27 @@ struct Known {
     has_had_pods: bool,
 }
 
+/// The pods and workloads that are not known to fit, for one reason.
+#[derive(Clone)]
+pub struct UnknownFit {
+    pub count: usize,
+    /// The first by name, to look at.
+    pub example: Key,
+}
+
+fn tally(by_reason: &mut BTreeMap<String, UnknownFit>, why: String, key: &Key) {
+    let alike =
+        by_reason.entry(why).or_insert_with(|| UnknownFit { count: 0, example: key.clone() });
+    alike.count += 1;
+    if *key < alike.example {
+        alike.example = key.clone();
+    }
+}
+
 pub struct Auditor<'a> {
     view: &'a View,
     workloads: HashMap<(Key, Str), Known>,
+    unknown_fits: BTreeMap<String, UnknownFit>,
 }
 
 fn size(sizes: &PodResources) -> Size {
@@ -70,9 +91,18 @@ fn resized(from: Size, to: Size) -> Option<Breach> {
         .then(|| Breach { kind: Kind::WouldBeResized, message: changes.join(", ") })
 }
 
+/// The breach if the pod will never fit, and the reason if that is not known.
+fn split(fit: Fit) -> (Option<Breach>, Option<String>) {
+    match fit {
+        Fit::Fits => (None, None),
+        Fit::Never(message) => (Some(Breach { kind: Kind::NeverFits, message }), None),
+        Fit::Unknown(why) => (None, Some(why)),
+    }
+}
+
 impl<'a> Auditor<'a> {
     pub fn new(view: &'a View) -> Self {
-        Self { view, workloads: HashMap::default() }
+        Self { view, workloads: HashMap::default(), unknown_fits: BTreeMap::new() }
     }
 
     fn outlook(&self, submission: &Submission) -> Outlook {
@@ -80,14 +110,18 @@ impl<'a> Auditor<'a> {
         let (decision, arrived) =
             (submission.decide(view), view.rules.defaulted(namespace, &pod.spec));
         let result = decision.result.as_ref().unwrap_or(&arrived);
-        let breach = match decision.message() {
-            Some(message) => Some(Breach { kind: Kind::WouldBeDenied, message }),
+        let (breach, why_fit_is_unknown) = match decision.message() {
+            Some(message) => (Some(Breach { kind: Kind::WouldBeDenied, message }), None),
             // A DaemonSet that reaches no node has no pod to wait.
-            None if pod.meta.is_daemon_pod() => None,
-            None => never_fits(view, namespace, result, &pod.meta.labels)
-                .map(|message| Breach { kind: Kind::NeverFits, message }),
+            None if pod.meta.is_daemon_pod() => (None, None),
+            None => split(for_good::fit(view, namespace, result, &pod.meta.labels)),
         };
-        Outlook { breach, asked: size(&arrived.sizes), given: size(&result.sizes) }
+        Outlook {
+            breach,
+            why_fit_is_unknown,
+            asked: size(&arrived.sizes),
+            given: size(&result.sizes),
+        }
     }
 
     /// Every workload must come before any pod.
@@ -133,7 +167,7 @@ impl<'a> Auditor<'a> {
         if !is_governed {
             return found;
         }
-        let Outlook { breach, asked, given } =
+        let Outlook { breach, mut why_fit_is_unknown, asked, given } =
             match owner.and_then(|owner| self.workloads.get(&owner)) {
                 Some(Known { first_pod: Some(first), .. }) => {
                     self.outlook(&Submission::from_template(key, pod, first))
@@ -144,9 +178,12 @@ impl<'a> Auditor<'a> {
         let kind = breach.as_ref().map(|breach| breach.kind);
         found.extend(breach);
         if kind != Some(Kind::NeverFits) && pod.is_unbound() {
-            found.extend(
-                self.stuck(key, pod).map(|message| Breach { kind: Kind::NeverFits, message }),
-            );
+            let (stuck, why_unknown) = split(self.fit_as_it_is(key, pod));
+            found.extend(stuck);
+            why_fit_is_unknown = why_fit_is_unknown.or(why_unknown);
+        }
+        if let Some(why) = why_fit_is_unknown {
+            tally(&mut self.unknown_fits, why, key);
         }
         // A pod that already has the size that its replacement would get is no news.
         let is_podberths =
@@ -157,27 +194,39 @@ impl<'a> Auditor<'a> {
         found
     }
 
-    fn stuck(&self, key: &Key, pod: &Pod) -> Option<String> {
+    fn fit_as_it_is(&self, key: &Key, pod: &Pod) -> Fit {
         let is_missing = |name: &&Str| {
             self.view.known_kinds.contains("PersistentVolumeClaim")
                 && self.view.storage.claim(&key.namespace, name).is_none()
         };
-        let missing = pod
-            .spec
-            .claims
-            .iter()
-            .find(is_missing)
-            .map(|name| format!("claim {name} does not exist"));
-        missing.or_else(|| never_fits(self.view, &key.namespace, &pod.spec, &pod.meta.labels))
+        match pod.spec.claims.iter().find(is_missing) {
+            Some(name) => Fit::Never(format!("claim {name} does not exist")),
+            None => for_good::fit(self.view, &key.namespace, &pod.spec, &pod.meta.labels),
+        }
     }
 
-    /// Once every pod has been judged: the workloads that no pod spoke for.
+    /// The workloads that no pod spoke for.
+    fn podless(&self) -> impl Iterator<Item = (&(Key, Str), &Known)> {
+        self.workloads
+            .iter()
+            .filter(|(_, known)| known.parent.is_none() && !known.has_pods && !known.is_finished)
+    }
+
+    /// Once every pod has been judged: what is not known to fit, by reason.
+    pub fn unknown_fits(&self) -> BTreeMap<String, UnknownFit> {
+        let mut all = self.unknown_fits.clone();
+        for ((key, _), known) in self.podless() {
+            if let Some(why) = &known.outlook.why_fit_is_unknown {
+                tally(&mut all, why.clone(), key);
+            }
+        }
+        all
+    }
+
+    /// Once every pod has been judged: the breaches of workloads that have none.
     pub fn without_pods(&self) -> impl Iterator<Item = (&(Key, Str), Breach)> {
-        let is_left = |(_, known): &(_, &Known)| {
-            known.parent.is_none() && !known.has_pods && !known.is_finished
-        };
-        self.workloads.iter().filter(is_left).filter_map(|(key, known)| {
-            let Outlook { breach, asked, given } = known.outlook.clone();
+        self.podless().filter_map(|(key, known)| {
+            let Outlook { breach, asked, given, .. } = known.outlook.clone();
             Some((key, breach.or_else(|| resized(asked, given).filter(|_| !known.has_had_pods))?))
         })
     }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::auditor::{Auditor, UnknownFit};
 use super::breach::{Breach, Kind};
-use super::{auditor::Auditor, setup};
+use super::setup;
 use crate::cluster::{view::View, workloads::Workloads};
 use crate::k8s::Str;
 
@@ -122,6 +123,12 @@ impl Audit {
         }
         if view.fleet.pools.is_empty() {
             not_judged.push("the cluster's state has no node and no shape".to_owned());
+        } else {
+            for (why, UnknownFit { count, example }) in auditor.unknown_fits() {
+                let others =
+                    if count > 1 { format!(" and {} more", count - 1) } else { String::new() };
+                not_judged.push(format!("the fit of {example}{others} is not known: {why}"));
+            }
         }
         let own = view.rules.pod_policies.iter().filter(|(key, _)| is_asked(&key.namespace));
         let policies =

@@ -237,7 +237,7 @@ fn a_pod_that_slipped_in_is_audited_and_every_query_has_data() {
 }
 
 #[test]
-fn the_audit_names_a_pod_that_it_cannot_read() {
+fn the_audit_names_a_pod_that_it_cannot_read_or_fit() {
     let cluster = Cluster::new("--set audit.interval=2s");
     cluster.api.create(&namespace("t", ""));
     let strange = plain_pod().spec("tolerations: [{key: a, operator: Resembles}]");
@@ -246,4 +246,8 @@ fn the_audit_names_a_pod_that_it_cannot_read() {
     eventually(1.0, || replica.metric("audit_not_judged"));
     eventually(true, || replica.log().contains("Resembles"));
     assert_says(&cluster.run("podberth audit").stdout, &["t/p is skipped"]);
+
+    cluster.api.create(&plain_pod().named("with-no-node-to-judge-by"));
+    eventually(2.0, || replica.metric("audit_not_judged"));
+    eventually(true, || replica.log().contains("no node and no shape"));
 }

@@ -130,6 +130,30 @@ fn each_output_says_what_was_not_judged() {
 }
 
 #[test]
+fn a_fit_that_is_not_known_gets_no_clean_answer() {
+    let small = || pooled("a", "p", "8Gi");
+    let cases = [
+        (asking("9Gi").spec("schedulerName: fargate-scheduler"), "", "Fargate"),
+        (asking("1Gi").spec("resourceClaims: [{name: gpu}]"), "", "dynamic resource allocation"),
+        (asking("9Gi").spec("schedulingGates: [{name: queue}]"), "", "scheduling gate"),
+        (asking("9Gi"), "--open-ended-pool p", "pool p is open-ended"),
+    ];
+    for (pod, flags, why) in cases {
+        let scratch = with_state(&[small(), pod.clone(), workload("Deployment", "idle", &pod)]);
+        let audit = scratch.run(format!("audit --state state.json -o json {flags}").trim());
+        let not_judged = audit.exited(0).json()["notJudged"].take();
+        assert_eq!(items(&not_judged).len(), 1, "{not_judged}");
+        assert_says(text(&not_judged[0]), &["idle and 1 more is not known", why]);
+
+        scratch.write("pod.json", pod.to_string());
+        let command = format!("check pod.json --state state.json --fail-on never-fits {flags}");
+        let check = scratch.run(command.trim()).exited(0);
+        assert_says(&check.stdout, &["0 that will never fit, 1 not known to fit"]);
+        assert_says(&check.stderr, &["is not known to fit", why]);
+    }
+}
+
+#[test]
 fn names_stay_text_in_the_page() {
     let scratch =
         with_state(&[node("<i>", "8Gi"), asking("9Gi").named("<script>alert(1)</script>")]);
