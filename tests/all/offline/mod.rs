@@ -2,6 +2,7 @@ mod audit;
 mod explain;
 mod files;
 mod fit;
+mod fit_warnings;
 mod found;
 mod gate;
 mod import_pools;

@@ -4,17 +4,17 @@ use serde_json::{Value, json};
 
 use super::fit::{clamped, fitting};
 use super::{assert_denied, assert_unchanged, assert_warns};
+use crate::support::assert_says;
 use crate::support::objects::*;
 use crate::support::process::{Scratch, check, check_with};
-use crate::support::{assert_says, items};
 
-fn small() -> Value {
+pub fn small() -> Value {
     pooled("small", "small", "8Gi")
         .labelled(&format!("team: a, {ZONE}: east-b"))
         .with("status: {allocatable: {nvidia.com/gpu: 1}}")
 }
 
-fn large(rest: &str) -> Value {
+pub fn large(rest: &str) -> Value {
     shape("large", "labels: {agentpool: large, team: a}, allocatable: {memory: 60Gi, cpu: 8, nvidia.com/gpu: 1}").spec(rest)
 }
 
@@ -303,27 +303,6 @@ fn volumes_narrow_the_candidates() {
 }
 
 #[test]
-fn a_policy_that_sends_a_pod_away_from_its_disk_is_named_with_the_claim() {
-    for placement in ["agentpool: large".to_owned(), format!("{ZONE}: east-a")] {
-        let run = |zone| {
-            let pinning = policy("pin", &format!("nodeSelector: {{{placement}}}"));
-            check(
-                &[&disk("home", zone)[..], &[small(), large("zones: [east-a]"), pinning]].concat(),
-                &plain_pod().spec(&mounting("home")),
-            )
-        };
-        assert_warns(
-            &run("east-b"),
-            &[
-                "ClusterPodPolicy/pin requires",
-                "claim home needs topology.kubernetes.io/zone=east-b",
-            ],
-        );
-        assert_eq!(run("east-a")["warnings"], json!([]));
-    }
-}
-
-#[test]
 fn trim_takes_only_a_near_miss() {
     let run = |fit, memory| check(&[fitting(fit), node("a", "6Gi")], &asking(memory));
     assert_eq!(memory_of(&run("memory: Trim", "8Gi")["pod"]), ["6Gi"]);
@@ -336,53 +315,6 @@ fn trim_takes_only_a_near_miss() {
     assert_unchanged(&run("memory: Trim, maxShrinkPercent: 10", "7Gi"));
     let labelled = [namespace("t", "podberth.io/fit: trim"), node("a", "6Gi")];
     assert_eq!(memory_of(&check(&labelled, &asking("7Gi"))["pod"]), ["6Gi"]);
-}
-
-#[test]
-fn a_clamp_names_a_larger_pool_unless_it_is_another_tenants() {
-    let cluster = [clamping(), small(), pooled("big", "big", "60Gi").tainted("gpu=yes:NoSchedule")];
-    assert_warns(
-        &check(&cluster, &asking("9Gi")),
-        &["on pool small; pool big is larger, but the pod does not tolerate gpu=yes:NoSchedule"],
-    );
-    let reserved =
-        check(&[&cluster[..], &[policy("r", "reservedTaints: [gpu]")]].concat(), &asking("9Gi"));
-    assert_eq!(
-        reserved["warnings"],
-        json!(["podberth: memory 9Gi -> 8Gi: 8Gi allocatable on pool small"])
-    );
-}
-
-#[test]
-fn a_lowered_limit_names_the_setting_that_still_asks_for_more() {
-    let run = |field: &str, volumes: &str| {
-        let mut pod = pod(&["limits: {memory: 10Gi}"]).spec(volumes);
-        pod["spec"]["containers"][0] = pod["spec"]["containers"][0].take().with(field);
-        check(&[clamping(), small()], &pod)
-    };
-    for (field, volumes, setting) in [
-        ("env: [{name: JAVA_OPTS, value: '-Dkey=hush -Xmx9g'}]", "", "-Xmx"),
-        ("command: [sh, -c, 'dask worker --memory-limit=9GiB hush']", "", "--memory-limit"),
-        ("args: [--memory-limit, 9 GB]", "", "--memory-limit"),
-        ("args: ['--memory-limit=9 GiB']", "", "--memory-limit"),
-        ("args: [--memory-limit, '9e9']", "", "--memory-limit"),
-        ("command: [sh, -c, 'java -Xmx9g; echo hush']", "", "-Xmx"),
-        ("args: [-J-Xmx9g]", "", "-Xmx"),
-        ("env: [{name: MEM_LIMIT, value: '10737418240'}]", "", "MEM_LIMIT"),
-        ("env: [{name: GOMEMLIMIT, value: 9000MiB}]", "", "GOMEMLIMIT"),
-        ("env: [{name: SPARK_EXECUTOR_MEMORY, value: 9216m}]", "", "SPARK_EXECUTOR_MEMORY"),
-        (
-            "",
-            "volumes: [{name: shm, emptyDir: {medium: Memory, sizeLimit: 9Gi}}]",
-            "a memory-backed emptyDir",
-        ),
-    ] {
-        let expected = format!(
-            "podberth: the memory limit of c0 is now 8Gi, but {setting} still tells it to use more"
-        );
-        assert_eq!(run(field, volumes)["warnings"][1], expected);
-    }
-    assert_eq!(items(&run("args: [-Xmx8g, --memory-limit, 8GB, 99Gi]", "")["warnings"]).len(), 1);
 }
 
 #[test]
