@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::page::remark;
 use crate::cluster::settings::Settings;
+use crate::schedule::for_good::NO_POOLS;
 use crate::source::feed::Scope;
 use crate::source::state::{Loader, State};
 use crate::source::{api, catalogue};
@@ -74,7 +75,7 @@ impl ClusterOptions {
         let state = loader.finish(&default_namespace);
         state.skipped.iter().for_each(remark);
         if state.view.fleet.pools.is_empty() {
-            remark("the cluster's state has no node and no shape, so no pod's size is judged");
+            remark(format_args!("{NO_POOLS}, so no pod's size is judged"));
         }
         Ok(state)
     }

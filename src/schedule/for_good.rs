@@ -7,6 +7,8 @@ use super::{feasible::FeasibleNodes, pod_info::PodInfo, unknown};
 use crate::cluster::view::View;
 use crate::k8s::{Str, amounts::Amounts, map::Labels, pod::Spec, units::Unit};
 
+pub const NO_POOLS: &str = "the cluster's state has no node and no shape";
+
 /// Whether a node, live or next, will ever take a pod.
 pub enum Fit {
     Fits,
@@ -16,7 +18,7 @@ pub enum Fit {
 
 pub fn fit(view: &View, namespace: &Str, spec: &Spec, labels: &Labels) -> Fit {
     if view.fleet.pools.is_empty() {
-        return Fit::Unknown("the cluster's state has no node and no shape".to_owned());
+        return Fit::Unknown(NO_POOLS.to_owned());
     }
     if let Some(why) = unknown::of_pod(view, spec, labels) {
         return Fit::Unknown(why.to_string());

@@ -9,6 +9,7 @@ use super::breach::{Breach, Kind};
 use super::setup;
 use crate::cluster::{view::View, workloads::Workloads};
 use crate::k8s::Str;
+use crate::schedule::for_good::NO_POOLS;
 
 #[derive(Serialize)]
 pub struct Finding {
@@ -122,7 +123,7 @@ impl Audit {
             not_judged.push("the cluster's state has no pods".to_owned());
         }
         if view.fleet.pools.is_empty() {
-            not_judged.push("the cluster's state has no node and no shape".to_owned());
+            not_judged.push(NO_POOLS.to_owned());
         } else {
             for (why, UnknownFit { count, example }) in auditor.unknown_fits() {
                 let others =
