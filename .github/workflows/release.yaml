@@ -44,9 +44,9 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile minimal
-      - run: cargo +1.95 run --release --locked -- demo
+      - run: cargo +1.95 run --profile dist --locked -- demo
       - uses: actions/upload-artifact@v4
-        with: {name: "podberth-${{ matrix.name }}", path: "target/release/${{ matrix.binary }}"}
+        with: {name: "podberth-${{ matrix.name }}", path: "target/dist/${{ matrix.binary }}"}
 
   publish:
     needs: [linux, desktop]
