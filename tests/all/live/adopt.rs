@@ -125,7 +125,7 @@ fn adopt(cluster: &Cluster) {
 #[test]
 fn a_running_cluster_is_previewed_repaired_and_tainted() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let _kubelet = Kubelet::start(&cluster.api, |_| true, |_| {});
     adopt(&cluster);
 }

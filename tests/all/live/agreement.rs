@@ -37,7 +37,7 @@ fn essence(pod: &Value) -> Value {
 #[test]
 fn check_agrees_with_a_server_side_dry_run_and_with_itself_on_a_snapshot() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let (api, mut random) = (&cluster.api, Random::new(4));
     api.create_all(&random.nodes());
     let secretive = agent("logs", "").spec("template: {metadata: {annotations: {note: hush}}, spec: {containers: [{name: c, image: i, args: [hush], env: [{name: A, value: hush}], resources: {limits: {memory: 300Mi}}}]}}");
@@ -99,7 +99,7 @@ fn check_agrees_with_a_server_side_dry_run_and_with_itself_on_a_snapshot() {
 #[test]
 fn quantities_are_read_as_the_api_server_reads_them() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let mut random = Random::new(5);
     let mut spelling = || {
         let fraction = random.pick(&["", "", ".", ".5", ".0005", ".123456789012"]);
@@ -228,7 +228,7 @@ fn legacy_annotations_agree_with_the_original_plugins() {
 #[test]
 fn explain_agrees_with_the_scheduler() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     api.create(&namespace("t", ""));
     let mut verdicts = std::collections::BTreeMap::<String, usize>::new();

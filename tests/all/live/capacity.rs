@@ -11,7 +11,7 @@ const SHAPES: &str = "/apis/podberth.io/v1/nodeshapes";
 #[test]
 fn a_pool_at_zero_is_known_after_a_restart() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     let large = |name, memory| node(name, memory).labelled("agentpool: large");
     let only_there =

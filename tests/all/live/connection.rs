@@ -30,7 +30,7 @@ fn replica_behind(proxy: &Proxy, cluster: &Cluster) -> Server {
 #[test]
 fn mutate_alone_keeps_a_pod_off_a_reserved_node_that_the_watch_has_not_shown() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let (api, proxy) = (&cluster.api, Proxy::to(cluster.address()));
     api.create_all(&[namespace("t", ""), policy("gpus", "reservedTaints: [gpu]")]);
     let _replica = replica_behind(&proxy, &cluster);
@@ -50,7 +50,7 @@ fn mutate_alone_keeps_a_pod_off_a_reserved_node_that_the_watch_has_not_shown() {
 #[test]
 fn a_replica_in_a_black_hole_turns_stale_and_shrinks_no_large_pod() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let (api, proxy) = (&cluster.api, Proxy::to(cluster.address()));
     api.create_all(&[clamping().labelled("toleration.podberth.io/team: t"), node("small", "8Gi")]);
     let replica = replica_behind(&proxy, &cluster);
@@ -77,7 +77,7 @@ fn a_replica_in_a_black_hole_turns_stale_and_shrinks_no_large_pod() {
 #[test]
 fn a_stale_replica_writes_no_status() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     api.create(&namespace("t", ""));
     let replica = cluster.podberth();
@@ -99,7 +99,7 @@ fn a_stale_replica_writes_no_status() {
 #[test]
 fn commands_go_through_a_proxy_unless_no_proxy_covers_the_cluster() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let (address, proxy) = (cluster.address(), Proxy::to(cluster.address()));
     let is_proxied = |scheme, no_proxy| {
         let (before, mut command) = (proxy.connections.load(Relaxed), cluster.as_admin(podberth()));
@@ -135,7 +135,7 @@ fn commands_go_through_a_proxy_unless_no_proxy_covers_the_cluster() {
 #[test]
 fn an_expired_oidc_token_is_refreshed() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     // Any token that the API server takes will do for the issuer's.
     let account = "/api/v1/namespaces/podberth/serviceaccounts/podberth/token";
     let granted = cluster.api.post(account, &json!({"spec": {}})).json();

@@ -286,7 +286,7 @@ fn mended(pod: &Value, changes: &[Value]) -> Option<Value> {
 fn explain_gives_the_schedulers_verdict_and_cause_and_its_remedies_work() {
     needs_tools!();
     let clusters = std::env::var("EXPLAIN_CLUSTERS").map_or(8, |count| count.parse().unwrap());
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     set_up(&cluster);
     let _replica = cluster.podberth();
@@ -347,7 +347,7 @@ fn explain_gives_the_schedulers_verdict_and_cause_and_its_remedies_work() {
 #[test]
 fn explain_reads_workloads_events_preemption_and_a_silent_scheduler() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     api.create_all(&[namespace("t", ""), namespace("q", ""), node("a", "8Gi")]);
     let quota = api.create(

@@ -198,7 +198,7 @@ fn an_outage_holds_exactly_the_pods_that_need_podberth() {
 #[test]
 fn the_guard_refuses_no_pod_while_policies_and_labels_come_and_go() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     api.create_all(&[
         namespace("t", "team: t"),

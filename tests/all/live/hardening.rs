@@ -14,7 +14,7 @@ use crate::support::{assert_says, eventually, server::connect_as, text};
 #[test]
 fn a_resize_cannot_undo_what_a_policy_set() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     let with_role = |role: &str, spec: &str| {
         policy(role, &format!("podSelector: {{matchLabels: {{role: {role}}}}}, {spec}"))
@@ -57,7 +57,7 @@ fn a_resize_cannot_undo_what_a_policy_set() {
 #[test]
 fn neither_a_losing_policy_nor_a_new_node_opens_a_reserved_one() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     let dedicated = |key: &str, priority| {
         policy(

@@ -155,7 +155,7 @@ fn a_secret_in_the_released_format_is_served_as_it_is() {
         "previous-ca.crt": pem(&previous),
     });
 
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let stored = cluster.api.patch(&secret(), &format!("stringData: {entries}"));
     let _podberth = cluster.podberth();
     assert_eq!(cluster.api.read(&secret())["data"], stored["data"]);
@@ -202,7 +202,7 @@ fn replicas_share_one_ca_and_no_pod_is_missed_while_it_is_renewed() {
 #[test]
 fn an_invalid_policy_is_refused_or_says_why_it_is_skipped() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     for spec in [
         "fit: {memroy: Clamp}",

@@ -9,7 +9,7 @@ use crate::support::{assert_says, eventually, text, webhook};
 #[test]
 fn a_webhook_gives_the_same_pod_whether_it_runs_before_or_after() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     api.create_all(&[clamping(), pooled("small", "small", "7Gi"), pooled("tiny", "tiny", "4Gi")]);
     api.create(&pooled("spot", "spot", "60Gi").tainted("spot=true:NoSchedule"));
@@ -61,7 +61,7 @@ fn a_webhook_gives_the_same_pod_whether_it_runs_before_or_after() {
 #[test]
 fn a_pod_is_clamped_for_its_volumes_zone_and_binds_there() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     let zoned =
         |name, memory, zone| pooled(name, name, memory).labelled(&format!("{ZONE}: {zone}"));

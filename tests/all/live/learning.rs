@@ -19,7 +19,7 @@ fn ready_pods(api: &Api, app: &str) -> Vec<Value> {
 #[test]
 fn a_killed_job_and_a_deployment_in_a_kill_loop_get_more() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     let project = namespace("t", "podberth.io/sizing: grow");
     api.create_all(&[project.clone(), node("a", "8Gi")]);
@@ -97,7 +97,7 @@ fn a_killed_job_and_a_deployment_in_a_kill_loop_get_more() {
 #[test]
 fn a_kill_loop_holds_only_its_own_workload_in_memory_and_only_so_much_of_that() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     api.create_all(&[namespace("t", "podberth.io/sizing: grow"), node("a", "8Gi")]);
     let podberth = cluster.podberth();
@@ -121,7 +121,7 @@ fn a_kill_loop_holds_only_its_own_workload_in_memory_and_only_so_much_of_that() 
 #[test]
 fn records_are_bounded_in_number_and_expire() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     api.create_all(&[namespace("t", "podberth.io/sizing: grow"), node("a", "8Gi")]);
     let record = |name: &str, days: i64| {

@@ -10,7 +10,7 @@ use crate::support::{assert_says, eventually};
 #[test]
 fn a_member_gets_answers_about_that_namespace_and_no_other() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     api.create_all(&[
         namespace("t", "podberth.io/fit: trim"),

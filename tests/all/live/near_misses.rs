@@ -35,7 +35,7 @@ fn fixed_nodes(cluster: &Cluster, name: &str, random: &mut Rng) -> Vec<i128> {
 #[test]
 fn a_trimmed_pod_starts_beside_the_long_running_pods_and_wastes_nothing() {
     needs_tools!();
-    let (cluster, mut random) = (Cluster::new(""), Rng::with_seed(20));
+    let (cluster, mut random) = (Cluster::shared(), Rng::with_seed(20));
     let api = &cluster.api;
     api.create_all(&[
         namespace("t", "podberth.io/fit: trim"),
@@ -86,7 +86,7 @@ fn a_trimmed_pod_starts_beside_the_long_running_pods_and_wastes_nothing() {
 #[test]
 fn once_the_nodes_are_empty_a_not_now_pod_starts_and_a_never_pod_does_not() {
     needs_tools!();
-    let (cluster, mut random) = (Cluster::new(""), Rng::with_seed(19));
+    let (cluster, mut random) = (Cluster::shared(), Rng::with_seed(19));
     let api = &cluster.api;
     let with_port = |mut pod: Value, port: u16| {
         pod["spec"]["containers"][0]["ports"] =

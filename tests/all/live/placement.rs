@@ -13,7 +13,7 @@ use crate::support::{assert_says, eventually, items, text, yaml};
 #[test]
 fn each_project_binds_to_its_own_nodes() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     let owners = [("a", "customer1"), ("b", "customer1"), ("c", "customer2"), ("d", "customer2")];
     api.create_all(&owners.map(|(name, customer)| customer_node(name, customer)));
@@ -44,7 +44,7 @@ fn each_project_binds_to_its_own_nodes() {
 #[test]
 fn an_oversized_runner_hangs_without_podberth_and_binds_with_it() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     api.create_all(&[clamping(), node("aks", "12881168Ki"), asking("14Gi")]);
     assert_eq!(cluster.node_of(&asking("14Gi")), None);
@@ -93,7 +93,7 @@ fn an_oversized_runner_hangs_without_podberth_and_binds_with_it() {
 #[test]
 fn a_hub_that_is_10m_short_binds_once_a_policy_forces_less() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     let hub = plain_pod()
         .named("hub")
@@ -119,7 +119,7 @@ fn a_hub_that_is_10m_short_binds_once_a_policy_forces_less() {
 #[test]
 fn changes_take_effect_and_no_new_namespace_is_missed() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     let (project, machine, logs, spare) = (
         namespace("t", ""),
@@ -236,7 +236,7 @@ pub fn add_later_webhook(cluster: &Cluster, list: &'static str, item: Value) {
 #[test]
 fn daemon_pods_are_left_alone_and_a_later_sidecar_still_fits() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     api.create_all(&[
         clamping().labelled("dedicated.podberth.io/customer: c1"),

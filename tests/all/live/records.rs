@@ -23,7 +23,7 @@ fn typed(name: &str, pool: &str, instance_type: &str, memory: &str) -> Value {
 #[test]
 fn a_record_takes_at_once_what_lets_more_in_and_the_rest_once_it_has_held() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     let first = node("a", "60Gi")
         .labelled(&format!("kops.k8s.io/instancegroup: large, team: a, {ZONE}: east-a"));

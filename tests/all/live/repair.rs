@@ -52,7 +52,7 @@ fn start_repair(cluster: &Cluster, flags: &str) -> Running {
 #[test]
 fn no_service_loses_two_pods_and_healthy_ones_move() {
     needs_tools!();
-    let (cluster, mut random) = (Cluster::new(""), Rng::with_seed(18));
+    let (cluster, mut random) = (Cluster::shared(), Rng::with_seed(18));
     let api = &cluster.api;
     // By namespace: the ready pods at the start, and the fewest since.
     let ready = Arc::new(Mutex::new(BTreeMap::<String, (usize, usize)>::new()));

@@ -70,7 +70,7 @@ fn history() -> Vec<Series> {
 #[test]
 fn planted_histories_give_their_peaks_and_policies_that_bind() {
     needs_tools!();
-    let (cluster, prometheus) = (Cluster::new(""), Prometheus::start(&[], ""));
+    let (cluster, prometheus) = (Cluster::shared(), Prometheus::start(&[], ""));
     let api = &cluster.api;
     prometheus.plant(&history());
     let mut main = plain_pod();
@@ -153,7 +153,7 @@ fn planted_histories_give_their_peaks_and_policies_that_bind() {
 #[test]
 fn the_scheduler_binds_as_many_pods_as_machines_says_and_no_more() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     api.create_all(&[namespace("t", ""), agent("logs", "requests: {memory: 400Mi, cpu: 100m}")]);
     for (number, (provider, family, memory, cpu)) in [

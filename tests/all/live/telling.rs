@@ -5,14 +5,14 @@ use std::{thread, time::Duration};
 use serde_json::Value;
 
 use crate::support::cluster::Cluster;
-use crate::support::kubelet::{report_kill, report_status};
+use crate::support::kubelet::{backdate_refusal, report_kill, report_status};
 use crate::support::objects::*;
 use crate::support::{assert_says, eventually};
 
 #[test]
 fn a_pods_owner_is_told_what_became_of_it() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     api.create_all(&[
         namespace("t", "podberth.io/fit: trim"),
@@ -70,6 +70,9 @@ fn a_pods_owner_is_told_what_became_of_it() {
         &["still runs at memory 300Mi", "at most memory 8Gi"],
     );
 
+    assert_eq!(cluster.node_of(&waiting), None);
+    assert!(cluster.events("t", "Waiting").is_empty());
+    backdate_refusal(api, &waiting);
     assert_says(&cluster.told(&waiting, "Waiting"), &["waits for other pods to end", "memory 8Gi"]);
     eventually([1.0; 3], outcomes);
     assert_eq!(cluster.node_of(&unwatched), None);
@@ -81,7 +84,7 @@ fn a_change_of_leader_loses_no_kill_and_doubles_none() {
     needs_tools!();
     const NAMESPACES: usize = 12;
     const KILLS: usize = 96;
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     api.create(&node("a", "64Gi"));
     (0..NAMESPACES).for_each(|number| {
@@ -129,7 +132,7 @@ fn a_change_of_leader_loses_no_kill_and_doubles_none() {
 #[test]
 fn a_tenants_pod_may_not_send_reviews() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     api.create_all(&[namespace("t", ""), node("a", "8Gi")]);
     let podberth = cluster.podberth();

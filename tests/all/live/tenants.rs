@@ -102,7 +102,7 @@ fn nobody_gets_onto_another_customers_node() {
 #[test]
 fn a_daemon_set_counts_only_once_it_runs() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     two_customers(&cluster);
     api.create_all(&[
@@ -138,7 +138,7 @@ fn a_daemon_set_counts_only_once_it_runs() {
 #[test]
 fn one_conda_store_worker_at_a_time_has_the_warm_slot() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let example = format!("{ROOT}/examples/nebari");
     cluster
         .run(&format!("kubectl create -f {example}/cluster.yaml -f {example}/policies.yaml"))
@@ -184,7 +184,7 @@ fn one_conda_store_worker_at_a_time_has_the_warm_slot() {
 #[test]
 fn preview_taint_lists_exactly_what_the_controller_evicts() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     api.create_all(&[
         namespace("t", ""),

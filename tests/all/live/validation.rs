@@ -53,7 +53,7 @@ fn odd_values(like: &Value) -> Vec<Value> {
 #[test]
 fn the_command_line_and_the_cluster_take_the_same_policies_and_shapes() {
     needs_tools!();
-    let cluster = Cluster::new("");
+    let cluster = Cluster::shared();
     let api = &cluster.api;
     api.create(&namespace("t", ""));
     let valid = documents(

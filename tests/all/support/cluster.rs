@@ -12,38 +12,101 @@ use serde_json::{Value, json};
 use super::api::Api;
 use super::control_plane::ControlPlane;
 use super::objects::{Build, namespace, object, plain_pod, policy};
-use super::process::{Output, podberth};
+use super::process::{Output, Running, podberth};
 use super::server::Server;
-use super::{ROOT, eventually, items, text};
+use super::{ROOT, etcd, eventually, items, text};
 
 /// Port 443 would need root.
 const SERVICE_PORT: u16 = 18443;
 
-pub struct Cluster {
+/// The control planes of `Cluster::shared` that no test is using.
+static IDLE: Mutex<Vec<SharedPlane>> = Mutex::new(Vec::new());
+
+struct SharedPlane {
     plane: ControlPlane,
+    service: Arc<Service>,
+    reset: Reset,
+}
+
+/// What a shared control plane needs between tests.
+struct Reset {
+    contents: etcd::Contents,
+    _reaper: Running,
+}
+
+/// podberth's Service, as kube-proxy would have it.
+#[derive(Default)]
+struct Service {
     /// Each replica's address, and its admin port.
-    endpoints: Arc<Mutex<Vec<(String, Api)>>>,
+    endpoints: Mutex<Vec<(String, Api)>>,
     /// The API server's side of each connection to the Service.
-    connections: Arc<Mutex<Vec<TcpStream>>>,
+    connections: Mutex<Vec<TcpStream>>,
     /// How many of the next connections to the Service are lost.
-    to_lose: Arc<AtomicUsize>,
+    to_lose: AtomicUsize,
+}
+
+pub struct Cluster {
+    /// Taken only when it is dropped.
+    plane: Option<ControlPlane>,
+    service: Arc<Service>,
+    reset: Option<Reset>,
 }
 
 impl Deref for Cluster {
     type Target = ControlPlane;
     fn deref(&self) -> &ControlPlane {
-        &self.plane
+        self.plane.as_ref().unwrap()
     }
 }
 
 impl DerefMut for Cluster {
     fn deref_mut(&mut self) -> &mut ControlPlane {
-        &mut self.plane
+        self.plane.as_mut().unwrap()
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if !thread::panicking()
+            && let Some(reset) = self.reset.take()
+            && let Some(plane) = self.plane.take()
+        {
+            let service = Arc::clone(&self.service);
+            IDLE.lock().unwrap().push(SharedPlane { plane, service, reset });
+        }
     }
 }
 
 impl Cluster {
-    /// `values` are Helm's flags. podberth is not running yet.
+    /// With the chart's defaults, on a control plane that earlier tests have used and left clean.
+    /// Not for a test that adds a CRD or stops the API server.
+    pub fn shared() -> Self {
+        let idle = IDLE.lock().unwrap().pop();
+        let Some(SharedPlane { plane, service, reset }) = idle else {
+            let mut cluster = Self::new("");
+            let contents = cluster.settled_contents();
+            cluster.reset = Some(Reset { contents, _reaper: Running(cluster.reaper()) });
+            return cluster;
+        };
+        plane.etcd().restore(&reset.contents);
+        service.endpoints.lock().unwrap().clear();
+        service.connections.lock().unwrap().clear();
+        service.to_lose.store(0, Relaxed);
+        Self { plane: Some(plane), service, reset: Some(reset) }
+    }
+
+    /// What etcd holds once the controllers have done all that the chart gives them to do.
+    fn settled_contents(&self) -> etcd::Contents {
+        eventually(2, || self.api.pods("podberth", "").len());
+        let mut last = etcd::Contents::new();
+        eventually(true, || {
+            thread::sleep(std::time::Duration::from_secs(1));
+            std::mem::replace(&mut last, self.etcd().contents()) == last
+        });
+        last
+    }
+
+    /// On a control plane of its own. `values` are Helm's flags. podberth is not running yet.
     pub fn new(values: &str) -> Self {
         Self::with_api_server_flags(values, "")
     }
@@ -57,21 +120,14 @@ impl Cluster {
         plane.start_controllers();
         plane.api.create(&namespace("podberth", "pod-security.kubernetes.io/enforce: restricted"));
         plane.api.create(&namespace("probe", "toleration.podberth.io/probe: x"));
-        let cluster = Self {
-            plane,
-            endpoints: Arc::default(),
-            connections: Arc::default(),
-            to_lose: Arc::default(),
-        };
+        let cluster = Self { plane: Some(plane), service: Arc::default(), reset: None };
         // podberth's own pods would take room on the tests' nodes.
         cluster.helm_from(root, "install", &format!("--set nodeSelector.podberth=here {values}"));
         let service = cluster.api.read(&object("v1", "Service", "podberth").within("podberth"));
         let socket =
             TcpListener::bind((text(&service["spec"]["clusterIP"]), SERVICE_PORT)).unwrap();
-        let (endpoints, connections) =
-            (Arc::clone(&cluster.endpoints), Arc::clone(&cluster.connections));
-        let to_lose = Arc::clone(&cluster.to_lose);
-        thread::spawn(move || forward(&socket, &endpoints, &connections, &to_lose));
+        let service = Arc::clone(&cluster.service);
+        thread::spawn(move || forward(&socket, &service));
         cluster
     }
 
@@ -104,7 +160,7 @@ impl Cluster {
         let arguments = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"])
             .iter()
             .map(text);
-        let user = format!("replica-{}", self.endpoints.lock().unwrap().len());
+        let user = format!("replica-{}", self.service.endpoints.lock().unwrap().len());
 
         command.env("KUBECONFIG", self.kubeconfig_for(&user, text(&token["status"]["token"])));
         // Replicas here share one network, so they cannot all have the chart's ports.
@@ -122,7 +178,7 @@ impl Cluster {
             self.scratch.write("ca.crt", text(&mounted["data"]["ca.crt"]));
         }
         let server = Server::spawn(command);
-        self.endpoints.lock().unwrap().push((server.address.clone(), server.admin.clone()));
+        self.service.endpoints.lock().unwrap().push((server.address.clone(), server.admin.clone()));
         server
     }
 
@@ -139,7 +195,7 @@ impl Cluster {
     pub fn await_guard(&self, replica: &Server) {
         eventually(1.0, || replica.metric("outage_guard_current"));
         let validated = || {
-            let endpoints = self.endpoints.lock().unwrap().clone();
+            let endpoints = self.service.endpoints.lock().unwrap().clone();
             let pages: String =
                 endpoints.iter().map(|(_, admin)| admin.get("/metrics").body).collect();
             let series = r#"podberth_reviews_total{route="validate",outcome="unchanged"} "#;
@@ -158,7 +214,7 @@ impl Cluster {
 
     /// Makes the API server shake hands again for its next call.
     pub fn cut_connections(&self) {
-        for mut connection in self.connections.lock().unwrap().drain(..) {
+        for mut connection in self.service.connections.lock().unwrap().drain(..) {
             // Waits for the API server to close its side, or it might write to a closed connection.
             let _ = connection.shutdown(Shutdown::Write);
             let _ = std::io::copy(&mut connection, &mut std::io::sink());
@@ -168,7 +224,7 @@ impl Cluster {
     /// Makes the API server's next calls to podberth fail.
     pub fn lose_calls(&self, count: usize) {
         self.cut_connections();
-        self.to_lose.store(count, Relaxed);
+        self.service.to_lose.store(count, Relaxed);
     }
 
     pub fn mutates(&self) -> bool {
@@ -242,12 +298,7 @@ impl Cluster {
 }
 
 /// kube-proxy's job: each connection to the Service goes to any replica that is ready.
-fn forward(
-    socket: &TcpListener,
-    endpoints: &Mutex<Vec<(String, Api)>>,
-    connections: &Mutex<Vec<TcpStream>>,
-    to_lose: &AtomicUsize,
-) {
+fn forward(socket: &TcpListener, Service { endpoints, connections, to_lose }: &Service) {
     let mut random = fastrand::Rng::with_seed(1);
     for client in socket.incoming().map_while(Result::ok) {
         if to_lose.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {

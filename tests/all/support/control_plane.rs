@@ -3,20 +3,20 @@
 
 use std::fs;
 use std::net::TcpListener;
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 
 use super::api::Api;
-use super::eventually;
 use super::process::{Output, Running, Scratch, podberth, tool};
+use super::{etcd::Etcd, eventually};
 
 pub struct ControlPlane {
     pub api: Api,
     // Dropped in this order, so that nothing writes to the folder while it is removed.
     controllers: Vec<Running>,
     api_server: Option<Running>,
-    _etcd: Running,
+    etcd: Running,
     pub scratch: Scratch,
     /// A /24 of loopback for this control plane alone. Its Services get addresses from it too.
     network: String,
@@ -72,7 +72,7 @@ impl ControlPlane {
             api: api.with_header("authorization", &format!("Bearer {token}")),
             controllers: Vec::new(),
             api_server: None,
-            _etcd: start(&scratch, "etcd", &etcd_flags),
+            etcd: start(&scratch, "etcd", &etcd_flags),
             scratch,
             network,
             flags: vec![flags, api_server_flags.to_owned()],
@@ -113,6 +113,21 @@ impl ControlPlane {
     pub fn store_in_etcd(&self, key: &str, object: &Value) {
         let endpoint = format!("--endpoints=http://{}.1:12379", self.network);
         Output::of(tool("etcdctl").args([&endpoint, "put", key, &object.to_string()])).exited(0);
+    }
+
+    pub fn etcd(&self) -> Etcd {
+        Etcd::at(&format!("http://{}.1:12379", self.network))
+    }
+
+    /// A process that stops this control plane and removes its folder once the tests' process ends.
+    /// One that is kept in a static is never dropped.
+    pub fn reaper(&self) -> Child {
+        let processes = self.controllers.iter().chain(&self.api_server).chain([&self.etcd]);
+        let ids: Vec<_> = processes.map(|process| process.0.id().to_string()).collect();
+        let script = format!("read _; kill -KILL {}; sleep 1; rm -rf \"$0\"", ids.join(" "));
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &script]).arg(self.scratch.path());
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
     }
 
     pub fn kill_api_server(&mut self) {

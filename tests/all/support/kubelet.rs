@@ -43,6 +43,14 @@ pub fn report_status(api: &Api, pod: &Value, fields: &str) {
     api.call("PATCH", &format!("{}/status", path(pod)), status.to_string()).json();
 }
 
+/// Makes the scheduler's refusal two minutes old, so that no test waits for that.
+pub fn backdate_refusal(api: &Api, pod: &Value) {
+    let mut conditions = api.read(pod)["status"]["conditions"].take();
+    let then = jiff::Timestamp::now() - jiff::SignedDuration::from_mins(2);
+    conditions[0]["lastTransitionTime"] = then.strftime("%FT%TZ").to_string().into();
+    report_status(api, pod, &format!("conditions: {conditions}"));
+}
+
 impl Kubelet {
     /// Starts bound pods and ends deleted ones. `look` sees each listing, and `gets_ready` each new pod.
     pub fn start(

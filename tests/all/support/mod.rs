@@ -1,6 +1,7 @@
 pub mod api;
 pub mod cluster;
 pub mod control_plane;
+pub mod etcd;
 pub mod https;
 pub mod kubelet;
 pub mod objects;
