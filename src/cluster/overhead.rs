@@ -1,6 +1,6 @@
 //! What DaemonSets and static pods take from a node before any other pod gets there.
 
-use super::settings::Settings;
+use super::{dedications::ForeignTaints, settings::Settings};
 use crate::k8s::amounts::{Amounts, PerResource};
 use crate::k8s::pod::{Pod, Spec};
 use crate::k8s::{Str, map::Labels, meta::Key, pod_details::HostPort, quantity::Quantity};
@@ -63,6 +63,8 @@ pub struct Daemon {
     pub cost: Amounts,
     pub is_system: bool,
     pub charged_on: ChargedOn,
+    /// Its pods are refused on a node that has one of these.
+    pub refused_on: ForeignTaints,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -9,7 +9,7 @@ use crate::k8s::limit_range::{Limit, Limits};
 use crate::k8s::pod::{RuntimeClass, Spec};
 use crate::k8s::selector::{LabelSelector, Relation};
 use crate::k8s::{Str, map::Labels, meta::Key, toleration::Taint};
-use crate::policy::{Origin, Policy, namespace::Namespace};
+use crate::policy::{Origin, Policy, namespace::Namespace, spec::Dedicated};
 
 /// More would let one project slow down the others' pods.
 pub const MAX_POD_POLICIES: usize = 16;
@@ -75,7 +75,7 @@ impl Rules {
                 if entry.value_from_namespace_label.is_some() {
                     reads_namespace_labels = true;
                 } else {
-                    all.add(&entry.key, entry.value.as_deref().unwrap_or_default(), Some(policy));
+                    all.add(entry, &entry.value.clone().unwrap_or_default(), Some(policy));
                 }
             }
         }
@@ -84,7 +84,7 @@ impl Rules {
             all.tolerated_keys
                 .extend(labels.filter_map(|label| Some(label.split_once('/')?.1.into())));
             for (key, value) in namespace.dedicated_taints() {
-                all.add(key, value, None);
+                all.add(&Dedicated { key: key.into(), ..Dedicated::default() }, value, None);
             }
             if !reads_namespace_labels {
                 continue;
@@ -95,7 +95,7 @@ impl Rules {
                         && let Some(label) = &entry.value_from_namespace_label
                         && let Some(value) = namespace.labels.get(label)
                     {
-                        all.add(&entry.key, value, Some(&policy));
+                        all.add(entry, value, Some(&policy));
                     }
                 }
             }
@@ -121,6 +121,17 @@ impl Rules {
         self.namespaces.ptr_eq(&other.namespaces)
             && Arc::ptr_eq(&self.pod_policies, &other.pod_policies)
             && Arc::ptr_eq(&self.cluster_policies, &other.cluster_policies)
+    }
+
+    /// The same for the pods of one namespace.
+    pub fn places_like_in(&self, other: &Self, namespace: &Str) -> bool {
+        self.namespaces.get(namespace) == other.namespaces.get(namespace)
+            && Arc::ptr_eq(&self.cluster_policies, &other.cluster_policies)
+            && Arc::ptr_eq(&self.dedications, &other.dedications)
+            && in_namespace(&self.pod_policies, namespace)
+                .map(|(_, policy)| Arc::as_ptr(policy))
+                .eq(in_namespace(&other.pod_policies, namespace)
+                    .map(|(_, policy)| Arc::as_ptr(policy)))
     }
 
     pub fn restricts_taints(&self) -> bool {

@@ -190,5 +190,5 @@ fn could_return(view: &View, key: &Key, old: &Pod, next: &Pod) -> bool {
     let old_node = view.fleet.node(&old.spec.placement.node_name);
     old_node
         .is_some_and(|node| node_match::accepts(Constraints::new(&next.spec.placement, &[]), node))
-        || validate::placement(&view.rules, &view.rules.namespace(&key.namespace), next).is_err()
+        || validate::placement(view, &view.rules.namespace(&key.namespace), next).is_err()
 }

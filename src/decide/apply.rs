@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::finding::{Denial, Finding};
 use super::guard::{Enforcement, Guard, NodeAccess};
-use super::{advice, grants::Grants, place, plan::Plan, request::Admission, resources, secrecy};
+use super::{advice, keep_off, place, resources, secrecy};
+use super::{grants::Grants, plan::Plan, request::Admission};
 use crate::k8s::pod::Spec;
 use crate::{policy::Policy, schedule::constraints::Constraints};
 
@@ -20,29 +21,36 @@ pub fn policies(
     let namespace = request.namespace;
     let grants = Grants::new(policies, namespace);
     let guard = Guard { rules: &view.rules, namespace, grants: &grants, enforcement };
-    if request.exemption(view).is_none() {
-        if let Some(problem) = sources.problem.as_ref().or(grants.problem.as_ref()) {
-            return Err(Denial::Policy(problem.clone()));
+    if request.exemption(view).is_some() {
+        return guard.check(&NodeAccess::of(view, request, spec));
+    }
+    if let Some(problem) = sources.problem.as_ref().or(grants.problem.as_ref()) {
+        return Err(Denial::Policy(problem.clone()));
+    }
+    let mut plan = None;
+    if !policies.is_empty() {
+        let plan = plan.insert(Plan::new(policies, &grants, findings)?);
+        place::apply(plan, &view.rules, spec)?;
+    }
+    if !spec.is_node_agent && keep_off::apply(view, namespace, enforcement, &mut spec.placement)? {
+        findings.push(Finding::KeptOffDedicatedNodes);
+    }
+    if let Some(plan) = &plan {
+        advice::on_placement(plan, admission, &spec.placement, findings)?;
+        let volumes = view.storage.tied(&namespace.name, &spec.claims);
+        let constraints = Constraints::new(&spec.placement, &volumes);
+        findings.extend(advice::on_volumes(plan, admission, constraints));
+        let later =
+            spec.gated.then(|| guard.with_all_that_may_be_given(&view.fleet, &spec.placement));
+        let mut sized = resources::apply(plan, admission, &volumes, later.as_ref(), spec, findings);
+        if let Err(Denial::FitsNoNode { .. } | Denial::ShrinksTooFar { .. }) = sized {
+            // The denial has a node's figures, which are not for a pod that may not go there.
+            guard.check(&NodeAccess::of(view, request, spec))?;
         }
-        if !policies.is_empty() {
-            let plan = Plan::new(policies, &grants, findings)?;
-            place::apply(&plan, &view.rules, spec)?;
-            advice::on_placement(&plan, admission, &spec.placement, findings)?;
-            let volumes = view.storage.tied(&namespace.name, &spec.claims);
-            findings.extend(advice::on_volumes(
-                &plan,
-                admission,
-                Constraints::new(&spec.placement, &volumes),
-            ));
-            let later =
-                spec.gated.then(|| guard.with_all_that_may_be_given(&view.fleet, &spec.placement));
-            let mut sized =
-                resources::apply(&plan, admission, &volumes, later.as_ref(), spec, findings);
-            if guard.may_trespass(&spec.placement) {
-                secrecy::withhold_pool_names(findings, sized.as_mut().err());
-            }
-            sized?;
+        if guard.may_visit_other_projects(spec) {
+            secrecy::withhold_pool_names(findings, sized.as_mut().err());
         }
+        sized?;
     }
     guard.check(&NodeAccess::of(view, request, spec))
 }

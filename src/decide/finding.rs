@@ -29,6 +29,10 @@ pub enum Finding {
     BadSizingLabel { namespace: Str, value: Str },
     #[error("{policy} wants {dropped}, which is left out: no node can also have {kept}")]
     PlacementLeftOut { policy: PolicyId, dropped: String, kept: String },
+    #[error(
+        "a toleration with no key would reach nodes that are dedicated to other projects, so the pod got a node affinity that keeps it off them"
+    )]
+    KeptOffDedicatedNodes,
     #[error("node {node} has taint {taint} but not the label: kubectl label node {node} {label}")]
     NodeLacksLabel { node: Str, taint: String, label: String },
     #[error("NodeShape {shape} has taint {taint} but not the label: add {label} to it")]
@@ -208,6 +212,9 @@ impl Finding {
     }
 }
 
+const HOW_TO_ALLOW: &str =
+    "an administrator can allow it with allowedTolerations in a ClusterPodPolicy";
+
 /// The variant's name, in kebab case, is its code.
 #[derive(Clone, Debug, PartialEq, Error, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
@@ -234,17 +241,30 @@ pub enum Denial {
         bound: u8,
     },
     #[error(
-        "{route}, which {policy} reserves, and namespace {namespace} was not given or allowed that"
+        "{route}, which {policy} reserves, and namespace {namespace} was not given or allowed that; {HOW_TO_ALLOW}"
     )]
     ReservedTaint { route: Box<WayToNode>, policy: PolicyId, namespace: Str },
     #[error(
-        "toleration {toleration} reaches nodes that are dedicated to another project, and namespace {namespace} was not given or allowed that"
+        "toleration {toleration} reaches nodes that are dedicated to another project, and namespace {namespace} was not given or allowed that; {HOW_TO_ALLOW}"
     )]
     DedicatedTaint { toleration: Box<Toleration>, policy: Option<PolicyId>, namespace: Str },
+    #[error(
+        "nodeName {node} is dedicated to another project, and namespace {namespace} was not given or allowed that; {HOW_TO_ALLOW}"
+    )]
+    DedicatedNode { node: Str, namespace: Str },
+    /// The controller chose the node, whose name may name the other project.
+    #[error(
+        "this DaemonSet's pod is for a node that is dedicated to another project, and namespace {namespace} was not given or allowed that; narrow the DaemonSet's tolerations or nodeSelector, or {HOW_TO_ALLOW}"
+    )]
+    DaemonOnDedicatedNode { namespace: Str },
     #[error(
         "the pod lacks the placement that {0} gives it: the call to podberth's /mutate failed, or another webhook undid it. Create the pod again"
     )]
     Unplaced(PolicyId),
+    #[error(
+        "the pod lacks the placement that keeps it off other projects' nodes: the call to podberth's /mutate failed, or another webhook undid it. Create the pod again"
+    )]
+    NotKeptOff,
     #[error("toleration {toleration} is not in the {ALLOW_LIST} of namespace {namespace}")]
     OffAllowList { toleration: Toleration, namespace: Str },
     #[error("{0}")]
@@ -275,11 +295,20 @@ impl Denial {
             Self::FitsNoNode { .. } | Self::OutgrowsNode { .. } | Self::ShrinksTooFar { .. } => {
                 Reason::Fit
             }
-            Self::ReservedTaint { .. } | Self::DedicatedTaint { .. } => Reason::ReservedTaint,
-            Self::Unplaced(_) => Reason::Unplaced,
+            Self::ReservedTaint { .. }
+            | Self::DedicatedTaint { .. }
+            | Self::DedicatedNode { .. }
+            | Self::DaemonOnDedicatedNode { .. } => Reason::ReservedTaint,
+            Self::Unplaced(_) | Self::NotKeptOff => Reason::Unplaced,
             Self::OffAllowList { .. } | Self::BadAllowList(_) => Reason::AllowList,
             Self::Limit(_) => Reason::Limit,
         }
+    }
+
+    /// Whether other policies or labels could have placed the pod as it is.
+    pub fn is_about_placement(&self) -> bool {
+        use Reason::{Conflict, Policy, ReservedTaint, Unplaced};
+        matches!(self.reason(), Policy | Conflict | ReservedTaint | Unplaced)
     }
 
     /// The policy whose reserved taint is the cause. It need not select the pod.

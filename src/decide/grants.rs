@@ -59,6 +59,12 @@ impl<'a> Grants<'a> {
         grants
     }
 
+    /// The tolerations that an administrator's sources give or allow.
+    pub fn by_administrators(&self) -> impl Iterator<Item = &Toleration> {
+        let given = self.given.iter().filter(|grant| grant.source.is_administrators());
+        given.map(|grant| &grant.toleration).chain(&self.allowed)
+    }
+
     fn agrees_with(&self, entry: &Dedicated, namespace: &Namespace) -> bool {
         resolve(&entry.toleration(), Effect::NoExecute, namespace).is_ok_and(|toleration| {
             let label = Some(entry.label(&toleration.value));

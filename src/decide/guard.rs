@@ -1,11 +1,12 @@
 //! Keeps pods off reserved and dedicated nodes, and holds them to a namespace's allow-list.
 
+use std::cell::LazyCell;
 use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
 
 use super::finding::{Denial, WayToNode};
 use super::{grants::Grants, request::Request};
-use crate::cluster::{dedications::Dedication, fleet::Fleet, rules::Rules, view::View};
+use crate::cluster::{dedications::ForeignTaints, fleet::Fleet, rules::Rules, view::View};
 use crate::k8s::toleration::{Effect, Operator, Taint, Toleration};
 use crate::k8s::{Str, pod::Placement, pod::Spec, resources::PodResources};
 use crate::policy::{Origin, Policy, namespace::Namespace};
@@ -32,20 +33,68 @@ pub struct NodeAccess<'a> {
     pub tolerations: &'a [Toleration],
     /// The node that the pod names, and its taints, if it is known.
     pub node: Option<(&'a Str, &'a Arc<[Taint]>)>,
+    /// The taints of the node that a DaemonSet's pod is made for.
+    pub daemon_node_taints: &'a [Taint],
     pub sizes: &'a PodResources,
     pub is_daemon: bool,
+    /// A node agent, or the mirror of a pod that the node runs anyway.
+    pub belongs_on_any_node: bool,
 }
 
 impl<'a> NodeAccess<'a> {
     pub fn of(view: &'a View, request: Request, spec: &'a Spec) -> Self {
+        let mut access = Self::of_spec(view, spec, request.is_daemon_pod());
+        access.belongs_on_any_node |= request.is_mirror_pod();
+        access
+    }
+
+    pub fn of_spec(view: &'a View, spec: &'a Spec, is_daemon: bool) -> Self {
         let name = &spec.placement.node_name;
+        let mut access = Self::of_template(spec, is_daemon);
+        if !name.is_empty() {
+            access.node = view.node_taints.get_key_value(name);
+        }
+        if is_daemon
+            && let Some(name) = spec.placement.daemon_node()
+            && let Some(taints) = view.node_taints.get(name)
+        {
+            access.daemon_node_taints = taints;
+        }
+        access
+    }
+
+    /// For a pod that is not aimed at a node yet.
+    pub fn of_template(spec: &'a Spec, is_daemon: bool) -> Self {
         Self {
             tolerations: &spec.placement.tolerations,
-            node: if name.is_empty() { None } else { view.node_taints.get_key_value(name) },
+            node: None,
+            daemon_node_taints: &[],
             sizes: &spec.sizes,
-            is_daemon: request.is_daemon_pod(),
+            is_daemon,
+            belongs_on_any_node: spec.is_node_agent,
         }
     }
+}
+
+/// A policy that selects only some of the namespace's pods still makes the nodes its own.
+pub fn foreign_taints(
+    rules: &Rules,
+    namespace: &Namespace,
+    enforcement: Enforcement,
+) -> ForeignTaints {
+    let mut permitted = allow_list(namespace).to_vec();
+    for policy in enforcement.pick(&rules.sources(namespace).policies).chunks(1) {
+        permitted.extend(Grants::new(policy, namespace).by_administrators().cloned());
+    }
+    ForeignTaints {
+        dedications: Arc::clone(&rules.dedications),
+        permitted,
+        includes_warn: enforcement == Enforcement::IncludingWarn,
+    }
+}
+
+pub fn allow_list(namespace: &Namespace) -> &[Toleration] {
+    namespace.legacy.as_ref().map_or(&[], |legacy| &legacy.allow_list)
 }
 
 /// The placement, with every toleration that a pod under these policies may have.
@@ -70,14 +119,13 @@ pub struct Guard<'a> {
 }
 
 impl<'a> Guard<'a> {
-    fn allow_list(&self) -> &'a [Toleration] {
-        self.namespace.legacy.as_ref().map_or(&[], |legacy| &legacy.allow_list)
-    }
-
     /// All that an administrator's sources gave or allowed.
     fn permitted(&self) -> impl Iterator<Item = &'a Toleration> {
-        let given = self.grants.given.iter().filter(|grant| grant.source.is_administrators());
-        given.map(|grant| &grant.toleration).chain(&self.grants.allowed).chain(self.allow_list())
+        self.grants.by_administrators().chain(allow_list(self.namespace))
+    }
+
+    fn foreign_taints(&self) -> ForeignTaints {
+        foreign_taints(self.rules, self.namespace, self.enforcement)
     }
 
     /// Judges only the part of a toleration that touches `key`, one effect at a time.
@@ -94,7 +142,8 @@ impl<'a> Guard<'a> {
     pub fn with_all_that_may_be_given(&self, fleet: &Fleet, placement: &Placement) -> Placement {
         let mut widest = placement.clone();
         widest.tolerations.extend(self.permitted().cloned());
-        if self.allow_list().is_empty() {
+        if allow_list(self.namespace).is_empty() {
+            let foreign = self.foreign_taints();
             let is_reserved = |key: &Str| {
                 let mut holders =
                     self.rules.cluster_policies.reservations.get(key).into_iter().flatten();
@@ -109,7 +158,7 @@ impl<'a> Guard<'a> {
                     continue;
                 }
                 for value in fleet.by_taint.values(key) {
-                    if self.dedicated_to_others(key, value).is_none() {
+                    if foreign.get(key, value).is_none() {
                         widest
                             .tolerations
                             .push(Toleration { value: value.clone(), ..toleration.clone() });
@@ -120,49 +169,35 @@ impl<'a> Guard<'a> {
         widest
     }
 
-    /// Whether a toleration with no key, which no administrator gave, may take it to a dedicated node.
-    pub fn may_trespass(&self, placement: &Placement) -> bool {
-        let is_own_blanket = |toleration: &Toleration| {
+    /// Whether the pod is a node agent that a toleration with no key may take to another project's node.
+    pub fn may_visit_other_projects(&self, spec: &Spec) -> bool {
+        let is_own_keyless = |toleration: &Toleration| {
             toleration.key.is_empty()
                 && !self.permitted().any(|permitted| permitted.covers(toleration))
         };
-        !self.rules.dedications.is_empty() && placement.tolerations.iter().any(is_own_blanket)
+        spec.is_node_agent
+            && !self.rules.dedications.is_empty()
+            && spec.placement.tolerations.iter().any(is_own_keyless)
     }
 
-    /// The dedication of this taint, unless an administrator gives or allows it to the namespace.
-    pub fn dedicated_to_others(&self, key: &str, value: &str) -> Option<&'a Dedication> {
-        let dedication = self.rules.dedications.get(key, value)?;
-        let counts = dedication.is_enforced || self.enforcement == Enforcement::IncludingWarn;
-        if !counts || self.permitted().any(|permitted| permitted.matches(key, value)) {
-            return None;
-        }
-        // A policy that selects only some of the namespace's pods still makes the nodes its own.
-        for policy in self.enforcement.pick(&self.rules.sources(self.namespace).policies).chunks(1)
-        {
-            let grants = &Grants::new(policy, self.namespace);
-            if (Guard { grants, ..*self })
-                .permitted()
-                .any(|permitted| permitted.matches(key, value))
-            {
-                return None;
-            }
-        }
-        Some(dedication)
-    }
-
-    /// Network plugins and storage helpers tolerate every key, so DaemonSets and keyless tolerations pass.
+    /// A toleration that names another project's taint. A DaemonSet's pod is judged by its node instead.
     fn dedicated_taint(&self, access: &NodeAccess) -> Option<Denial> {
         if access.is_daemon {
             return None;
         }
+        let foreign = LazyCell::new(|| self.foreign_taints());
         for toleration in access.tolerations {
             let key = &toleration.key;
             let Some(values) = self.rules.dedications.values(key) else { continue };
+            // Nearly always it is the toleration that podberth gave.
+            if self.permitted().any(|permitted| permitted.spans_target_of(toleration)) {
+                continue;
+            }
             let dedication = if toleration.operator() == Operator::Equal {
-                self.dedicated_to_others(key, &toleration.value)
+                foreign.get(key, &toleration.value)
             } else {
                 let mut reached = values.keys().filter(|value| toleration.matches(key, value));
-                reached.find_map(|value| self.dedicated_to_others(key, value))
+                reached.find_map(|value| foreign.get(key, value))
             };
             if let Some(dedication) = dedication
                 && !is_from_kubernetes(toleration, access)
@@ -177,6 +212,20 @@ impl<'a> Guard<'a> {
         None
     }
 
+    /// A pod that is aimed at another project's node. The taint's effect does not matter.
+    fn dedicated_node(&self, access: &NodeAccess) -> Option<Denial> {
+        let taints = access.node.map_or(access.daemon_node_taints, |(_, taints)| taints);
+        if access.belongs_on_any_node || taints.is_empty() || self.rules.dedications.is_empty() {
+            return None;
+        }
+        self.foreign_taints().among(taints)?;
+        let namespace = self.namespace.name.clone();
+        Some(match access.node {
+            Some((node, _)) => Denial::DedicatedNode { node: node.clone(), namespace },
+            None => Denial::DaemonOnDedicatedNode { namespace },
+        })
+    }
+
     pub fn check(&self, access: &NodeAccess) -> Result<(), Denial> {
         match self.denials(access).next() {
             Some(denial) => Err(denial),
@@ -188,6 +237,7 @@ impl<'a> Guard<'a> {
     pub fn denials(&'a self, access: &'a NodeAccess) -> impl Iterator<Item = Denial> {
         self.reserved_taints(access)
             .chain(self.dedicated_taint(access))
+            .chain(self.dedicated_node(access))
             .chain(self.off_allow_list(access))
     }
 

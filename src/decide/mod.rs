@@ -6,6 +6,7 @@ pub mod decision;
 pub mod finding;
 pub mod grants;
 pub mod guard;
+pub mod keep_off;
 pub mod originals;
 pub mod patch;
 mod place;

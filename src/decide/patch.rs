@@ -251,7 +251,8 @@ pub fn annotated(
     let Admission { request, arrived, original, .. } = *admission;
     let (pod, own) = (request.pod, &request.pod.meta.annotations);
     let mut patch = Patch::between(pod, arrived, result);
-    if patch.is_empty() {
+    // A pod with no policy may still be kept off dedicated nodes, and has no sources to list.
+    if patch.is_empty() || policies.is_empty() {
         return patch;
     }
     patch.size_variables(&arrived.sizes, &result.sizes);

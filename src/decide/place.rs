@@ -52,7 +52,7 @@ fn add_once<T: Clone + PartialEq>(list: &mut Vec<T>, item: &T) {
 }
 
 /// Matching costs the product of these and the cluster's pools, and all projects share that time.
-fn within_limits(placement: &Placement) -> Result<(), Denial> {
+pub fn within_limits(placement: &Placement) -> Result<(), Denial> {
     let requirements = placement.terms.iter().flat_map(Term::requirements);
     let entries =
         placement.selector.len() + requirements.map(|each| each.values.len().max(1)).sum::<usize>();
@@ -71,7 +71,7 @@ fn within_limits(placement: &Placement) -> Result<(), Denial> {
 }
 
 /// ANDs `options` into each of the pod's terms. Appending them would let the pod escape.
-fn require(placement: &mut Placement, options: &[Term]) -> Result<(), Denial> {
+pub fn require(placement: &mut Placement, options: &[Term]) -> Result<(), Denial> {
     let narrow = |own: Term| {
         // An empty term matches no node, and must not start to.
         if own.is_empty() || options.iter().any(|option| own.contains(option)) {

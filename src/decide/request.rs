@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crate::cluster::{rules::Sources, view::View};
+use crate::k8s::Str;
 use crate::k8s::pod::{Pod, Spec};
 use crate::k8s::resources::PodResources;
 use crate::k8s::toleration::{Effect, Operator, Toleration};
@@ -49,13 +50,29 @@ impl<'a> Request<'a> {
         self.pod.meta.daemon_set().is_some() && DAEMON_SET_CONTROLLERS.contains(&self.user)
     }
 
+    pub fn is_mirror_pod(&self) -> bool {
+        self.pod.meta.claims_to_be_mirror() && self.user.starts_with("system:node:")
+    }
+
+    /// The node that the pod is aimed at, by `nodeName` or by the DaemonSet controller.
+    pub fn target_node(&self) -> Option<&'a Str> {
+        let placement = &self.pod.spec.placement;
+        if !placement.node_name.is_empty() {
+            Some(&placement.node_name)
+        } else if self.is_daemon_pod() {
+            placement.daemon_node()
+        } else {
+            None
+        }
+    }
+
     /// Why the pod is never mutated. What it says of itself is not enough, as anyone can write that.
     pub fn exemption(&self, view: &View) -> Option<&'static str> {
         if view.rules.settings.is_system(&self.namespace.name) {
             Some("it is in a system namespace")
         } else if self.is_daemon_pod() {
             Some("the DaemonSet controller creates it")
-        } else if self.pod.meta.claims_to_be_mirror() && self.user.starts_with("system:node:") {
+        } else if self.is_mirror_pod() {
             Some("it is a node's mirror pod")
         } else {
             None

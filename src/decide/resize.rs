@@ -32,7 +32,7 @@ pub fn judge(view: &View, request: Request, before: Option<&Pod>) -> Decision {
     let mut decision = judge_sizes(&admission, &policies, before);
     let grants = &Grants::new(&policies, namespace);
     let guard = Guard { rules: &view.rules, namespace, grants, enforcement };
-    if guard.may_trespass(&pod.spec.placement) {
+    if guard.may_visit_other_projects(&pod.spec) {
         secrecy::withhold_pool_names(&mut decision.findings, decision.denial.as_mut());
     }
     Decision { policies: sources.policies, ..decision }

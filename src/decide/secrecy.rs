@@ -1,12 +1,18 @@
-//! A toleration with no key reaches other projects' dedicated pools, whose names are not for its author.
+//! A node agent may reach other projects' dedicated pools, whose names and machines are not for its author.
 //!
 //! No `match` here has a `_`, so a new finding does not compile until it is said whether it names a pool.
 
 use super::finding::{Denial, Finding};
+use crate::cluster::pools::pool::PoolTitle;
 use crate::k8s::Str;
 use crate::schedule::uncertainty::{Doubt, Unbounded};
 
 const WITHHELD: Str = Str::new_static("(name withheld)");
+
+fn withhold(pool: &mut PoolTitle) {
+    pool.name = WITHHELD;
+    pool.instance_type = None;
+}
 
 pub fn withhold_pool_names(findings: &mut [Finding], denial: Option<&mut Denial>) {
     for finding in findings {
@@ -20,20 +26,20 @@ pub fn withhold_pool_names(findings: &mut [Finding], denial: Option<&mut Denial>
 fn withhold_in_finding(finding: &mut Finding) {
     match finding {
         Finding::Clamped { pool, larger, .. } => {
-            pool.name = WITHHELD;
+            withhold(pool);
             *larger = None;
         }
-        Finding::ReliesOnRecord(pool) => pool.name = WITHHELD,
+        Finding::ReliesOnRecord(pool) => withhold(pool),
         Finding::MayFitElsewhere { shortfall, doubt } => {
-            shortfall.pool.name = WITHHELD;
+            withhold(&mut shortfall.pool);
             withhold_in_doubt(doubt);
         }
         Finding::TooLargeToTrim { shortfall, .. }
         | Finding::CannotShrink { shortfall, .. }
         | Finding::FitsNoNode(shortfall)
-        | Finding::OutgrowsNode(shortfall) => shortfall.pool.name = WITHHELD,
+        | Finding::OutgrowsNode(shortfall) => withhold(&mut shortfall.pool),
         Finding::NodeShare { sum, .. } | Finding::ShareTooSmall { sum, .. } => {
-            sum.pool.name = WITHHELD;
+            withhold(&mut sum.pool);
         }
         Finding::NoKnownBound { why, .. } => withhold_in_unbounded(why),
         Finding::WouldDeny(denial) => withhold_in_denial(denial),
@@ -49,6 +55,7 @@ fn withhold_in_finding(finding: &mut Finding) {
         Finding::BadFitLabel { .. }
         | Finding::BadSizingLabel { .. }
         | Finding::PlacementLeftOut { .. }
+        | Finding::KeptOffDedicatedNodes
         | Finding::WarmLabelEverywhere { .. }
         | Finding::WarmLabelMissing { .. }
         | Finding::Restored { .. }
@@ -74,13 +81,16 @@ fn withhold_in_denial(denial: &mut Denial) {
     match denial {
         Denial::FitsNoNode { shortfall, .. }
         | Denial::OutgrowsNode { shortfall, .. }
-        | Denial::ShrinksTooFar { shortfall, .. } => shortfall.pool.name = WITHHELD,
+        | Denial::ShrinksTooFar { shortfall, .. } => withhold(&mut shortfall.pool),
         Denial::Policy(_)
         | Denial::Conflict { .. }
         | Denial::NodeNameConflict(_)
         | Denial::ReservedTaint { .. }
         | Denial::DedicatedTaint { .. }
+        | Denial::DedicatedNode { .. }
+        | Denial::DaemonOnDedicatedNode { .. }
         | Denial::Unplaced(_)
+        | Denial::NotKeptOff
         | Denial::OffAllowList { .. }
         | Denial::BadAllowList(_)
         | Denial::Limit(_) => {}
@@ -99,7 +109,7 @@ fn withhold_in_unbounded(why: &mut Unbounded) {
 
 fn withhold_in_doubt(doubt: &mut Doubt) {
     match doubt {
-        Doubt::Zone(pool, _) | Doubt::Label(pool) | Doubt::Device(pool) => pool.name = WITHHELD,
+        Doubt::Zone(pool, _) | Doubt::Label(pool) | Doubt::Device(pool) => withhold(pool),
         Doubt::UnsizedNode(name) => *name = WITHHELD,
         Doubt::StaleView | Doubt::UnreadableKind(_) | Doubt::ForeignDaemons => {}
     }

@@ -1,30 +1,100 @@
 //! Judges the final pod, after all webhooks.
 
 use super::finding::{Denial, Finding};
-use super::guard::{Enforcement, Guard, NodeAccess};
-use super::{decision::Decision, grants::Grants, place, plan::Plan, request::Request, tolerate};
+use super::guard::{Enforcement, Guard, NodeAccess, foreign_taints};
+use super::{decision::Decision, grants::Grants, plan::Plan, request::Request};
+use super::{keep_off, place, tolerate};
 use crate::cluster::{rules::Rules, view::View};
-use crate::k8s::pod::{Pod, Spec};
+use crate::k8s::pod::{Placement, Pod, Spec};
+use crate::k8s::toleration::Toleration;
 use crate::policy::namespace::Namespace;
 
-/// Where the pod may go. `before` is the stored pod, on an update.
-pub fn access(view: &View, request: Request, before: Option<&Pod>) -> Decision {
+/// Whether a new pod may go where it asks to, and has all that `/mutate` would have given it.
+pub fn new_pod(view: &View, request: Request) -> Decision {
+    let decision = access(view, request);
+    if decision.denial.is_none()
+        && request.exemption(view).is_none()
+        && let Err(denial) = placement(view, request.namespace, request.pod)
+    {
+        return Decision::denied(denial);
+    }
+    decision
+}
+
+/// Whether the pod may go where it asks to.
+pub fn access(view: &View, request: Request) -> Decision {
+    judge(view, request, &NodeAccess::of(view, request, &request.pod.spec))
+}
+
+/// Judges only the tolerations that the update adds. `before` is the stored pod.
+pub fn update(view: &View, request: Request, before: Option<&Pod>) -> Decision {
+    let spec = &request.pod.spec;
+    let had = before.map_or(&[][..], |before| &before.spec.placement.tolerations);
+    let added = tolerate::added(had, &spec.placement.tolerations);
+    // A running pod has its nodeName from the scheduler.
+    let access = NodeAccess::of_template(spec, request.is_daemon_pod());
+    let decision = judge(view, request, &NodeAccess { tolerations: &added, ..access });
+    if decision.denial.is_none()
+        && let Some(toleration) = added_keyless_trespass(view, request, added)
+    {
+        return Decision::denied(Denial::DedicatedTaint {
+            toleration: Box::new(toleration),
+            policy: None,
+            namespace: request.namespace.name.clone(),
+        });
+    }
+    decision
+}
+
+/// A stored pod's affinity cannot be changed, so nothing else could keep it off.
+fn added_keyless_trespass(
+    view: &View,
+    Request { pod, namespace, .. }: Request,
+    mut added: Vec<Toleration>,
+) -> Option<Toleration> {
+    added.retain(|toleration| toleration.key.is_empty());
+    let first = added.first()?.clone();
+    if pod.spec.is_node_agent || view.rules.settings.is_system(&namespace.name) {
+        return None;
+    }
+    let own = &pod.spec.placement;
+    let trespasses = match view.node_taints.get(&own.node_name) {
+        Some(taints) => {
+            foreign_taints(&view.rules, namespace, Enforcement::Enforced).among(taints).is_some()
+        }
+        None => {
+            keep_off::is_needed(view, namespace, &Placement { tolerations: added, ..own.clone() })
+        }
+    };
+    trespasses.then_some(first)
+}
+
+/// Whether `/mutate` placed this pod under `other`, a view of a moment before or after this one.
+/// The tolerations that it gave are then not held against the pod.
+pub fn was_placed_under(other: &View, view: &View, request: Request) -> bool {
+    let pod = request.pod;
+    let Some(namespace) = other.rules.namespaces.get(&request.namespace.name) else { return false };
+    let sources = other.rules.sources_for(namespace, &pod.meta.labels);
+    let policies = Enforcement::Enforced.pick(&sources.policies);
+    let grants = Grants::new(&policies, namespace);
+    let mut own = pod.spec.placement.tolerations.clone();
+    for grant in grants.given.iter().filter(|grant| grant.source.is_administrators()) {
+        own.retain(|toleration| *toleration != grant.toleration);
+    }
+    let access = NodeAccess { tolerations: &own, ..NodeAccess::of(view, request, &pod.spec) };
+    placement(other, namespace, pod).is_ok() && judge(view, request, &access).denial.is_none()
+}
+
+fn judge(view: &View, request: Request, access: &NodeAccess) -> Decision {
     let Request { pod, namespace, .. } = request;
     if view.rules.settings.is_system(&namespace.name) {
         return Decision::default();
-    }
-    let mut access = NodeAccess::of(view, request, &pod.spec);
-    let added;
-    if let Some(before) = before {
-        added = tolerate::added(&before.spec.placement.tolerations, access.tolerations);
-        // A running pod has its nodeName from the scheduler.
-        access = NodeAccess { tolerations: &added, node: None, ..access };
     }
     let sources = view.rules.sources_for(namespace, &pod.meta.labels);
     let check = |enforcement: Enforcement| {
         let policies = enforcement.pick(&sources.policies);
         let grants = &Grants::new(&policies, namespace);
-        Guard { rules: &view.rules, namespace, grants, enforcement }.check(&access)
+        Guard { rules: &view.rules, namespace, grants, enforcement }.check(access)
     };
     if let Err(denial) = check(Enforcement::Enforced) {
         return Decision::denied(denial);
@@ -38,7 +108,15 @@ pub fn access(view: &View, request: Request, before: Option<&Pod>) -> Decision {
 }
 
 /// Fails if `/mutate` would have placed the new pod otherwise, or denied it: that call was missed.
-pub fn placement(rules: &Rules, namespace: &Namespace, pod: &Pod) -> Result<(), Denial> {
+pub fn placement(view: &View, namespace: &Namespace, pod: &Pod) -> Result<(), Denial> {
+    placement_of_policies(&view.rules, namespace, pod)?;
+    if !pod.spec.is_node_agent && keep_off::is_needed(view, namespace, &pod.spec.placement) {
+        return Err(Denial::NotKeptOff);
+    }
+    Ok(())
+}
+
+fn placement_of_policies(rules: &Rules, namespace: &Namespace, pod: &Pod) -> Result<(), Denial> {
     if namespace.admits_unplaced_pods() {
         return Ok(());
     }

@@ -77,6 +77,9 @@ pub struct Spec {
     pub has_device_claim: bool,
     /// The size limit of its largest memory-backed emptyDir.
     pub memory_volume: Option<Quantity>,
+    /// Whether it uses its host, as a network plugin or a log shipper does: `hostNetwork`,
+    /// `hostPID`, a `hostPort`, a `hostPath` volume or a privileged container.
+    pub is_node_agent: bool,
 }
 
 impl Spec {
@@ -111,6 +114,13 @@ pub struct Placement {
     /// Required node affinity: any one term will do, and none at all means any node.
     pub terms: Vec<Term>,
     pub tolerations: Vec<Toleration>,
+}
+
+impl Placement {
+    /// The node that the DaemonSet controller made this pod for. It writes that as the only term.
+    pub fn daemon_node(&self) -> Option<&Str> {
+        self.terms.first()?.fields.first()?.values.first()
+    }
 }
 
 /// Which objects the pod's JSON has. A patch must create the others before it adds to them.
@@ -199,6 +209,9 @@ struct WirePodSpec {
     scheduler_name: Option<Str>,
     resource_claims: Option<Vec<IgnoredAny>>,
     volumes: Option<Vec<WirePodVolume>>,
+    host_network: Option<bool>,
+    #[serde(rename = "hostPID")]
+    host_pid: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -206,6 +219,7 @@ struct WirePodSpec {
 struct WirePodVolume {
     persistent_volume_claim: Option<WireClaimSource>,
     empty_dir: Option<WireEmptyDir>,
+    host_path: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -233,6 +247,39 @@ struct WireContainer {
     #[serde(default)]
     env: Scan,
     resources: Option<Object<Requirements>>,
+    ports: Option<Vec<WireHostPort>>,
+    security_context: Option<WireSecurityContext>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireHostPort {
+    host_port: Option<i32>,
+}
+
+#[derive(Deserialize)]
+struct WireSecurityContext {
+    privileged: Option<bool>,
+}
+
+impl WireContainer {
+    fn is_privileged(&self) -> bool {
+        self.security_context.as_ref().is_some_and(|context| context.privileged == Some(true))
+    }
+
+    fn has_host_port(&self) -> bool {
+        self.ports.iter().flatten().any(|port| port.host_port.unwrap_or(0) > 0)
+    }
+}
+
+impl WirePodSpec {
+    fn uses_its_host(&self) -> bool {
+        let mut containers = self.containers.iter().chain(&self.init_containers).flatten();
+        self.host_network == Some(true)
+            || self.host_pid == Some(true)
+            || self.volumes.iter().flatten().any(|volume| volume.host_path.is_some())
+            || containers.any(|Object(wire)| wire.is_privileged() || wire.has_host_port())
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -289,6 +336,7 @@ fn container(Object(wire): Object<WireContainer>, is_init: bool) -> Container {
 
 impl From<Object<WirePod>> for Pod {
     fn from(Object(WirePod { metadata, spec: Object(spec), status }): Object<WirePod>) -> Self {
+        let is_node_agent = spec.uses_its_host();
         let mut parents = Parents::default();
         let meta = noting(metadata, &mut parents.metadata);
         let affinity = noting(spec.affinity, &mut parents.affinity);
@@ -312,6 +360,7 @@ impl From<Object<WirePod>> for Pod {
         let spec = Spec {
             claims,
             memory_volume,
+            is_node_agent,
             scheduler_name: spec.scheduler_name.unwrap_or_default(),
             has_device_claim: spec.resource_claims.is_some_and(|claims| !claims.is_empty()),
             placement: Placement {

@@ -3,10 +3,10 @@
 
 use memchr::{memchr, memchr_iter, memchr2};
 
-pub const BY_MUTATE: &[&str] = &["managedFields", "volumeMounts", "ports", "sources", "groups"];
+pub const BY_MUTATE: &[&str] = &["managedFields", "volumeMounts", "sources", "groups"];
 /// What a program is told about its memory matters only where podberth sets its size.
 pub const BY_VALIDATE: &[&str] =
-    &["managedFields", "volumeMounts", "ports", "sources", "groups", "env", "args", "command"];
+    &["managedFields", "volumeMounts", "sources", "groups", "env", "args", "command"];
 
 /// The same JSON with those lists empty. It stops at the first that is not plainly delimited.
 pub fn emptied(json: &str, unread: &[&str]) -> String {
@@ -68,10 +68,10 @@ mod tests {
     use super::*;
     use crate::k8s::{pod::Pod, review::Review};
 
-    const KEYS: [&str; 6] = ["managedFields", "ports", "sources", "tolerations", "x\"ports", "é"];
+    const KEYS: [&str; 6] = ["managedFields", "groups", "sources", "tolerations", "x\"groups", "é"];
 
     fn any_json(random: &mut Rng, depth: u8) -> Value {
-        let parts = ["]", "[", "\"", "\\", ",\"ports\":[", "{", "}", "a", "<", "\n"];
+        let parts = ["]", "[", "\"", "\\", ",\"groups\":[", "{", "}", "a", "<", "\n"];
         let count = random.u8(..4);
         match random.u8(..if depth == 0 { 1 } else { 4 }) {
             0 => json!((0..count).filter_map(|_| random.choice(parts)).collect::<String>()),

@@ -3,10 +3,12 @@
 use super::explain::advice::larger_type;
 use super::fit::why_never;
 use crate::cluster::view::View;
-use crate::decide::finding::Finding;
+use crate::decide::guard::{Enforcement, foreign_taints};
+use crate::decide::{finding::Finding, keep_off};
 use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::meta::{Key, annotation};
 use crate::k8s::text::printable;
+use crate::k8s::{Str, toleration::Toleration};
 use crate::k8s::{pod::Pod, quantity::Quantity, selector::describe, units::Unit, units::readable};
 use crate::schedule::evaluate::{Evaluation, evaluate};
 use crate::schedule::filters::node_resources::Demand;
@@ -101,7 +103,51 @@ pub struct Prospect {
 }
 
 impl Prospect {
+    /// It leaves out other projects' nodes, even for a node agent or an old pod that can reach them.
     pub fn of(pod_info: &PodInfo, occupancy: &Occupancy) -> Self {
+        let (view, placement) = (occupancy.view, &pod_info.pod.spec.placement);
+        let namespace = view.rules.namespace(&pod_info.key.namespace);
+        let foreign = foreign_taints(&view.rules, &namespace, Enforcement::Enforced);
+        let mut targets = [&placement.node_name].into_iter().chain(placement.daemon_node());
+        let is_foreign = |node: &Str| {
+            view.node_taints.get(node).is_some_and(|taints| foreign.among(taints).is_some())
+        };
+        let names_foreign_key = |toleration: &Toleration| {
+            let mut values = view.fleet.by_taint.values(&toleration.key);
+            values.any(|value| {
+                toleration.matches(&toleration.key, value)
+                    && foreign.get(&toleration.key, value).is_some()
+            })
+        };
+        let withheld =
+            || Self::not_judged("it may go to nodes that are dedicated to other projects");
+        if targets.any(is_foreign) || placement.tolerations.iter().any(names_foreign_key) {
+            return withheld();
+        }
+        if !keep_off::is_needed(view, &namespace, placement) {
+            return Self::on_any_node(pod_info, occupancy);
+        }
+        let mut kept_off = pod_info.clone();
+        let placements = [&mut kept_off.pod.spec.placement].into_iter();
+        for placement in placements.chain(&mut kept_off.once_ungated) {
+            if keep_off::apply(view, &namespace, Enforcement::Enforced, placement).is_err() {
+                return withheld();
+            }
+        }
+        let prospect = Self::on_any_node(&kept_off, occupancy);
+        if prospect.verdict == Verdict::Fits { prospect } else { withheld() }
+    }
+
+    fn not_judged(why: &str) -> Self {
+        Self {
+            verdict: Verdict::Unknown,
+            causes: Vec::new(),
+            summary: format!("podberth does not say whether this pod fits, since {why}."),
+            fix: Some("have an administrator run podberth explain".to_owned()),
+        }
+    }
+
+    fn on_any_node(pod_info: &PodInfo, occupancy: &Occupancy) -> Self {
         let scenario = Scenario::new(occupancy, Extent::Reachable);
         let (cycle, evaluation) = (Cycle::new(pod_info, &scenario), evaluate(pod_info, &scenario));
         let (summary, fix) = match evaluation.verdict {

@@ -81,7 +81,7 @@ pub fn explain(
     let pod_info =
         if is_stored { as_stored(view, &key, &pod) } else { pod_request.admitted(view, &decision) };
     let denial = if is_stored {
-        validate::access(view, pod_request.request(rules), None).message()
+        validate::access(view, pod_request.request(rules)).message()
     } else {
         decision.message()
     };

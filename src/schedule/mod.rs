@@ -5,7 +5,7 @@ pub mod candidate;
 mod ceiling;
 pub mod constraints;
 pub mod cycle;
-mod domains;
+pub mod domains;
 pub mod evaluate;
 pub mod feasible;
 pub mod filters;

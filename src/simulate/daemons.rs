@@ -2,12 +2,12 @@
 
 use foldhash::HashSet;
 
-use crate::cluster::inventory::Inventory;
 use crate::cluster::overhead::{ChargedOn, Daemon, DaemonSet};
 use crate::cluster::rules::Rules;
+use crate::cluster::{dedications::ForeignTaints, inventory::Inventory};
 use crate::decide::finding::Denial;
 use crate::decide::grants::Grants;
-use crate::decide::guard::{Enforcement, Guard, NodeAccess};
+use crate::decide::guard::{Enforcement, Guard, NodeAccess, foreign_taints};
 use crate::k8s::{Str, meta::Key, node::Node};
 use crate::schedule::{constraints::Constraints, filters};
 
@@ -44,7 +44,12 @@ fn daemon(key: &Key, set: &DaemonSet, has_bound_pod: bool, rules: &Rules) -> Dae
         template,
         is_system: rules.settings.is_system(&key.namespace),
         charged_on: ChargedOn::Everywhere,
+        refused_on: ForeignTaints::default(),
     };
+    if !daemon.is_system && !daemon.template.is_node_agent && !rules.dedications.is_empty() {
+        let namespace = rules.namespace(&key.namespace);
+        daemon.refused_on = foreign_taints(rules, &namespace, Enforcement::Enforced);
+    }
     if daemon.template.gated || !denials(&daemon, rules, Enforcement::Enforced).is_empty() {
         daemon.charged_on = ChargedOn::Nowhere;
     } else if !daemon.is_system && !has_bound_pod && set.has_ready_pod == Some(false) {
@@ -61,12 +66,7 @@ pub fn denials(daemon: &Daemon, rules: &Rules, enforcement: Enforcement) -> Vec<
     let namespace = &rules.namespace(&daemon.key.namespace);
     let policies = enforcement.pick(&rules.sources_for(namespace, &daemon.labels).policies);
     let guard = Guard { rules, namespace, grants: &Grants::new(&policies, namespace), enforcement };
-    let access = NodeAccess {
-        tolerations: &daemon.template.placement.tolerations,
-        node: None,
-        sizes: &daemon.template.sizes,
-        is_daemon: true,
-    };
+    let access = NodeAccess::of_template(&daemon.template, true);
     guard.denials(&access).collect()
 }
 
@@ -77,6 +77,11 @@ impl Daemon {
 
     /// `zone` is where a next node is taken to come up.
     pub fn lands_on(&self, node: &Node, zone: Option<&Str>) -> bool {
+        self.is_meant_for(node, zone) && self.refused_on.among(&node.profile.taints).is_none()
+    }
+
+    /// Whether its controller would make a pod for the node, which podberth may yet refuse.
+    pub fn is_meant_for(&self, node: &Node, zone: Option<&Str>) -> bool {
         self.charged_on != ChargedOn::Nowhere
             && filters::placement(Constraints { zone, ..self.constraints() }, node).is_ok()
     }

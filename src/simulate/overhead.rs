@@ -157,7 +157,7 @@ impl<'a> OverheadFinder<'a> {
         let mut daemons = Vec::new();
         // Karpenter charges every DaemonSet that could land, whether or not it runs anywhere.
         for index in
-            (0..self.daemons.len()).filter(|index| self.daemons[*index].lands_on(node, zone))
+            (0..self.daemons.len()).filter(|index| self.daemons[*index].is_meant_for(node, zone))
         {
             let daemon = &self.daemons[index];
             let only_on = match instance_types::allowed(daemon.constraints(), node, choices) {

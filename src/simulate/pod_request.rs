@@ -168,7 +168,7 @@ impl PodRequest {
         match self.operation {
             Some(Operation::Create) => decide::decide(view, request),
             Some(Operation::Update) => {
-                decide::validate::access(view, request, self.before.as_deref())
+                decide::validate::update(view, request, self.before.as_deref())
             }
             Some(Operation::Resize) => decide::resize::judge(view, request, self.before.as_deref()),
             None => Decision::default(),

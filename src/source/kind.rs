@@ -127,6 +127,7 @@ const CONTAINER: Keep = Keep::Containers(&[
     ("restartPolicy", All),
     ("resources", All),
     ("ports", PORT),
+    ("securityContext", Fields(&[("privileged", All)])),
 ]);
 pub const CLAIM_SPEC: (&str, Keep) = (
     "spec",
@@ -168,6 +169,7 @@ pub const POD_SPEC: (&str, Keep) = (
         ("resourceClaims", All),
         ("volumes", VOLUME),
         ("hostNetwork", All),
+        ("hostPID", All),
         ("hostUsers", All),
         ("workloadRef", All),
         ("schedulingGroup", All),

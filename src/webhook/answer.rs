@@ -14,7 +14,7 @@ use super::body::{self, Received};
 use super::refusal::{Refusal, not_a_review};
 use super::state::{Route, Webhook};
 use super::{observe, policies, question, response};
-use crate::cluster::{rules::Rules, view::View};
+use crate::cluster::view::View;
 use crate::decide::finding::{Denial, Finding};
 use crate::decide::{self, decision::Decision, request, validate};
 use crate::k8s::review::{Operation, Review};
@@ -27,6 +27,8 @@ use crate::source::{api, kinds};
 const LOOKUP_TIME: Duration = Duration::from_secs(2);
 /// How long this replica waits to see a change that the replica which mutated the pod has seen.
 const CATCH_UP_TIME: Duration = Duration::from_secs(1);
+/// A tenant can change its PodPolicies all the time, and each try costs about as much as a review.
+const MAX_EARLIER_RULES: usize = 16;
 
 pub async fn handle(webhook: &Arc<Webhook>, route: Route, request: Request) -> Response {
     let started = Instant::now();
@@ -149,58 +151,68 @@ impl Webhook {
                 &fetched
             }
         };
-        let (node, with_node) = (&pod.spec.placement.node_name, &mut None);
-        // On both routes, because `/validate` sees a new pod only once the outage guard selects it.
-        let is_new_node = !view.rules.cluster_policies.reservations.is_empty()
-            && operation == Some(Operation::Create)
-            && !node.is_empty()
-            && !view.node_taints.contains_key(node);
-        let view = if is_new_node {
-            with_node.insert(Box::pin(self.with_node(node, view)).await?)
-        } else {
-            view
-        };
         let request = request::Request { pod, namespace, user: review.user(), is_manifest: false };
+        let is_new = operation == Some(Operation::Create);
+        let with_new_node;
+        let view = match request.target_node() {
+            // On both routes, because `/validate` sees a new pod only once the outage guard selects it.
+            Some(node)
+                if is_new
+                    && view.rules.restricts_taints()
+                    && !view.node_taints.contains_key(node) =>
+            {
+                with_new_node = Box::pin(self.with_node(node, view)).await?;
+                &with_new_node
+            }
+            Some(_) | None => view,
+        };
         let before = review.old_object.as_deref();
-        let (outcome, decision) =
-            catching_panics(guards || namespace.is_required(), || match route {
-                Route::Mutate => decide::decide(view, request),
-                _ if operation == Some(Operation::Resize) => {
-                    decide::resize::judge(view, request, before)
-                }
-                _ if operation == Some(Operation::Update) => {
-                    validate::access(view, request, before)
-                }
-                _ => validate::access(view, request, None),
-            });
-        if route == Route::Validate
-            && operation == Some(Operation::Create)
-            && decision.denial.is_none()
+        let must_deny = guards || namespace.is_required();
+        let (outcome, decision) = catching_panics(must_deny, || match (route, operation) {
+            (Route::Mutate, _) => decide::decide(view, request),
+            (_, Some(Operation::Resize)) => decide::resize::judge(view, request, before),
+            (_, Some(Operation::Update)) => validate::update(view, request, before),
+            _ => validate::new_pod(view, request),
+        });
+        let has_met_mutate =
+            route == Route::Validate || pod.meta.annotations.get(annotation::POLICIES).is_some();
+        if is_new
+            && has_met_mutate
+            && decision.denial.as_ref().is_some_and(Denial::is_about_placement)
             && request.exemption(view).is_none()
-            && let Err(denial) = validate::placement(&view.rules, namespace, pod)
-            && !Box::pin(self.is_placed_by_other_rules(name, pod)).await
+            && let Some(other) = Box::pin(self.view_that_placed(view, request)).await
         {
-            return Ok((Outcome::Denied, Decision::denied(denial)));
+            let namespace = &other.rules.namespace(name);
+            return Ok(catching_panics(must_deny, || match route {
+                Route::Mutate => decide::decide(&other, request::Request { namespace, ..request }),
+                _ => Decision::default(),
+            }));
         }
         Ok((outcome, decision))
     }
 
-    /// Whether a policy or label changed between the pod's two reviews, so that `/mutate` did answer.
-    async fn is_placed_by_other_rules(&self, namespace: &str, pod: &Pod) -> bool {
-        let places_it_so = |rules: &Rules| {
-            let known = rules.namespaces.get(namespace);
-            known.is_some_and(|namespace| validate::placement(rules, namespace, pod).is_ok())
-        };
-        let (mut changes, deadline) = (self.latest.changes(), Instant::now() + CATCH_UP_TIME);
+    /// A policy or label may change between two reviews of one pod. This finds the rules of the first.
+    async fn view_that_placed(&self, view: &View, request: request::Request<'_>) -> Option<View> {
+        let mut changes = self.latest.changes();
+        let deadline = Instant::now() + CATCH_UP_TIME;
+        let mut tried = vec![view.rules.clone()];
         loop {
-            if self.latest.recent_rules().iter().any(places_it_so) {
-                return true;
+            for rules in self.latest.recent_rules().into_iter().rev() {
+                let namespace = &request.namespace.name;
+                if tried.iter().any(|known| known.places_like_in(&rules, namespace)) {
+                    continue;
+                }
+                let other = View { rules, ..view.clone() };
+                if validate::was_placed_under(&other, view, request) {
+                    return Some(other);
+                }
+                if tried.len() == MAX_EARLIER_RULES || Instant::now() > deadline {
+                    return None;
+                }
+                tried.push(other.rules);
             }
-            if self.cluster.is_none()
-                || tokio::time::timeout_at(deadline.into(), changes.changed()).await.is_err()
-            {
-                return false;
-            }
+            self.cluster.as_ref()?;
+            tokio::time::timeout_at(deadline.into(), changes.changed()).await.ok()?.ok()?;
         }
     }
 

@@ -6,7 +6,8 @@ use base64::engine::{Engine, Simd, general_purpose::PAD};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{decide::decision::Decision, k8s::review::Review};
+use crate::decide::{decision::Decision, finding::Reason};
+use crate::k8s::review::Review;
 
 static BASE64: LazyLock<Simd> = LazyLock::new(|| Simd::standard(PAD));
 
@@ -24,7 +25,13 @@ pub fn body<O>(review: &Review<O>, decision: &Decision, warnings: &[String]) -> 
     member(&mut body, r#","kind":"AdmissionReview","response":{"uid":"#, &review.uid);
     member(&mut body, r#","allowed":"#, &denial.is_none());
     if let Some(message) = decision.message() {
-        let status = json!({"code": 403, "reason": "Forbidden", "message": message});
+        // Clients give up on a 403, and the next try of a pod whose call was lost will pass.
+        let status = if denial.as_ref().is_some_and(|denial| denial.reason() == Reason::Unplaced) {
+            let details = json!({"retryAfterSeconds": 1});
+            json!({"code": 503, "reason": "ServiceUnavailable", "message": message, "details": details})
+        } else {
+            json!({"code": 403, "reason": "Forbidden", "message": message})
+        };
         member(&mut body, r#","status":"#, &status);
     }
     if !patch.is_empty() {

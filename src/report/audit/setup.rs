@@ -39,6 +39,13 @@ pub fn flaws(view: &View) -> Vec<(Str, String, Violation)> {
         }
     }
     for daemon in fleet.daemons.iter().filter(|daemon| !daemon.is_system) {
+        if let Some(taint) = refusing_taint(view, daemon) {
+            let message = format!(
+                "its pods are refused on the nodes with taint {taint}, which are dedicated to another project; narrow its tolerations, or give its namespace allowedTolerations"
+            );
+            let owner = format!("DaemonSet/{}", daemon.key.name);
+            add(&daemon.key.namespace, owner, ViolationKind::WouldBeDenied, message);
+        }
         if let Some(taint) = missed_taint(view, daemon) {
             let message = format!("it does not tolerate {taint}, which its project's nodes have");
             add(
@@ -50,6 +57,14 @@ pub fn flaws(view: &View) -> Vec<(Str, String, Violation)> {
         }
     }
     found
+}
+
+/// Another project's taint, on a node for which the DaemonSet's controller would make a pod.
+fn refusing_taint<'a>(view: &'a View, daemon: &Daemon) -> Option<&'a Taint> {
+    view.fleet.node_infos.iter().find_map(|info| {
+        let taint = daemon.refused_on.among(&info.node.profile.taints)?;
+        daemon.is_meant_for(&info.node, None).then_some(taint)
+    })
 }
 
 /// A taint that the namespace's other pods are given a toleration of. Daemon pods are never changed.

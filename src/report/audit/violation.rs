@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::cluster::view::View;
-use crate::decide::finding::Reason;
-use crate::decide::guard::{Enforcement, Guard, NodeAccess};
+use crate::decide::finding::{Denial, Finding, Reason};
+use crate::decide::guard::{Enforcement, Guard, NodeAccess, foreign_taints};
 use crate::decide::tolerate;
 use crate::decide::{self, grants::Grants, request::Request};
 use crate::k8s::pod::{Placement, Pod};
@@ -36,6 +36,7 @@ pub enum ViolationKind {
     Trespassing,
     MissingToleration,
     WouldBeDenied,
+    WouldBeKeptOff,
     WouldBeResized,
     NeverFits,
     OutOfMemory,
@@ -118,6 +119,7 @@ pub fn of(view: &View, key: &Key, pod: &Pod) -> Vec<Violation> {
     if is_governed(view, key, pod) {
         add(ViolationKind::Misplaced, misplacement(view, key, pod));
         add(ViolationKind::MissingToleration, lacking_tolerations(view, key, pod));
+        add(ViolationKind::WouldBeKeptOff, keyless_reach(view, key, pod));
     }
     found
 }
@@ -166,21 +168,29 @@ fn trespass(view: &View, key: &Key, pod: &Pod) -> Option<String> {
     let namespace = &rules.namespace(&key.namespace);
     let policies = enforcement.pick(&rules.sources_for(namespace, &pod.meta.labels).policies);
     let guard = Guard { rules, namespace, grants: &Grants::new(&policies, namespace), enforcement };
-    let access = NodeAccess {
-        tolerations: &pod.spec.placement.tolerations,
-        node: view.node_taints.get_key_value(&pod.spec.placement.node_name),
-        sizes: &pod.spec.sizes,
-        is_daemon: pod.meta.is_daemon_pod(),
-    };
-    if let Some(denial) =
-        guard.denials(&access).find(|denial| denial.reason() == Reason::ReservedTaint)
-    {
-        return Some(denial.to_string());
+    let access = NodeAccess::of_spec(view, &pod.spec, pod.meta.is_daemon_pod());
+    match guard.denials(&access).find(|denial| denial.reason() == Reason::ReservedTaint)? {
+        // A stored pod's nodeName is mostly the scheduler's choice, and not its author's.
+        Denial::DedicatedNode { node, .. } => {
+            let taints = view.node_taints.get(&node)?;
+            let taint = foreign_taints(rules, namespace, enforcement).among(taints)?;
+            Some(format!(
+                "it runs on node {node}, whose taint {taint} is dedicated to another project"
+            ))
+        }
+        denial => Some(denial.to_string()),
     }
-    // Admission lets a keyless toleration by, and the scheduler may then pick a dedicated node.
-    let (node, taints) = access.node.filter(|_| !access.is_daemon)?;
-    let taint = taints
-        .iter()
-        .find(|taint| guard.dedicated_to_others(&taint.key, &taint.value).is_some())?;
-    Some(format!("it runs on node {node}, whose taint {taint} is dedicated to another project"))
+}
+
+/// For a pod that was admitted with no affinity to keep it off other projects' nodes.
+fn keyless_reach(view: &View, key: &Key, pod: &Pod) -> Option<String> {
+    let own = &pod.spec.placement;
+    if pod.spec.is_node_agent || !own.tolerations.iter().any(|toleration| toleration.key.is_empty())
+    {
+        return None;
+    }
+    let decision = next_pod(key, pod, None).decide(view);
+    decision.findings.contains(&Finding::KeptOffDedicatedNodes).then(|| {
+        "a toleration with no key lets it reach nodes that are dedicated to other projects, and its replacement would be kept off them".to_owned()
+    })
 }

@@ -3,6 +3,7 @@ mod agreement;
 mod autoscaled;
 mod capacity;
 mod connection;
+mod dedicated;
 mod explain;
 mod found;
 mod guard;

@@ -1,5 +1,6 @@
 mod audit;
 mod cases;
+mod dedicated;
 mod explain;
 mod files;
 mod fit;
