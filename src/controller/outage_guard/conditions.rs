@@ -2,15 +2,49 @@
 
 use serde_json::json;
 
-use super::scopes::{Expression, namespaces_in, scope_of};
 use crate::cluster::rules::Rules;
 use crate::decide::request::DAEMON_SET_CONTROLLERS;
 use crate::k8s::Str;
-use crate::k8s::selector::Relation;
-use crate::k8s::toleration::{Effect, NODE_CONDITIONS, Operator};
-use crate::policy::Policy;
+use crate::k8s::toleration::NODE_CONDITIONS;
 
-fn is_daemon_pod() -> String {
+/// Of a toleration `t`.
+pub const KEY: &str = "t.?key.orValue('')";
+const TOLERATIONS: &str = "object.spec.?tolerations.orValue([])";
+const IS_FROM_NODE: &str = "request.userInfo.username.startsWith('system:node:')";
+const IS_NODE_AGENT: &str = "(object.spec.?hostNetwork.orValue(false) || object.spec.?hostPID.orValue(false) || \
+    object.spec.?volumes.orValue([]).exists(v, has(v.hostPath)) || \
+    (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c, \
+    c.?securityContext.?privileged.orValue(false) || c.?ports.orValue([]).exists(p, p.?hostPort.orValue(0) > 0)))";
+/// Each placement entry repeats the list of keys, and that of the namespaces with an exemption.
+const MAX_REPEATED_BYTES: usize = 2 << 10;
+
+/// The taint keys that not every pod may tolerate.
+pub struct RestrictedKeys<'a> {
+    pub reserved: Vec<&'a Str>,
+    /// Those that are not reserved too.
+    pub dedicated: Vec<&'a Str>,
+}
+
+impl<'a> RestrictedKeys<'a> {
+    pub fn of(rules: &'a Rules) -> Self {
+        let reservations = &rules.cluster_policies.reservations;
+        let is_enforced = |key: &&Str| reservations[*key].iter().any(|policy| policy.is_enforced());
+        let reserved: Vec<_> = reservations.keys().filter(is_enforced).collect();
+        let dedicated =
+            rules.dedications.enforced_keys().filter(|key| !reserved.contains(key)).collect();
+        Self { reserved, dedicated }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &'a Str> {
+        self.reserved.iter().chain(&self.dedicated).copied()
+    }
+}
+
+fn is_node_condition(key: &str) -> bool {
+    NODE_CONDITIONS.iter().any(|(condition, _)| *condition == key)
+}
+
+pub fn is_daemon_pod() -> String {
     format!(
         "(object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'DaemonSet') && \
          (request.operation == 'UPDATE' || request.userInfo.username in {}))",
@@ -18,90 +52,64 @@ fn is_daemon_pod() -> String {
     )
 }
 
-/// True for a new pod that policies apply to.
-pub fn is_governed() -> String {
-    format!("!{} && !request.userInfo.username.startsWith('system:node:')", is_daemon_pod())
+/// True for a new pod that policies apply to. It leaves out most of those that the entry for taints
+/// sends anyway, so that they are not reviewed twice. `exempt` are namespaces where that entry may not.
+pub fn needs_placement(keys: &RestrictedKeys, exempt: &[&Str]) -> String {
+    let is_governed = format!("!{} && !{IS_FROM_NODE}", is_daemon_pod());
+    let keys: Vec<_> = keys.all().filter(|key| !is_node_condition(key)).collect();
+    let mut is_sent_anyway = format!("{TOLERATIONS}.exists(t, {KEY} in {})", json!(keys));
+    if !exempt.is_empty() {
+        is_sent_anyway += &format!(" && !(request.namespace in {})", json!(exempt));
+    }
+    if keys.is_empty() || is_sent_anyway.len() > MAX_REPEATED_BYTES {
+        return is_governed;
+    }
+    format!("!({is_sent_anyway}) && {is_governed}")
 }
 
-/// True for a request that could reach a reserved or dedicated taint. None if there is no such taint.
-pub fn could_trespass(rules: &Rules) -> Option<String> {
-    let reservations = &rules.cluster_policies.reservations;
-    let is_enforced = |key: &&Str| reservations[*key].iter().any(|policy| policy.is_enforced());
-    let reserved: Vec<_> = reservations.keys().filter(is_enforced).collect();
-    let dedicated: Vec<_> =
-        rules.dedications.enforced_keys().filter(|key| !reserved.contains(key)).collect();
-    let (key, daemon) = ("t.?key.orValue('')", is_daemon_pod());
+/// podberth evicts a pod only after a dry run of its replacement has passed.
+pub fn is_anothers_eviction(rules: &Rules) -> String {
+    let account = format!("system:serviceaccount:{}:podberth", rules.settings.own_namespace());
+    format!("request.userInfo.username != {}", json!(account))
+}
 
+/// True for a request that could reach a reserved or dedicated taint. `is_allowed` is true for a
+/// toleration `t` that the pod may have, and `may_name_any_node` for a pod that may have them all.
+pub fn could_trespass(
+    keys: &RestrictedKeys,
+    is_allowed: Option<&str>,
+    may_name_any_node: Option<&str>,
+) -> String {
+    let RestrictedKeys { reserved, dedicated } = keys;
+    let daemon = is_daemon_pod();
     let mut reaches = Vec::new();
-    if !reserved.is_empty() {
-        reaches.push(format!("{key} in {} || {key} == ''", json!(reserved)));
+    let mut names_node =
+        "request.operation == 'CREATE' && object.spec.?nodeName.orValue('') != ''".to_owned();
+    if reserved.is_empty() {
+        reaches.push(format!("{KEY} == '' && !{IS_NODE_AGENT} && !{IS_FROM_NODE}"));
+        names_node += &format!(" && !{IS_NODE_AGENT} && !{IS_FROM_NODE}");
+    } else {
+        reaches.push(format!("{KEY} in {} || {KEY} == ''", json!(reserved)));
     }
     if !dedicated.is_empty() {
-        reaches.push(format!("{key} in {} && !{daemon}", json!(dedicated)));
-    }
-    if reaches.is_empty() {
-        return None;
+        reaches.push(format!("{KEY} in {} && !({daemon} && {IS_NODE_AGENT})", json!(dedicated)));
     }
     let mut is_suspect = format!(
         "({}) && (request.operation == 'CREATE' || !(t in oldObject.spec.?tolerations.orValue([])))",
         reaches.join(" || ")
     );
-    let conditions = NODE_CONDITIONS.map(|(key, _)| key);
-    if reserved.iter().chain(&dedicated).any(|key| conditions.contains(&key.as_str())) {
+    if keys.all().any(|key| is_node_condition(key)) {
         // Kubernetes adds these itself.
         is_suspect += &format!(
-            " && !({key} in {} && (t.?tolerationSeconds.orValue(301) <= 300 || {daemon}))",
-            json!(conditions)
+            " && !({KEY} in {} && (t.?tolerationSeconds.orValue(301) <= 300 || {daemon}))",
+            json!(NODE_CONDITIONS.map(|(key, _)| key))
         );
     }
-    let mut condition = format!("object.spec.?tolerations.orValue([]).exists(t, {is_suspect})");
-    if !reserved.is_empty() {
-        condition += " || request.operation == 'CREATE' && object.spec.?nodeName.orValue('') != ''";
+    if let Some(is_allowed) = is_allowed {
+        is_suspect += &format!(" && !({is_allowed})");
     }
-    let allowed: Vec<_> = rules
-        .cluster_policies
-        .by_name
-        .values()
-        .filter(|policy| allows_every_toleration(policy))
-        .map(|policy| applies(policy, rules))
-        .collect();
-    if !allowed.is_empty() {
-        condition = format!("({condition}) && !({})", allowed.join(" || "));
+    if let Some(may_name_any_node) = may_name_any_node {
+        names_node += &format!(" && !({may_name_any_node})");
     }
-    Some(condition)
-}
-
-fn allows_every_toleration(policy: &Policy) -> bool {
-    policy.is_enforced()
-        && policy.spec.allowed_tolerations.iter().any(|allowed| {
-            allowed.key.is_empty()
-                && allowed.operator == Some(Operator::Exists)
-                && allowed.effect.unwrap_or(Effect::Every) == Effect::Every
-                && allowed.toleration_seconds.is_none()
-        })
-}
-
-/// A match condition cannot see a namespace's labels, so this lists the namespaces by name.
-fn applies(policy: &Policy, rules: &Rules) -> String {
-    let scope = scope_of(policy);
-    let mut all = vec![if scope.namespaces.is_empty() {
-        "true".to_owned()
-    } else {
-        format!("request.namespace in {}", json!(namespaces_in(&scope, rules)))
-    }];
-    all.extend(scope.pods.iter().map(pod_meets));
-    all.join(" && ")
-}
-
-fn pod_meets(Expression { key, operator, values }: &Expression) -> String {
-    // No label can have the value `?`.
-    let value = format!("object.metadata.?labels[?{}].orValue('?')", json!(key));
-    match operator {
-        Relation::In => format!("{value} in {}", json!(values)),
-        Relation::NotIn => format!("!({value} in {})", json!(values)),
-        Relation::Exists => format!("{value} != '?'"),
-        Relation::DoesNotExist => format!("{value} == '?'"),
-        // A policy that selects pods so is invalid.
-        Relation::Gt | Relation::Lt => "false".to_owned(),
-    }
+    format!("{TOLERATIONS}.exists(t, {is_suspect}) || {names_node}")
 }

@@ -4,32 +4,33 @@
 //! uninstall removes them.
 
 mod conditions;
+mod entries;
+mod exemptions;
 mod scopes;
 
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, RandomState};
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::StreamExt;
 use k8s_openapi::api::admissionregistration::v1::{
     ValidatingWebhook, ValidatingWebhookConfiguration,
 };
 use kube::{Api, Client, ResourceExt, api::Patch};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{info, warn};
 
 use super::{lost_a_race, patch_params};
 use crate::cluster::rules::Rules;
-use crate::k8s::selector::Relation;
+use crate::k8s::Str;
 use crate::metrics::Metrics;
-use crate::policy::namespace::REQUIRED_LABEL;
 use crate::source::published::{self, guard_name};
 use crate::source::{api, latest::Latest, watch::follow_one};
-use scopes::{Expression, PodScope};
 
 /// The chart's entry that the guard's take their client and their system namespaces from.
 const TEMPLATE: &str = "pods.podberth.io";
-const OUTSIDE_SYSTEM: &str = "outside-system-namespaces";
 const PERIOD: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(5);
 /// The API server compiles the entries again at each write.
@@ -43,6 +44,36 @@ pub struct OutageGuard {
     pub metrics: Arc<Metrics>,
 }
 
+#[derive(PartialEq)]
+enum GuardState {
+    Current,
+    /// The chart's entry has no `caBundle` at the moment.
+    NoTemplate,
+    /// Another replica, with other flags or of another release, keeps undoing this one's writes.
+    Contested,
+}
+
+/// What this replica wrote last, so that it does not fight another for the guard.
+#[derive(Default)]
+struct LastWrite {
+    hasher: RandomState,
+    /// A hash of the entries and the settings.
+    content: u64,
+    /// Set once that content has been written twice: the time before which it is not written again.
+    rests_until: Option<Instant>,
+}
+
+impl LastWrite {
+    fn is_resting(&self, content: u64) -> bool {
+        self.content == content && self.rests_until.is_some_and(|until| Instant::now() < until)
+    }
+
+    fn record(&mut self, content: u64) {
+        self.rests_until = (self.content == content).then(|| Instant::now() + PERIOD);
+        self.content = content;
+    }
+}
+
 impl OutageGuard {
     pub async fn run(self) -> Result<()> {
         let resource = api::resource(api::ADMISSION, "ValidatingWebhookConfiguration");
@@ -52,51 +83,64 @@ impl OutageGuard {
             watch(&guard_name(&self.configuration)),
         );
         let mut changes = self.latest.changes();
-        let (mut done_for, mut settings_are_due) = (None, Instant::now());
-        let mut pause = PERIOD;
+        let mut last_write = LastWrite::default();
+        let mut done_for = None;
+        let mut is_failing = false;
+        // A deadline, and not a pause, which each change of the view would start again.
+        let mut next_check = Instant::now() + PERIOD;
         loop {
             tokio::select! {
                 _ = changes.changed() => {}
                 _ = edits.next() => done_for = None,
-                () = sleep(pause) => done_for = None,
+                () = sleep_until(next_check) => {
+                    done_for = None;
+                    next_check = Instant::now() + RETRY;
+                }
             }
             // A replica that has lost its watches would undo the other's work.
             let Some(view) = self.latest.get().filter(|view| !view.is_stale) else { continue };
-            let (rules, revision) = (view.rules.clone(), view.revision);
+            let daemons = view.fleet.daemons.iter();
+            let with_daemon_sets: BTreeSet<_> =
+                daemons.map(|daemon| daemon.key.namespace.clone()).collect();
+            let inputs = Some((view.revision, with_daemon_sets.clone()));
+            let rules = view.rules.clone();
             drop(view);
-            if done_for.replace(revision) == Some(revision) {
+            if done_for == inputs {
                 continue;
             }
-            // In a rollout the replicas' flags differ, and each would undo the other's at once.
-            let publishes = Instant::now() >= settings_are_due;
-            let outcome = timeout(4 * RETRY, self.reconcile(&rules, publishes)).await;
-            let was_current = pause == PERIOD;
-            pause = RETRY;
-            match outcome {
-                Ok(Ok(has_entries)) => {
-                    pause = PERIOD;
-                    self.metrics.guard_current.set(has_entries.into());
-                    if publishes {
-                        settings_are_due = Instant::now() + PERIOD;
+            done_for = inputs;
+
+            let reconciled = self.reconcile(&rules, &with_daemon_sets, &mut last_write);
+            let outcome = timeout(4 * RETRY, reconciled).await;
+            let pause = match outcome.context("the API server does not answer").flatten() {
+                Ok(state) => {
+                    is_failing = false;
+                    self.metrics.guard_current.set((state == GuardState::Current).into());
+                    if state == GuardState::Contested { RETRY } else { PERIOD }
+                }
+                Err(error) if error.downcast_ref().is_some_and(lost_a_race) => SHORTEST_REST,
+                Err(error) => {
+                    if !std::mem::replace(&mut is_failing, true) {
+                        warn!(
+                            cause = api::describe(&*error),
+                            "cannot keep the outage guard current"
+                        );
                     }
+                    self.metrics.guard_current.set(0);
+                    RETRY
                 }
-                Ok(Err(error)) if error.downcast_ref().is_some_and(lost_a_race) => {
-                    pause = SHORTEST_REST
-                }
-                Ok(Err(error)) if was_current => {
-                    warn!(cause = api::describe(&*error), "cannot keep the outage guard current")
-                }
-                Ok(Err(_)) | Err(_) => {}
-            }
-            if pause == RETRY {
-                self.metrics.guard_current.set(0);
-            }
+            };
+            next_check = Instant::now() + pause;
             sleep(SHORTEST_REST).await;
         }
     }
 
-    /// Returns whether the entries could be written yet.
-    async fn reconcile(&self, rules: &Rules, publishes: bool) -> Result<bool> {
+    async fn reconcile(
+        &self,
+        rules: &Rules,
+        with_daemon_sets: &BTreeSet<Str>,
+        last_write: &mut LastWrite,
+    ) -> Result<GuardState> {
         let api = Api::<ValidatingWebhookConfiguration>::all(self.client.clone());
         let name = guard_name(&self.configuration);
         let (Some(chart), Some(guard)) =
@@ -107,109 +151,34 @@ impl OutageGuard {
                 self.configuration
             );
         };
-        let stored = guard.webhooks.as_deref().unwrap_or_default();
-        let mut patch = json!({"metadata": {"resourceVersion": guard.resource_version()}});
-        let mut is_changed = false;
-
         // A sync may have reset caBundle. It is back in a moment, and the stored entries still work.
         let is_template = |entry: &&ValidatingWebhook| {
             entry.name == TEMPLATE && entry.client_config.ca_bundle.is_some()
         };
         let template = chart.webhooks.iter().flatten().find(is_template);
-        if let Some(template) = template {
-            let wanted = entries(rules, template)?;
-            if wanted != stored {
-                patch["webhooks"] = json!(wanted);
-                is_changed = true;
-            }
-        }
+        let state = if template.is_some() { GuardState::Current } else { GuardState::NoTemplate };
+        let stored = guard.webhooks.as_deref().unwrap_or_default();
+        let wanted = match template {
+            Some(template) => entries::all(rules, with_daemon_sets, template)?,
+            None => stored.to_vec(),
+        };
         let settings = published::annotation(&rules.settings);
-        if guard
-            .annotations()
-            .get(published::ANNOTATION)
-            .is_none_or(|known| publishes && *known != settings)
-        {
-            patch["metadata"]["annotations"] = json!({published::ANNOTATION: settings});
-            is_changed = true;
+        if wanted == stored && guard.annotations().get(published::ANNOTATION) == Some(&settings) {
+            return Ok(state);
         }
-        if is_changed {
-            api.patch(&name, &patch_params(), &Patch::Merge(patch)).await?;
-            info!(configuration = name, "updated the outage guard");
+
+        let annotations = json!({published::ANNOTATION: settings});
+        let mut patch: Value =
+            json!({"metadata": {"annotations": annotations}, "webhooks": wanted});
+        let content = last_write.hasher.hash_one(patch.to_string());
+        // No replica writes an empty guard, so that was a sync and must be undone at once.
+        if last_write.is_resting(content) && !stored.is_empty() {
+            return Ok(if wanted == stored { state } else { GuardState::Contested });
         }
-        Ok(template.is_some())
+        patch["metadata"]["resourceVersion"] = json!(guard.resource_version());
+        api.patch(&name, &patch_params(), &Patch::Merge(patch)).await?;
+        last_write.record(content);
+        info!(configuration = name, "updated the outage guard");
+        Ok(state)
     }
-}
-
-/// A request that could trespass matches only the first entry, so that it is not reviewed twice.
-fn entries(
-    rules: &Rules,
-    template: &ValidatingWebhook,
-) -> serde_json::Result<Vec<ValidatingWebhook>> {
-    let (mut entries, mut is_placed) = (Vec::new(), conditions::is_governed());
-    if let Some(could_trespass) = conditions::could_trespass(rules) {
-        entries.push(entry(
-            "taints",
-            template,
-            &["CREATE", "UPDATE"],
-            &PodScope::default(),
-            &could_trespass,
-        )?);
-        is_placed = format!("!({could_trespass}) && {is_placed}");
-    }
-    for (index, mut scope) in scopes::of_placed_pods(rules).into_iter().enumerate() {
-        scope.namespaces.push(Expression::new(REQUIRED_LABEL, Relation::NotIn, ["false".into()]));
-        entries.push(entry(
-            &format!("placement-{}", index + 1),
-            template,
-            &["CREATE"],
-            &scope,
-            &is_placed,
-        )?);
-    }
-    Ok(entries)
-}
-
-/// It has every field that the API server defaults, so that it equals what is stored.
-fn entry(
-    name: &str,
-    template: &ValidatingWebhook,
-    operations: &[&str],
-    scope: &PodScope,
-    condition: &str,
-) -> serde_json::Result<ValidatingWebhook> {
-    let of_chart = template
-        .namespace_selector
-        .iter()
-        .flat_map(|selector| &selector.match_expressions)
-        .flatten();
-    let mut namespaces: Vec<_> = of_chart
-        .filter(|expression| expression.key != REQUIRED_LABEL)
-        .map(|expression| json!(expression))
-        .collect();
-    namespaces.extend(scope.namespaces.iter().map(requirement));
-    let outside_system =
-        template.match_conditions.iter().flatten().find(|known| known.name == OUTSIDE_SYSTEM);
-    let mut conditions: Vec<_> = outside_system.iter().map(|known| json!(known)).collect();
-    conditions.push(json!({"name": "needs-podberth", "expression": condition}));
-    serde_json::from_value(json!({
-        "name": format!("{name}.guard.podberth.io"),
-        "failurePolicy": "Fail",
-        "matchPolicy": "Equivalent",
-        "sideEffects": "None",
-        "admissionReviewVersions": template.admission_review_versions,
-        "timeoutSeconds": template.timeout_seconds,
-        "clientConfig": template.client_config,
-        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": operations, "scope": "Namespaced"}],
-        "namespaceSelector": selector(namespaces),
-        "objectSelector": selector(scope.pods.iter().map(requirement).collect()),
-        "matchConditions": conditions,
-    }))
-}
-
-fn requirement(Expression { key, operator, values }: &Expression) -> Value {
-    json!({"key": key, "operator": operator, "values": (!values.is_empty()).then_some(values)})
-}
-
-fn selector(requirements: Vec<Value>) -> Value {
-    json!({"matchExpressions": (!requirements.is_empty()).then_some(requirements)})
 }

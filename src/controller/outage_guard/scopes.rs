@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::cluster::rules::Rules;
 use crate::k8s::Str;
-use crate::k8s::selector::{LabelSelector, Relation, Requirement};
+use crate::k8s::selector::{LabelSelector, Relation};
 use crate::policy::Policy;
 use crate::policy::namespace::{NAME_LABEL, Namespace, POLICY_LABEL};
 
-/// Past this many, the rarest are widened: an outage then holds up more pods, and never fewer.
+/// Past this many, or this size, the rarest give way to a list of the namespaces that they select.
 const MAX_SCOPES: usize = 48;
+const MAX_SCOPES_BYTES: usize = 128 << 10;
 /// Past this, a PodPolicy guards its whole namespace. Projects could else make the guard too large to store.
 const MAX_PROJECTS_SELECTOR_BYTES: usize = 512;
 
@@ -39,8 +40,22 @@ impl Expression {
     }
 
     fn accepts(&self, namespace: &Namespace) -> bool {
-        let values = self.values.iter().cloned().collect();
-        Requirement::new(&self.key, self.operator, values).accepts(namespace.labels.get(&self.key))
+        let label = namespace.labels.get(&self.key);
+        let is_listed = label.is_some_and(|value| self.values.contains(value));
+        match self.operator {
+            Relation::In => is_listed,
+            Relation::NotIn => !is_listed,
+            Relation::Exists => label.is_some(),
+            Relation::DoesNotExist => label.is_none(),
+            // A policy that selects namespaces so is invalid.
+            Relation::Gt | Relation::Lt => false,
+        }
+    }
+}
+
+impl PodScope {
+    fn bytes(&self) -> usize {
+        self.namespaces.iter().chain(&self.pods).map(Expression::bytes).sum()
     }
 }
 
@@ -63,7 +78,7 @@ pub fn expressions(selector: Option<&LabelSelector>) -> Vec<Expression> {
 }
 
 /// The pods that a ClusterPodPolicy applies to.
-pub fn scope_of(policy: &Policy) -> PodScope {
+fn scope_of(policy: &Policy) -> PodScope {
     let namespaces = match &policy.spec.namespace_selector {
         Some(selector) => expressions(Some(selector)),
         None => vec![Expression::new(POLICY_LABEL, Relation::In, [policy.id.name.clone()])],
@@ -71,19 +86,7 @@ pub fn scope_of(policy: &Policy) -> PodScope {
     PodScope { namespaces, pods: expressions(policy.spec.pod_selector.as_ref()) }
 }
 
-/// The names of the namespaces that are in the scope now.
-pub fn namespaces_in(scope: &PodScope, rules: &Rules) -> Vec<Str> {
-    let is_in = |namespace: &Namespace| {
-        scope.namespaces.iter().all(|expression| expression.accepts(namespace))
-    };
-    rules
-        .project_namespaces()
-        .filter(|namespace| is_in(namespace))
-        .map(|namespace| namespace.name.clone())
-        .collect()
-}
-
-fn whole_namespaces(expression: Expression) -> PodScope {
+pub fn whole_namespaces(expression: Expression) -> PodScope {
     PodScope { namespaces: vec![expression], pods: Vec::new() }
 }
 
@@ -132,29 +135,55 @@ pub fn of_placed_pods(rules: &Rules) -> Vec<PodScope> {
         of_projects.push(PodScope { pods, ..named([key.namespace.clone()]) });
     }
     // Bounded apart, so that one project's many PodPolicies widen no administrator's policy.
-    let mut scopes = bounded(of_administrators.into_iter().collect());
-    scopes.extend(bounded(of_projects));
+    let mut scopes = bounded(of_administrators.into_iter().collect(), rules);
+    scopes.extend(bounded(of_projects, rules));
     merged(scopes)
 }
 
-fn bounded(scopes: Vec<PodScope>) -> Vec<PodScope> {
-    let widenings: [fn(&mut PodScope); 3] =
-        [|scope| scope.pods.clear(), keep_one_label, |scope| scope.namespaces.clear()];
-    let mut scopes = merged(scopes);
-    for widen in widenings {
-        if scopes.len() > MAX_SCOPES {
-            let mut rest = scopes.split_off(MAX_SCOPES / 2);
-            rest.iter_mut().for_each(widen);
-            scopes.extend(merged(rest));
-        }
-    }
-    scopes
+/// An eviction does not have its pod's labels, so it waits wherever any new pod would.
+/// These are the namespaces of the scopes that select only some pods.
+pub fn of_evictions(scopes: &[PodScope]) -> Vec<PodScope> {
+    let partial = scopes.iter().filter(|scope| !scope.pods.is_empty());
+    merged(partial.map(|scope| PodScope { pods: Vec::new(), ..scope.clone() }).collect())
 }
 
-/// Leaves one label that its namespaces must have, or nothing if it asks for none.
-fn keep_one_label(scope: &mut PodScope) {
-    scope.namespaces.retain(|label| matches!(label.operator, Relation::In | Relation::Exists));
-    scope.namespaces.truncate(1);
+/// It may hold up more pods of a namespace that has a policy, and never those of another namespace.
+fn bounded(scopes: Vec<PodScope>, rules: &Rules) -> Vec<PodScope> {
+    let mut kept = merged(scopes);
+    if take_surplus(&mut kept.clone(), 1).is_empty() {
+        return kept;
+    }
+    let mut surplus = take_surplus(&mut kept, 2);
+    surplus.iter_mut().for_each(|scope| scope.pods.clear());
+    kept.extend(merged(surplus));
+    let surplus = take_surplus(&mut kept, 1);
+    let is_selected = |namespace: &Namespace| {
+        let selects = |scope: &PodScope| {
+            scope.namespaces.iter().all(|expression| expression.accepts(namespace))
+        };
+        surplus.iter().any(selects)
+    };
+    let selected = rules.project_namespaces().filter(|namespace| is_selected(namespace));
+    let names: Vec<_> = selected.map(|namespace| namespace.name.clone()).collect();
+    if !names.is_empty() {
+        kept.push(named(names));
+    }
+    kept
+}
+
+/// Takes out the scopes that do not fit the limits, each divided by `divisor`.
+fn take_surplus(scopes: &mut Vec<PodScope>, divisor: usize) -> Vec<PodScope> {
+    let mut count = 0;
+    let mut bytes = 0;
+    let is_surplus = |scope: &mut PodScope| {
+        if count >= MAX_SCOPES / divisor || bytes + scope.bytes() > MAX_SCOPES_BYTES / divisor {
+            return true;
+        }
+        count += 1;
+        bytes += scope.bytes();
+        false
+    };
+    scopes.extract_if(.., is_surplus).collect()
 }
 
 /// Joins the scopes that differ only in the values of one `In`. Those that list most come first.
@@ -200,25 +229,24 @@ mod tests {
     }
 
     #[test]
-    fn past_the_limit_a_namespace_that_is_yet_to_come_is_still_covered() {
-        // With 20 keys the selectors are widened, and with 200 they end up selecting everything.
-        for (keys, covers_a_stranger) in [(20, false), (200, true)] {
-            let labels = |number| json!({format!("a{}", number % keys): format!("v{number}"), format!("b{number}"): "x"});
-            let policy = |number: usize| {
-                let spec = json!({"namespaceSelector": {"matchLabels": labels(number)}});
-                placing("ClusterPodPolicy", &format!("p{number}"), spec)
+    fn past_the_limit_each_namespace_with_a_policy_is_covered_and_no_other() {
+        let labels = |number| json!({format!("a{}", number % 20): format!("v{number}"), format!("b{number}"): "x"});
+        let mut objects = vec![object("v1", "Namespace", "stranger", json!({}))];
+        for number in 0..200 {
+            let spec = json!({"namespaceSelector": {"matchLabels": labels(number)}});
+            objects.push(placing("ClusterPodPolicy", &format!("p{number}"), spec));
+            let mut namespace = object("v1", "Namespace", &format!("n{number}"), json!({}));
+            namespace["metadata"]["labels"] = labels(number);
+            objects.push(namespace);
+        }
+        let rules = load(&objects).view.rules;
+        let scopes = of_placed_pods(&rules);
+        assert!(scopes.len() <= MAX_SCOPES + 1);
+        for namespace in rules.namespaces.values() {
+            let selects = |scope: &PodScope| {
+                scope.namespaces.iter().all(|expression| expression.accepts(namespace))
             };
-            let scopes = of_placed_pods(&load(&Vec::from_iter((0..200).map(policy))).view.rules);
-            let covers = |labels: Value| {
-                let mut namespace = Namespace::bare("new");
-                namespace.labels = serde_json::from_value(labels).unwrap();
-                let selects = |scope: &PodScope| {
-                    scope.namespaces.iter().all(|expression| expression.accepts(&namespace))
-                };
-                scopes.iter().any(selects)
-            };
-            assert!(scopes.len() <= MAX_SCOPES && (0..200).map(labels).all(covers));
-            assert_eq!(covers(json!({})), covers_a_stranger);
+            assert_eq!(scopes.iter().any(selects), namespace.name.starts_with('n'));
         }
     }
 

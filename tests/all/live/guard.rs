@@ -76,7 +76,23 @@ fn outage_table() -> Vec<(Value, Answer, Answer)> {
         (daemon(tolerating("free", blanket)), Denied, Held),
         (tolerating("free", dedicated), Denied, Held),
         (daemon(tolerating("free", dedicated)).named("forged"), Denied, Held),
-        (daemon(tolerating("free", dedicated)), Unchanged, Unchanged),
+        (daemon(tolerating("free", dedicated)), Unchanged, Held),
+        (daemon(tolerating("free", dedicated)).spec("hostPID: true"), Unchanged, Unchanged),
+        (daemon(tolerating("acme", dedicated)), Unchanged, Unchanged),
+        (
+            tolerating("trainers", "key: gpu, value: 'yes', effect: NoSchedule"),
+            Unchanged,
+            Unchanged,
+        ),
+        (tolerating("trainers", "key: gpu, value: 'yes'"), Denied, Held),
+        (tolerating("trainers", "key: gpu, value: 'no', effect: NoSchedule"), Denied, Held),
+        (tolerating("trainers", dedicated), Denied, Held),
+        (tolerating("trainers", dedicated).labelled("role: backup"), Unchanged, Unchanged),
+        (
+            tolerating("placed-trainers", "key: gpu, value: 'yes', effect: NoSchedule"),
+            Changed,
+            Held,
+        ),
         (daemon(of("acme")), Unchanged, Unchanged),
         (daemon(tolerating("network", blanket)), Unchanged, Unchanged),
         (tolerating("network", dedicated).spec("nodeName: gpu"), Unchanged, Unchanged),
@@ -101,11 +117,19 @@ fn an_outage_holds_exactly_the_pods_that_need_podberth() {
         api.create(&namespace(team, &format!("team: {team}")));
     }
     let acme = "dedicated.podberth.io/customer: acme";
+    let for_trainers =
+        |name, spec| policy(name, "namespaceSelector: {matchLabels: {trains: 'yes'}}").spec(spec);
     api.create_all(&[
         namespace("acme", acme),
+        workload("DaemonSet", "own", &plain_pod().within("acme").spec("nodeSelector: {a: none}")),
         namespace("gke-agents", acme),
         namespace("free", ""),
         namespace("t", ""),
+        namespace("trainers", "trains: 'yes'"),
+        namespace("placed-trainers", "trains: 'yes', team: selector"),
+        for_trainers("any", "allowedTolerations: [{key: gpu, value: 'yes', effect: NoSchedule}]"),
+        for_trainers("backup", "allowedTolerations: [{key: customer, operator: Exists}]")
+            .spec("podSelector: {matchLabels: {role: backup}}"),
         namespace("named", "podberth.io/policy: by-name"),
         namespace("required", "podberth.io/required: 'true'"),
         namespace("optional", &format!("{acme}, podberth.io/required: 'false'")),
@@ -124,8 +148,8 @@ fn an_outage_holds_exactly_the_pods_that_need_podberth() {
         for_team("network", "allowedTolerations: [{operator: Exists}]"),
     ]);
     let podberth = cluster.podberth();
-    // The taints, two label keys, two merged selectors, a named policy, and a PodPolicy.
-    assert_eq!(items(&entries(&cluster)).len(), 7, "{}", entries(&cluster));
+    // The taints, two label keys, two merged selectors, a named policy, a PodPolicy, and two for evictions.
+    assert_eq!(items(&entries(&cluster)).len(), 9, "{}", entries(&cluster));
     for (pod, while_up, _) in outage_table() {
         assert_eq!(answer(api, &pod), while_up, "{pod}");
     }
@@ -155,6 +179,7 @@ fn an_outage_holds_exactly_the_pods_that_need_podberth() {
         eventually(true, || {
             api.dry_run(&plain_pod().within(name)).body.contains("lacks the placement")
         });
+        assert_eq!(api.dry_run(&plain_pod().within(name)).status, 503);
     }
     for name in ["optional", "sized", "free"] {
         assert_eq!(answer(api, &plain_pod().within(name)), Answer::Unchanged);

@@ -7,6 +7,7 @@ mod dedicated;
 mod explain;
 mod found;
 mod guard;
+mod guard_upkeep;
 mod hardening;
 mod install;
 mod later;

@@ -147,7 +147,11 @@ impl Cluster {
         self.spawn_replica_of(podberth())
     }
 
-    pub fn spawn_replica_of(&self, mut command: Command) -> Server {
+    pub fn spawn_replica_of(&self, command: Command) -> Server {
+        self.spawn_replica_with(command, &[])
+    }
+
+    pub fn spawn_replica_with(&self, mut command: Command, more_flags: &[&str]) -> Server {
         let token = self
             .api
             .post(
@@ -177,6 +181,7 @@ impl Cluster {
             );
             self.scratch.write("ca.crt", text(&mounted["data"]["ca.crt"]));
         }
+        command.args(more_flags);
         let server = Server::spawn(command);
         self.service.endpoints.lock().unwrap().push((server.address.clone(), server.admin.clone()));
         server
