@@ -7,6 +7,7 @@ pub mod events;
 mod evict;
 pub mod leader;
 pub mod outage_guard;
+pub mod priority;
 pub mod records;
 pub mod repair;
 pub mod status;

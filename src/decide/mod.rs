@@ -2,6 +2,7 @@
 
 pub mod advice;
 mod apply;
+pub mod cost;
 pub mod decision;
 pub mod finding;
 pub mod grants;

@@ -13,10 +13,10 @@ use tracing::{debug, error};
 use super::body::{self, Received};
 use super::refusal::{Refusal, not_a_review};
 use super::state::{Route, Webhook};
-use super::{observe, policies, question, response};
+use super::{observe, policies, question, question::Asked, response};
 use crate::cluster::view::View;
 use crate::decide::finding::{Denial, Finding};
-use crate::decide::{self, decision::Decision, request, validate};
+use crate::decide::{self, cost, decision::Decision, request, validate};
 use crate::k8s::review::{Operation, Review};
 use crate::k8s::{Str, json::decode, node::WireNode};
 use crate::k8s::{meta::annotation, names, pod::Pod, unread};
@@ -30,15 +30,22 @@ const CATCH_UP_TIME: Duration = Duration::from_secs(1);
 /// A tenant can change its PodPolicies all the time, and each try costs about as much as a review.
 const MAX_EARLIER_RULES: usize = 16;
 
+/// How far a request got on one thread.
+enum Progress {
+    Answered(Vec<u8>),
+    Question(Box<Asked>),
+    /// The review must be worked out again, in the lane for costly ones.
+    TooCostly,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Thread {
+    ForOrdinaryReviews,
+    InLane,
+}
+
 pub async fn handle(webhook: &Arc<Webhook>, route: Route, request: Request) -> Response {
-    let started = Instant::now();
-    let answered = match body::read(request, &webhook.budget).await {
-        Ok(body) if body.is_large() => {
-            answer_on_blocking_thread(Arc::clone(webhook), route, body, started).await
-        }
-        Ok(body) => webhook.answer(route, &body, started).await,
-        Err(refusal) => Err(refusal),
-    };
+    let answered = read_and_answer(webhook, route, request).await;
     match answered {
         Ok(json) => {
             let mut response = Response::new(json.into());
@@ -56,22 +63,39 @@ pub async fn handle(webhook: &Arc<Webhook>, route: Route, request: Request) -> R
     }
 }
 
-/// Answers on another thread, so that a large review holds up no ordinary one.
-async fn answer_on_blocking_thread(
-    webhook: Arc<Webhook>,
+async fn read_and_answer(
+    webhook: &Arc<Webhook>,
+    route: Route,
+    request: Request,
+) -> Result<Vec<u8>, Refusal> {
+    let started = Instant::now();
+    let body = body::read(request, &webhook.budget).await?;
+    let mut progress = Progress::TooCostly;
+    if !body.is_large() {
+        progress = webhook.answer(route, &body, started, Thread::ForOrdinaryReviews).await?;
+    }
+    if let Progress::TooCostly = progress {
+        progress = Box::pin(answer_in_lane(webhook, route, body, started)).await?;
+    }
+    match progress {
+        Progress::Answered(answer) => Ok(answer),
+        Progress::Question(asked) => Ok(Box::pin(question::answer(webhook, *asked)).await),
+        Progress::TooCostly => Err(Refusal(RefusalCause::Busy, "the review is too costly".into())),
+    }
+}
+
+async fn answer_in_lane(
+    webhook: &Arc<Webhook>,
     route: Route,
     body: Received,
     started: Instant,
-) -> Result<Vec<u8>, Refusal> {
-    let turn = Arc::clone(&webhook.budget.large_turn).acquire_owned().await;
+) -> Result<Progress, Refusal> {
+    let namespace = body.namespace();
+    let bytes = body.len();
     let runtime = tokio::runtime::Handle::current();
-    let work = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
-        runtime.block_on(webhook.answer(route, &body, started))
-    });
-    work.await.unwrap_or_else(|_| {
-        Err(Refusal(RefusalCause::Busy, "the review was interrupted".to_owned()))
-    })
+    let shared = Arc::clone(webhook);
+    let work = move || runtime.block_on(shared.answer(route, &body, started, Thread::InLane));
+    webhook.costly_reviews.run(&namespace, bytes, work).await?
 }
 
 impl Webhook {
@@ -80,7 +104,8 @@ impl Webhook {
         route: Route,
         body: &Received,
         started: Instant,
-    ) -> Result<Vec<u8>, Refusal> {
+        thread: Thread,
+    ) -> Result<Progress, Refusal> {
         let text = body.text()?;
         let view = || {
             self.latest.get().ok_or_else(|| {
@@ -88,7 +113,10 @@ impl Webhook {
             })
         };
         if route == Route::ValidatePolicy {
-            return policies::answer(text, &*view()?);
+            if thread == Thread::ForOrdinaryReviews {
+                return Ok(Progress::TooCostly);
+            }
+            return policies::answer(text, &*view()?).map(Progress::Answered);
         }
         let unread = if route == Route::Mutate { unread::BY_MUTATE } else { unread::BY_VALIDATE };
         let lean = unread::emptied(text, unread);
@@ -98,14 +126,16 @@ impl Webhook {
             (review, problem) = Review::with_pod(text).map_err(not_a_review)?;
         }
         let view = view()?;
-        if review.dry_run
-            && route == Route::Mutate
-            && let Some(asked) = review
-                .object
-                .as_ref()
-                .and_then(|pod| pod.meta.annotations.get(annotation::QUESTION))
+        if route == Route::Mutate
+            && let Some(asked) = Asked::of(&review, &view)
         {
-            return Ok(Box::pin(question::answer(self, &review, asked, view)).await);
+            return Ok(Progress::Question(Box::new(asked)));
+        }
+        if thread == Thread::ForOrdinaryReviews
+            && let Some(pod) = &review.object
+            && cost::is_high(&view, review.namespace(), pod)
+        {
+            return Ok(Progress::TooCostly);
         }
         let (outcome, decision) = self.judge(route, &review, problem, &view).await?;
         let warnings = decision.warnings();
@@ -114,7 +144,7 @@ impl Webhook {
         let metrics =
             if route == Route::Mutate { &self.metrics.mutate } else { &self.metrics.validate };
         metrics.observe(outcome, started.elapsed().as_secs_f64());
-        Ok(answer)
+        Ok(Progress::Answered(answer))
     }
 
     async fn judge(

@@ -10,7 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 use super::refusal::Refusal;
-use crate::metrics::RefusalCause;
+use crate::{k8s::Str, metrics::RefusalCause};
 
 /// The largest legal review is about 36 MiB: an object and its old copy, with every byte escaped.
 const MAX_BYTES: usize = 40 << 20;
@@ -25,16 +25,11 @@ const MAX_VALUES: usize = 1_000_000;
 
 pub struct Budget {
     bytes: Arc<Semaphore>,
-    /// Large bodies are parsed one at a time.
-    pub large_turn: Arc<Semaphore>,
 }
 
 impl Default for Budget {
     fn default() -> Self {
-        Self {
-            bytes: Arc::new(Semaphore::new(MAX_BYTES_IN_FLIGHT)),
-            large_turn: Arc::new(Semaphore::new(1)),
-        }
+        Self { bytes: Arc::new(Semaphore::new(MAX_BYTES_IN_FLIGHT)) }
     }
 }
 
@@ -46,6 +41,19 @@ pub struct Received {
 impl Received {
     pub fn is_large(&self) -> bool {
         self.bytes.len() > SMALL
+    }
+
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// The request's namespace, which the API server writes before the object. It is found without
+    /// parsing, and decides only whose turn the request takes.
+    pub fn namespace(&self) -> Str {
+        const FIELD: &[u8] = br#""namespace":""#;
+        let Some(start) = memchr::memmem::find(&self.bytes, FIELD) else { return Str::default() };
+        let name = self.bytes[start + FIELD.len()..].iter().take(63);
+        name.take_while(|byte| **byte != b'"').map(|byte| char::from(*byte)).collect()
     }
 
     pub fn text(&self) -> Result<&str, Refusal> {

@@ -3,6 +3,7 @@
 mod answer;
 mod body;
 mod idle;
+mod lane;
 pub mod listener;
 mod log_limit;
 mod observe;

@@ -1,35 +1,62 @@
 //! Answers a command's question. See `source::question` for how one arrives.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::state::Webhook;
 use crate::cluster::view::View;
+use crate::k8s::meta::{Annotations, annotation};
 use crate::k8s::{Str, json::decode, pod::Pod, review::Review};
 use crate::report::question::{self, Question, ReplicaHealth};
 use crate::source::question::ANSWER_MARK;
 
-/// It may look at every node, so it takes its turn off the threads that answer reviews.
-pub async fn answer(
-    webhook: &Webhook,
-    review: &Review<'_, Pod>,
-    question: &str,
+/// Under the chart's `timeoutSeconds`, so that the caller learns why it got no answer.
+const DEADLINE: Duration = Duration::from_millis(2500);
+
+/// A question, without the review that carried it.
+pub struct Asked {
+    uid: String,
+    api_version: Str,
+    namespace: Str,
+    text: String,
     view: Arc<View>,
-) -> Vec<u8> {
-    let (namespace, question) = (review.namespace().clone(), question.to_owned());
+}
+
+impl Asked {
+    pub fn of(review: &Review<'_, Pod>, view: &Arc<View>) -> Option<Self> {
+        if !review.dry_run {
+            return None;
+        }
+        let text = review.object.as_ref()?.meta.annotations.get(annotation::QUESTION)?;
+        Some(Self {
+            uid: review.uid.to_string(),
+            api_version: review.api_version.clone(),
+            namespace: review.namespace().clone(),
+            text: text.to_owned(),
+            view: Arc::clone(view),
+        })
+    }
+}
+
+/// It may look at every node, so it takes its turn off the threads that answer reviews.
+pub async fn answer(webhook: &Webhook, asked: Asked) -> Vec<u8> {
+    let Asked { uid, api_version, namespace, text, view } = asked;
     let metrics = &webhook.metrics;
     let figures = (metrics.certificate_expiry.get(), metrics.guard_current.get() == 1);
-    let turn = Arc::clone(&webhook.question_turn).acquire_owned().await;
-    let work = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
-        work_out(&view, &namespace, &question, figures)
-    });
-    let answer = work.await.unwrap_or_else(|_| Err("podberth failed on this question".to_owned()));
+    let asker = namespace.clone();
+    let bytes = text.len();
+    let work = move || work_out(&view, &namespace, &text, figures);
+    let answer = match timeout(DEADLINE, webhook.questions.run(&asker, bytes, work)).await {
+        Ok(Ok(answer)) => answer,
+        Ok(Err(refusal)) => Err(format!("podberth cannot answer: {}", refusal.1)),
+        Err(_) => Err("podberth had no time for this question: ask again".to_owned()),
+    };
     let status = json!({"code": 403, "reason": "Forbidden", "message": format!("{ANSWER_MARK}{}", json!(answer))});
-    let response = json!({"uid": review.uid, "allowed": false, "status": status});
-    json!({"apiVersion": review.api_version, "kind": "AdmissionReview", "response": response})
+    let response = json!({"uid": uid, "allowed": false, "status": status});
+    json!({"apiVersion": api_version, "kind": "AdmissionReview", "response": response})
         .to_string()
         .into_bytes()
 }
@@ -42,6 +69,10 @@ fn work_out(
 ) -> Result<Value, String> {
     fn value(answer: impl Serialize) -> Result<Value, String> {
         serde_json::to_value(answer).map_err(|error| error.to_string())
+    }
+    // The API server checks the size of annotations only after it has called podberth.
+    if question.len() > Annotations::MAX_BYTES {
+        return Err("the question is over the limit of 256 KiB".to_owned());
     }
     match decode(question)
         .map_err(|cause| format!("this podberth does not know that question: {cause}"))?

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{Semaphore, mpsc, watch};
+use tokio::sync::{mpsc, watch};
 
-use super::{body, log_limit::LogLimit};
+use super::{body, lane::Lane, log_limit::LogLimit};
 use crate::controller::events::Notice;
 use crate::source::{kinds, latest::Latest, pod_cache::PodAddresses};
 use crate::{metrics::Metrics, tls::identity::Identity};
@@ -27,7 +27,9 @@ pub struct Webhook {
     pub(super) cluster: Option<(kube::Client, mpsc::Sender<Notice>)>,
     /// Connections from tenants' pods among these are refused.
     pub pod_addresses: Arc<PodAddresses>,
-    pub(super) question_turn: Arc<Semaphore>,
+    pub(super) costly_reviews: Lane,
+    /// Apart from those, so that a question never delays a review.
+    pub(super) questions: Lane,
     pub(super) budget: body::Budget,
     pub(super) log_limit: LogLimit,
 }
@@ -45,7 +47,8 @@ impl Webhook {
             phase: watch::Sender::default(),
             cluster,
             pod_addresses: Arc::default(),
-            question_turn: Arc::new(Semaphore::new(1)),
+            costly_reviews: Lane::default(),
+            questions: Lane::default(),
             budget: body::Budget::default(),
             log_limit: LogLimit::default(),
         })
