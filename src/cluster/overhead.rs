@@ -51,7 +51,7 @@ pub enum ChargedOn {
     Everywhere,
     /// It has no pod now, so only on pools where it ran before.
     WhereItRan,
-    /// Its pods are gated or refused.
+    /// Its pods are gated or refused, or its namespace has too many DaemonSets to try.
     Nowhere,
 }
 

@@ -64,7 +64,7 @@ async fn audit(client: &Client, view: &View, metrics: &Metrics) -> Result<()> {
     ] {
         let feed = Feed::whole(kind);
         let listed = feed.list(client, |raw| match workload::read(kind, &raw.key(), raw.json()) {
-            Ok(Some(workload)) => match workload.pod.check_template_size() {
+            Ok(Some(workload)) => match workload.pod.check_size() {
                 Ok(()) => auditor.add_workload(&raw.key(), kind.name, &workload),
                 Err(cause) => pass_over(kind.name, raw.key(), cause),
             },

@@ -41,14 +41,21 @@ impl Pod {
         Arc::make_mut(self.details.get_or_insert_default())
     }
 
-    /// Fails for a tenant's template that is too large to keep in memory for long.
-    pub fn check_template_size(&self) -> Result<(), String> {
+    /// Roughly the memory that it takes, and so the work of trying it on one node.
+    pub fn bytes(&self) -> usize {
+        let labels = self.meta.labels.iter().map(|(key, value)| 48 + key.len() + value.len());
+        labels.sum::<usize>()
+            + 128 * self.meta.owner_references.len()
+            + self.spec.bytes()
+            + self.details().bytes()
+    }
+
+    /// Fails for a tenant's pod or template that is too large to keep in memory, or to try on every node.
+    pub fn check_size(&self) -> Result<(), String> {
         const MAX_BYTES: usize = 64 << 10;
-        let labels: usize =
-            self.meta.labels.iter().map(|(key, value)| 48 + key.len() + value.len()).sum();
-        if labels + self.spec.bytes() + 64 * self.details().host_ports.len() > MAX_BYTES {
+        if self.bytes() > MAX_BYTES {
             return Err(
-                "its pod template's labels, placement and resources are over the limit of 64 KiB"
+                "its labels, placement, volumes and resources are over the limit of 64 KiB"
                     .to_owned(),
             );
         }

@@ -1,5 +1,7 @@
 //! What a pod asks of the pods around it.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 
 use super::selector::{LabelSelector, Relation, Requirement};
@@ -68,10 +70,11 @@ impl SpreadConstraint {
 
 fn narrow(selector: &mut Option<LabelSelector>, keys: &[Str], relation: Relation, own: &Labels) {
     let Some(LabelSelector { match_expressions, .. }) = selector else { return };
+    let known = match_expressions.iter().filter(|known| known.operator == relation);
+    let mut merged: BTreeSet<Str> = known.map(|known| known.key.clone()).collect();
     for key in keys {
-        let is_merged = |known: &Requirement| known.key == *key && known.operator == relation;
         if let Some(value) = own.get(key)
-            && !match_expressions.iter().any(is_merged)
+            && merged.insert(key.clone())
         {
             match_expressions.push(Requirement::new(key, relation, vec![value.clone()]));
         }

@@ -8,7 +8,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use super::pod_affinity::{AffinityTerm, SpreadConstraint};
 use super::pod_status::PodStatus;
 use super::volume::ClaimDetails;
-use super::{Str, map::Labels};
+use super::{Str, map::Labels, selector::LabelSelector};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "WirePodDetails")]
@@ -44,6 +44,22 @@ pub struct PodDetails {
 }
 
 impl PodDetails {
+    /// Roughly the memory that these take. A spread constraint also keeps a count for each node.
+    pub fn bytes(&self) -> usize {
+        const ENTRY: usize = 64;
+        let mut entries = self.host_ports.len() + self.gates.len() + self.status.entries();
+        entries += 2 * (self.ephemeral.len() + self.claim_templates.len());
+        for term in self.affinity.iter().chain(&self.anti_affinity) {
+            entries += 4 + term.namespaces.len();
+            let selectors = term.label_selector.iter().chain(&term.namespace_selector);
+            entries += selectors.map(LabelSelector::entries).sum::<usize>();
+        }
+        for constraint in &self.spread {
+            entries += 16 + constraint.label_selector.as_ref().map_or(0, LabelSelector::entries);
+        }
+        ENTRY * entries
+    }
+
     /// Applies `matchLabelKeys` for labels that the pod's controller adds.
     pub fn narrow_to(&mut self, labels: &Labels) {
         for term in self.affinity.iter_mut().chain(&mut self.anti_affinity) {

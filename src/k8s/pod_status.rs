@@ -1,6 +1,6 @@
 //! What the scheduler and the kubelet say of a pod.
 
-use std::net::IpAddr;
+use std::{collections::BTreeMap, net::IpAddr};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
@@ -23,7 +23,7 @@ pub struct PodStatus {
     /// Those that still show, oldest first.
     pub kills: Vec<Kill>,
     /// By container, what the kubelet has given it.
-    allocated: Vec<(Str, ResourceList)>,
+    allocated: BTreeMap<Str, ResourceList>,
     /// The same for the pod as a whole.
     allocated_to_pod: ResourceList,
 }
@@ -80,6 +80,12 @@ impl Kill {
 }
 
 impl PodStatus {
+    /// How many kills and amounts it holds.
+    pub fn entries(&self) -> usize {
+        let allocated = self.allocated.values().chain([&self.allocated_to_pod]);
+        self.kills.len() + allocated.map(ResourceList::len).sum::<usize>()
+    }
+
     /// The scheduler's condition, if that found no node.
     pub fn refusal(&self) -> Option<&PodCondition> {
         self.scheduled.as_ref().filter(|condition| condition.reason == "Unschedulable")
@@ -109,11 +115,7 @@ impl PodStatus {
         let mut sizes = sizes.clone();
         sizes.default_requests();
         for container in &mut sizes.containers {
-            let Some((_, allocated)) =
-                self.allocated.iter().find(|(name, _)| *name == container.name)
-            else {
-                continue;
-            };
+            let Some(allocated) = self.allocated.get(&container.name) else { continue };
             if self.is_resize_infeasible() {
                 container.resources.requests = allocated.clone();
             }
@@ -197,7 +199,8 @@ fn oom_kills(container: &WireContainerStatus, kills: &mut Vec<Kill>) {
             Some(id) => id[id.ceil_char_boundary(id.len().saturating_sub(16))..].into(),
             None => format!("{}@{}", container.name, ended.finished_at.unwrap_or_default()).into(),
         };
-        if kills.iter().all(|known| known.id != id) {
+        // A container's state and its last state may be one kill.
+        if kills.last().is_none_or(|known| known.id != id) {
             let limits = container.resources.as_ref().map(|resources| &resources.limits);
             kills.push(Kill {
                 container: container.name.clone(),
@@ -267,7 +270,7 @@ impl From<WirePodStatus> for PodStatus {
             oom_kills(&container, &mut status.kills);
             if let Some(Requirements { mut requests, .. }) = container.resources {
                 raise(&mut requests, &container.allocated_resources);
-                status.allocated.push((container.name, requests));
+                status.allocated.insert(container.name, requests);
             }
         }
         status.kills.sort_by_key(|kill| kill.at);

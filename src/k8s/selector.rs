@@ -211,6 +211,12 @@ pub struct LabelSelector {
 }
 
 impl LabelSelector {
+    /// How many keys and values it names.
+    pub fn entries(&self) -> usize {
+        let listed = self.match_expressions.iter().map(|requirement| 1 + requirement.values.len());
+        self.match_labels.len() + listed.sum::<usize>()
+    }
+
     pub fn matches(&self, labels: &Labels) -> bool {
         self.matches_with(|key| labels.get(key))
     }

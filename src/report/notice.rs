@@ -105,7 +105,11 @@ pub struct Prospect {
 impl Prospect {
     /// It leaves out other projects' nodes, even for a node agent or an old pod that can reach them.
     pub fn of(pod_info: &PodInfo, occupancy: &Occupancy) -> Self {
-        let (view, placement) = (occupancy.view, &pod_info.pod.spec.placement);
+        if let Err(why) = pod_info.pod.check_size() {
+            return Self::not_judged(&why);
+        }
+        let view = occupancy.view;
+        let placement = &pod_info.pod.spec.placement;
         let namespace = view.rules.namespace(&pod_info.key.namespace);
         let foreign = foreign_taints(&view.rules, &namespace, Enforcement::Enforced);
         let mut targets = [&placement.node_name].into_iter().chain(placement.daemon_node());

@@ -153,6 +153,7 @@ fn has_rising_peaks(view: &View, key: &Key, pod: &Pod, container: &Str) -> bool 
 
 /// The smallest instance type of the pod's own family that would hold it with this much memory.
 fn larger_machine(view: &View, key: &Key, pod: &Pod, memory: Quantity) -> Option<String> {
+    pod.check_size().ok()?;
     let (mut pod_info, no_pods) = (as_stored(view, key, pod), Workloads::default());
     pod_info.need.cpu_and_memory.memory = pod_info.need.cpu_and_memory.memory.max(memory);
     let occupancy = Occupancy::empty(view, &no_pods);

@@ -65,7 +65,7 @@ pub fn explain(
     owner: Option<String>,
 ) -> Result<Explanation, String> {
     let mut pod = read_pod(pod, &Value::Null)?;
-    pod.check_template_size()?;
+    pod.check_size()?;
     pod.meta.template_of = owner.map(Into::into);
     let key = Key { namespace: namespace.clone(), name: pod.meta.name_or_prefix().into() };
     let (mut pod_request, rules) = (

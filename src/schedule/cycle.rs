@@ -18,15 +18,12 @@ pub struct Cycle<'a> {
 
 impl<'a> Cycle<'a> {
     pub fn new(pod_info: &'a PodInfo, scenario: &'a Scenario<'a>) -> Self {
-        let constraints = pod_info.pod.details().spread.iter();
         Self {
             scenario,
             pod_info,
             volumes: Volumes::new(scenario, pod_info),
             affinity: InterPodAffinity::new(scenario, pod_info),
-            spread: constraints
-                .map(|constraint| Spread::new(scenario, pod_info, constraint))
-                .collect(),
+            spread: Spread::all(scenario, pod_info),
         }
     }
 

@@ -21,10 +21,9 @@ impl PodInfo {
     /// `spec` is the pod's own, or what admission makes of it.
     pub fn new(key: Key, pod: &Pod, spec: Spec, is_new: bool) -> Self {
         let mut pod = pod.clone();
-        for term in &spec.anti_affinity {
-            if !pod.spec.anti_affinity.contains(term) {
-                pod.details_mut().anti_affinity.extend(AffinityTerm::deserialize(term));
-            }
+        // Admission only adds terms, after the pod's own.
+        for term in spec.anti_affinity.iter().skip(pod.spec.anti_affinity.len()) {
+            pod.details_mut().anti_affinity.extend(AffinityTerm::deserialize(term));
         }
         pod.spec = spec;
         pod.spec.sizes.default_requests();

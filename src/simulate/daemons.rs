@@ -1,6 +1,6 @@
 //! Which DaemonSets get their pods admitted, and on which nodes.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use crate::cluster::overhead::{ChargedOn, Daemon, DaemonSet};
 use crate::cluster::rules::Rules;
@@ -10,6 +10,9 @@ use crate::decide::grants::Grants;
 use crate::decide::guard::{Enforcement, Guard, NodeAccess, foreign_taints};
 use crate::k8s::{Str, meta::Key, node::Node};
 use crate::schedule::{constraints::Constraints, filters};
+
+/// Each template is tried on each node. Past this, a project's DaemonSets count only by their running pods.
+const MAX_BYTES_PER_NAMESPACE: usize = 128 << 10;
 
 /// System namespaces first: they have first call on a node.
 pub fn all(inventory: &Inventory, rules: &Rules) -> Vec<Daemon> {
@@ -22,13 +25,16 @@ pub fn all(inventory: &Inventory, rules: &Rules) -> Vec<Daemon> {
         }
     }
     let mut daemons = Vec::new();
+    let mut bytes_by_namespace = HashMap::<&Str, usize>::default();
     for (key, set) in &inventory.daemon_sets {
-        daemons.push(daemon(
-            key,
-            set,
-            with_bound_pod.contains(&(&key.namespace, &key.name)),
-            rules,
-        ));
+        let has_bound_pod = with_bound_pod.contains(&(&key.namespace, &key.name));
+        let mut daemon = daemon(key, set, has_bound_pod, rules);
+        let bytes = bytes_by_namespace.entry(&key.namespace).or_default();
+        *bytes += set.template.bytes();
+        if !daemon.is_system && *bytes > MAX_BYTES_PER_NAMESPACE {
+            daemon.charged_on = ChargedOn::Nowhere;
+        }
+        daemons.push(daemon);
     }
     daemons.sort_by_key(|daemon| !daemon.is_system);
     daemons

@@ -41,7 +41,7 @@ impl Learning {
     pub fn queue(&mut self, mut observation: Observation, metrics: &Metrics) {
         // An oversized pod is read again at its turn, so that a tenant cannot fill the memory.
         observation.pod.take_if(|pod| {
-            pod.check_template_size().is_err() || pod.meta.annotations.bytes > Some(32 << 10)
+            pod.check_size().is_err() || pod.meta.annotations.bytes > Some(32 << 10)
         });
         let in_all: usize = self.unwritten.values().map(VecDeque::len).sum();
         let queue = self.unwritten.entry(observation.key.namespace.clone()).or_default();

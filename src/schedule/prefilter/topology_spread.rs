@@ -15,43 +15,63 @@ pub struct Spread<'a> {
     counts_itself: bool,
 }
 
+/// A live node that has the label of each of the pod's constraints.
+struct SpreadNode<'a> {
+    index: usize,
+    node: &'a Node,
+    matches_affinity: bool,
+    is_tolerated: bool,
+}
+
+fn spread_nodes<'a>(scenario: &'a Scenario, pod_info: &PodInfo) -> Vec<SpreadNode<'a>> {
+    let constraints = &pod_info.pod.details().spread;
+    let pod = Constraints::new(&pod_info.pod.spec.placement, &[]);
+    let mut found = Vec::new();
+    if constraints.is_empty() || !scenario.occupancy.has_pods() {
+        return found;
+    }
+    for (index, info) in scenario.occupancy.view.fleet.node_infos.iter().enumerate() {
+        let node = &*info.node;
+        let has_key =
+            |constraint: &SpreadConstraint| node.label(&constraint.topology_key).is_some();
+        if node.basis != Basis::Live || !constraints.iter().all(has_key) {
+            continue;
+        }
+        let is_tolerated = untolerated(pod, &node.profile.taints).is_none()
+            && (scenario.settled.contains(&node.name)
+                || untolerated(pod, &node.transient_taints).is_none());
+        let matches_affinity = node_match::accepts(pod, node);
+        found.push(SpreadNode { index, node, matches_affinity, is_tolerated });
+    }
+    found
+}
+
 impl<'a> Spread<'a> {
-    pub fn new(
+    /// One for each of the pod's constraints.
+    pub fn all(scenario: &'a Scenario, pod_info: &'a PodInfo) -> Vec<Self> {
+        let nodes = spread_nodes(scenario, pod_info);
+        let constraints = pod_info.pod.details().spread.iter();
+        constraints.map(|constraint| Self::new(scenario, pod_info, constraint, &nodes)).collect()
+    }
+
+    fn new(
         scenario: &'a Scenario,
         pod_info: &'a PodInfo,
         constraint: &'a SpreadConstraint,
+        nodes: &[SpreadNode<'a>],
     ) -> Self {
-        let (pod, selector) = (
-            Constraints::new(&pod_info.pod.spec.placement, &[]),
-            constraint.label_selector.as_ref(),
-        );
+        let selector = constraint.label_selector.as_ref();
         let occupancy = scenario.occupancy;
-        let is_eligible = |node: &Node| {
-            let tolerates = || {
-                untolerated(pod, &node.profile.taints).is_none()
-                    && (scenario.settled.contains(&node.name)
-                        || untolerated(pod, &node.transient_taints).is_none())
-            };
-            node.basis == Basis::Live
-                && pod_info
-                    .pod
-                    .details()
-                    .spread
-                    .iter()
-                    .all(|each| node.label(&each.topology_key).is_some())
-                && (!constraint.honours_affinity() || node_match::accepts(pod, node))
-                && (!constraint.honours_taints() || tolerates())
-        };
         // The scheduler counts no pod for an empty selector, though the pod itself matches it.
         let counting = selector.filter(|selector| **selector != LabelSelector::default());
         let mut pods = HashMap::default();
-        let nodes = if occupancy.has_pods() { &occupancy.view.fleet.node_infos[..] } else { &[] };
-        for (index, info) in nodes.iter().enumerate() {
-            let Some(domain) =
-                info.node.label(&constraint.topology_key).filter(|_| is_eligible(&info.node))
-            else {
+        for &SpreadNode { index, node, matches_affinity, is_tolerated } in nodes {
+            if constraint.honours_affinity() && !matches_affinity
+                || constraint.honours_taints() && !is_tolerated
+            {
                 continue;
-            };
+            }
+            let Some(domain) = node.label(&constraint.topology_key) else { continue };
             let count = pods.entry(domain).or_insert(0);
             for other in occupancy.on(index, &scenario.absent) {
                 let is_peer =

@@ -48,7 +48,7 @@ fn read(
     if template.spec.sizes.has_negative() {
         return Err("spec.template: a request or limit is negative".to_owned());
     }
-    template.check_template_size()?;
+    template.check_size()?;
     let has_ready_pod = match status {
         Some(WireDaemonSetStatus { number_ready: Some(ready), .. }) => Some(ready > 0),
         Some(WireDaemonSetStatus { desired_number_scheduled: Some(_), .. }) => Some(false),
