@@ -33,6 +33,9 @@ pub fn policies(
         place::apply(plan, &view.rules, spec)?;
     }
     if !spec.is_node_agent && keep_off::apply(view, namespace, enforcement, &mut spec.placement)? {
+        if plan.as_ref().is_some_and(|plan| place::contradicts(plan, &spec.placement)) {
+            return Err(Denial::PlacedOnDedicatedNodes { namespace: namespace.name.clone() });
+        }
         findings.push(Finding::KeptOffDedicatedNodes);
     }
     if let Some(plan) = &plan {

@@ -258,6 +258,10 @@ pub enum Denial {
     )]
     DaemonOnDedicatedNode { namespace: Str },
     #[error(
+        "the pod has a toleration with no key, and its policies send it only to nodes that are dedicated to another project; namespace {namespace} was not given or allowed that; {HOW_TO_ALLOW}"
+    )]
+    PlacedOnDedicatedNodes { namespace: Str },
+    #[error(
         "the pod lacks the placement that {0} gives it: the call to podberth's /mutate failed, or another webhook undid it. Create the pod again"
     )]
     Unplaced(PolicyId),
@@ -298,6 +302,7 @@ impl Denial {
             Self::ReservedTaint { .. }
             | Self::DedicatedTaint { .. }
             | Self::DedicatedNode { .. }
+            | Self::PlacedOnDedicatedNodes { .. }
             | Self::DaemonOnDedicatedNode { .. } => Reason::ReservedTaint,
             Self::Unplaced(_) | Self::NotKeptOff => Reason::Unplaced,
             Self::OffAllowList { .. } | Self::BadAllowList(_) => Reason::AllowList,

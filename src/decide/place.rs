@@ -147,6 +147,11 @@ fn words<'a>(requirements: impl Iterator<Item = &'a Requirement>) -> String {
     requirements.map(ToString::to_string).collect::<Vec<_>>().join(" and ")
 }
 
+/// Whether no node can meet both the placement and the policies.
+pub fn contradicts(plan: &Plan, placement: &Placement) -> bool {
+    culprit(plan, placement).is_some()
+}
+
 /// A conflict with the policies, and the constraint that causes it.
 fn culprit<'a>(
     plan: &'a Plan,

@@ -89,6 +89,7 @@ fn withhold_in_denial(denial: &mut Denial) {
         | Denial::DedicatedTaint { .. }
         | Denial::DedicatedNode { .. }
         | Denial::DaemonOnDedicatedNode { .. }
+        | Denial::PlacedOnDedicatedNodes { .. }
         | Denial::Unplaced(_)
         | Denial::NotKeptOff
         | Denial::OffAllowList { .. }

@@ -86,8 +86,8 @@ fn outage_table() -> Vec<(Value, Answer, Answer)> {
         ),
         (tolerating("trainers", "key: gpu, value: 'yes'"), Denied, Held),
         (tolerating("trainers", "key: gpu, value: 'no', effect: NoSchedule"), Denied, Held),
-        (tolerating("trainers", dedicated), Denied, Held),
-        (tolerating("trainers", dedicated).labelled("role: backup"), Unchanged, Unchanged),
+        (tolerating("trainers", reserved), Denied, Held),
+        (tolerating("trainers", reserved).labelled("role: backup"), Unchanged, Unchanged),
         (
             tolerating("placed-trainers", "key: gpu, value: 'yes', effect: NoSchedule"),
             Changed,
@@ -128,7 +128,7 @@ fn an_outage_holds_exactly_the_pods_that_need_podberth() {
         namespace("trainers", "trains: 'yes'"),
         namespace("placed-trainers", "trains: 'yes', team: selector"),
         for_trainers("any", "allowedTolerations: [{key: gpu, value: 'yes', effect: NoSchedule}]"),
-        for_trainers("backup", "allowedTolerations: [{key: customer, operator: Exists}]")
+        for_trainers("backup", "allowedTolerations: [{key: gpu, operator: Exists}]")
             .spec("podSelector: {matchLabels: {role: backup}}"),
         namespace("named", "podberth.io/policy: by-name"),
         namespace("required", "podberth.io/required: 'true'"),

@@ -156,3 +156,10 @@ fn audit_names_each_pod_and_daemon_set_that_would_change() {
     );
     assert_says(text(&findings[0]["message"]), &["customer=zsecret", "allowedTolerations"]);
 }
+
+#[test]
+fn a_keyless_pod_that_its_policies_send_only_to_another_projects_nodes_is_refused() {
+    let only_theirs = pod_policy("own", &required(&term("customer", "In", "zsecret")));
+    let entry = check(&cluster(&[only_theirs]), &plain_pod().spec(KEYLESS));
+    assert_eq!(entry["codes"], json!(["placed-on-dedicated-nodes"]));
+}

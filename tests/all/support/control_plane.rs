@@ -65,7 +65,8 @@ impl ControlPlane {
              --tls-cert-file api.crt --tls-private-key-file api.key --endpoint-reconciler-type none
              --service-cluster-ip-range {network}.0/24 --authorization-mode RBAC --token-auth-file tokens.csv
              --service-account-issuer https://kubernetes.default.svc --service-account-key-file accounts.pub
-             --service-account-signing-key-file accounts.key --disable-admission-plugins TaintNodesByCondition"
+             --service-account-signing-key-file accounts.key --disable-admission-plugins TaintNodesByCondition
+             --allow-privileged"
         );
         let api = Api::new(&format!("https://{host}:16443"), &serving.cert.pem());
         let mut plane = Self {
