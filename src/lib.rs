@@ -9,6 +9,7 @@ mod import;
 mod k8s;
 mod machine;
 mod metrics;
+mod plan;
 mod policy;
 #[cfg(test)]
 mod property_tests;

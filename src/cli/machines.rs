@@ -14,9 +14,9 @@ use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::{quantity::Quantity, well_known::OS};
 use crate::machine::instance_type::InstanceType;
 use crate::machine::reservation::{Machine, Provider};
+use crate::plan::machines::{MachineQuestion, Packing, platform_labels};
+use crate::plan::recommend::{Recommendation, total};
 use crate::policy::API_VERSION;
-use crate::sizing::machines::{MachineQuestion, Packing, platform_labels};
-use crate::sizing::recommend::{Recommendation, total};
 use crate::source::{catalogue, documents, feed::Coverage, prices};
 
 const SHOWN: usize = 10;

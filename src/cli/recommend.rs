@@ -8,8 +8,8 @@ use hyper::header::{HeaderName, HeaderValue};
 use super::options::{ClusterOptions, duration, runtime};
 use super::page::{self, Page, count, remark};
 use crate::k8s::{Str, quantity::Quantity, units::readable, well_known::label_key};
-use crate::sizing::recommend::{self, Recommendation};
-use crate::sizing::{history::History, policy, room, rule::Rule};
+use crate::plan::recommend::{self, Recommendation};
+use crate::plan::{history::History, policy, room, rule::Rule};
 use crate::source::{feed::Coverage, history::Ask, prometheus, prometheus::Prometheus};
 
 const BAR_WIDTH: usize = 30;

@@ -10,9 +10,10 @@ use super::states::{load, object};
 use crate::cluster::view::View;
 use crate::k8s::{meta::Key, pod::Pod, quantity::Quantity};
 use crate::policy::size_record::SizeRecord;
+use crate::simulate::successor::group_of;
 use crate::simulate::{dry_run::DryRun, pod_request::PodRequest, workload::read_pod};
+use crate::sizing::learn::learn;
 use crate::sizing::runs::{Observation, Runs};
-use crate::sizing::{learn::learn, next::group_of};
 
 const GROUPS: u64 = 150;
 const RUNS_EACH: usize = 80;

@@ -16,7 +16,7 @@ use crate::schedule::rejection::{Cause, Rejection};
 use crate::schedule::scenario::{Extent, Scenario};
 use crate::schedule::{cycle::Cycle, feasible::FeasibleNodes, occupancy::Occupancy};
 use crate::schedule::{pod_info::PodInfo, verdict::Verdict, wording::Audience};
-use crate::sizing::next::as_authored;
+use crate::simulate::successor::as_authored;
 
 /// The variant's name is the Event's reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]

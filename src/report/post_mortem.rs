@@ -13,7 +13,7 @@ use crate::policy::spec::SizingMode;
 use crate::schedule::scenario::{Extent, Scenario};
 use crate::schedule::{evaluate::evaluate, occupancy::Occupancy};
 use crate::simulate::pod_request::as_stored;
-use crate::sizing::next;
+use crate::simulate::successor;
 
 const MEMORY: &str = "memory";
 
@@ -51,7 +51,7 @@ impl PostMortem {
     }
 
     pub fn of(view: &View, key: &Key, pod: &Pod, kill: &Kill) -> Self {
-        let (sizes, authored) = (&pod.spec.sizes, next::as_authored(view, key, pod));
+        let (sizes, authored) = (&pod.spec.sizes, successor::as_authored(view, key, pod));
         let index = kill.container_in(sizes);
         let container =
             index.map_or(kill.container.clone(), |index| sizes.containers[index].name.clone());
@@ -95,7 +95,7 @@ impl PostMortem {
             own => format!("; its author asked for {}, and podberth raised that.", shown(own)),
         };
 
-        let decision = authored.decide(&next::after_kills(view, key, pod));
+        let decision = authored.decide(&successor::after_kills(view, key, pod));
         let next = decision.result.as_ref().map_or(asked, |spec| memory_of(&spec.sizes, index));
         let stopped = decision.findings.iter().find_map(|finding| {
             let Finding::GrowthStopped { container: own, wanted, bound } = finding else {
@@ -103,7 +103,7 @@ impl PostMortem {
             };
             (*own == container).then_some((*wanted, bound))
         });
-        let mode = next::group_of(view, key, pod).map(|(_, mode)| mode);
+        let mode = successor::group_of(view, key, pod).map(|(_, mode)| mode);
         let larger_node = |wanted| match larger_machine(view, key, pod, wanted) {
             Some(machine) => format!("ask an administrator for a larger node, such as {machine}"),
             None => "ask an administrator for a larger node".to_owned(),
@@ -144,7 +144,7 @@ impl PostMortem {
 }
 
 fn has_rising_peaks(view: &View, key: &Key, pod: &Pod, container: &Str) -> bool {
-    let record = next::group_of(view, key, pod)
+    let record = successor::group_of(view, key, pod)
         .and_then(|(group, _)| view.size_records.get(&key.namespace, group.id()));
     record.is_some_and(|(_, all)| {
         all.iter().any(|learned| learned.container == *container && learned.is_rising)

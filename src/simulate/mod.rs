@@ -6,5 +6,6 @@ pub mod operators;
 pub mod overhead;
 pub mod pod_request;
 pub mod replacement;
+pub mod successor;
 pub mod taint;
 pub mod workload;

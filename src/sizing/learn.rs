@@ -2,7 +2,6 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::next::{self, as_authored};
 use super::runs::{Fact, Peaks};
 use crate::cluster::{size_records::SizeRecords, view::View};
 use crate::decide::{decision::Decision, finding::Finding};
@@ -11,6 +10,7 @@ use crate::k8s::resources::{PodResources, RequestAndLimit};
 use crate::k8s::{Str, meta::Key, pod::Pod, quantity::Quantity, units::readable};
 use crate::policy::size_record::{ContainerRecord, MAX_CONTAINERS, MAX_PEAKS, SizeRecord};
 use crate::policy::spec::SizingMode;
+use crate::simulate::successor::{self, as_authored};
 
 const MEMORY: &str = "memory";
 const CALM_RUNS: u16 = 10;
@@ -53,8 +53,8 @@ pub fn learn(
     learnt
         .size_records
         .set(&Key { namespace: key.namespace.clone(), name: name.clone() }, Some(&record.spec));
-    let decision = match next::group_of(view, key, pod) {
-        Some((_, SizingMode::Advise)) => next::under_auto(&learnt, &authored),
+    let decision = match successor::group_of(view, key, pod) {
+        Some((_, SizingMode::Advise)) => successor::under_auto(&learnt, &authored),
         Some(_) | None => authored.decide(&learnt),
     };
     let note = note(record, &decision, pod);
@@ -111,7 +111,7 @@ fn add_kill(record: &mut SizeRecord, kill: &Kill, pod: &Pod) {
     status.kill_ids.push(id);
     status.kill_ids.drain(..status.kill_ids.len().saturating_sub(MAX_KILL_IDS));
 
-    let Some(lesson) = next::lesson(kill, &pod.spec.sizes) else { return };
+    let Some(lesson) = successor::lesson(kill, &pod.spec.sizes) else { return };
     let Some(container) = container(record, &lesson.container, pod) else { return };
     let given = |amount: Quantity| (amount > Quantity::ZERO).then(|| amount.ceil(Quantity::MI));
     container.killed_at = container.killed_at.max(given(lesson.killed_at));

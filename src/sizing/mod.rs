@@ -1,11 +1,4 @@
-//! How large pods should be, from what they used, and which machines hold them.
+//! How large pods should be, from what they used.
 
-pub mod history;
 pub mod learn;
-pub mod machines;
-pub mod next;
-pub mod policy;
-pub mod recommend;
-pub mod room;
-pub mod rule;
 pub mod runs;

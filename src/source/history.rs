@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::prometheus::{Prometheus, Sample, TooManySamples};
 use crate::k8s::{Str, amounts::Resource, meta::Key, quantity::Quantity};
-use crate::{policy::size_record::WELL_KNOWN_GROUPS, sizing::history::History};
+use crate::{plan::history::History, policy::size_record::WELL_KNOWN_GROUPS};
 
 const DAY: i64 = 86_400;
 const HOUR: i64 = 3_600;

@@ -14,7 +14,7 @@ use crate::controller::evict::{dry_run_replacement, evict};
 use crate::k8s::{Str, meta::Key, pod::Pod, resources::PodResources};
 use crate::report::audit::repair::{Allowances, Replicas, may_evict};
 use crate::schedule::occupancy::Occupancy;
-use crate::sizing::next::as_authored;
+use crate::simulate::successor::as_authored;
 use crate::source::{api, family};
 
 const POLL: Duration = Duration::from_secs(1);

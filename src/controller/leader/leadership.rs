@@ -11,7 +11,7 @@ use crate::cluster::view::View;
 use crate::k8s::{Str, meta::Key, pod::Pod};
 use crate::metrics::Metrics;
 use crate::policy::spec::SizingMode;
-use crate::sizing::next;
+use crate::simulate::successor;
 use crate::sizing::runs::{Fact, Observation, Runs};
 use crate::source::{api, kinds, latest::Latest};
 
@@ -91,7 +91,7 @@ impl Leadership {
     pub fn sight(&self, view: &View, key: &Key, pod: &Arc<Pod>, is_deleted: bool) {
         let now = Timestamp::now();
         let kills = self.ledger().sight(view, (key, pod), is_deleted, now, &self.metrics);
-        let Some((group, mode)) = next::group_of(view, key, pod) else { return };
+        let Some((group, mode)) = successor::group_of(view, key, pod) else { return };
         let mut learning = self.learning();
         if let Some(observation) = learning.runs.sight(
             (key, pod),

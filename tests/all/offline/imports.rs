@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::support::ROOT;
 
-const LAYERS: [&str; 17] = [
+const LAYERS: [&str; 18] = [
     "cli",
     "webhook",
     "controller",
@@ -14,6 +14,7 @@ const LAYERS: [&str; 17] = [
     "suite",
     "import",
     "report",
+    "plan",
     "sizing",
     "simulate",
     "decide",
