@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::decision::Decision;
 use super::finding::{Denial, Finding, Reason, Shortfall};
-use super::guard::{Enforcement, Guard};
+use super::guard::{Enforcement, foreign_taints};
 use super::plan::FitPlan;
 use super::request::{Admission, Request};
 use super::resource_rules::{Amount, ResourceRules, RuleValue};
@@ -30,9 +30,9 @@ pub fn judge(view: &View, request: Request, before: Option<&Pod>) -> Decision {
     let admission =
         Admission { view, request, arrived: &arrived, original: &arrived.sizes, sources: &sources };
     let mut decision = judge_sizes(&admission, &policies, before);
-    let grants = &Grants::new(&policies, namespace);
-    let guard = Guard { rules: &view.rules, namespace, grants, enforcement };
-    if guard.may_visit_other_projects(&pod.spec) {
+    let taints = view.node_taints.get(&pod.spec.placement.node_name);
+    let foreign = foreign_taints(&view.rules, namespace, enforcement);
+    if taints.is_some_and(|taints| foreign.among(taints).is_some()) {
         secrecy::withhold_pool_names(&mut decision.findings, decision.denial.as_mut());
     }
     Decision { policies: sources.policies, ..decision }
