@@ -169,7 +169,8 @@ fn replicas_with_different_flags_do_not_fight() {
     let current = || first.metric("outage_guard_current") + second.metric("outage_guard_current");
     eventually((true, 1.0), || (writes() >= 3, current()));
     thread::sleep(Duration::from_secs(7));
-    assert!(writes() <= 4, "{} writes", writes());
+    // Each may write twice, after the first has written for the namespaces that it knew.
+    assert!(writes() <= 6, "{} writes", writes());
 
     // Both still follow a real change at once.
     api.create(&namespace("late", "toleration.podberth.io/late: x"));

@@ -69,6 +69,7 @@ impl Drop for Cluster {
     fn drop(&mut self) {
         if !thread::panicking()
             && let Some(reset) = self.reset.take()
+            && self.etcd().is_quick_to_restore(&reset.contents)
             && let Some(plane) = self.plane.take()
         {
             let service = Arc::clone(&self.service);

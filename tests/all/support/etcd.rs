@@ -6,7 +6,7 @@ use std::{thread, time::Duration};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::api::Api;
+use super::api::{Api, Reply};
 use super::{eventually, items, text};
 
 /// What the control plane itself keeps writing, and needs.
@@ -31,10 +31,19 @@ impl Etcd {
         Self(Api::new(url, ""))
     }
 
-    pub fn contents(&self) -> Contents {
+    /// It fails if they are over 4 MiB.
+    fn read_all(&self) -> Reply {
         let [key, range_end] = ["/registry/", "/registry0"].map(|end| BASE64_STANDARD.encode(end));
-        let range =
-            self.0.post("/v3/kv/range", &json!({"key": key, "range_end": range_end})).json();
+        self.0.post("/v3/kv/range", &json!({"key": key, "range_end": range_end}))
+    }
+
+    /// After a test that made many objects, the scheduler would still count them for a while.
+    pub fn is_quick_to_restore(&self, wanted: &Contents) -> bool {
+        self.read_all().is_ok() && self.contents().len() < wanted.len() + 300
+    }
+
+    pub fn contents(&self) -> Contents {
+        let range = self.read_all().json();
         let mut contents = Contents::new();
         for entry in items(&range["kvs"]) {
             let key = BASE64_STANDARD.decode(text(&entry["key"])).unwrap();
