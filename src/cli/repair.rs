@@ -8,7 +8,8 @@ use anyhow::{Result, ensure};
 use super::options::{ClusterOptions, ExitStatus, duration, runtime};
 use super::page::{self, Format, Page, count, remark};
 use crate::controller::repair::Repairer;
-use crate::report::audit::repair::{self, Action, ActionResult, Allowances, Verb};
+use crate::report::audit::repair::{self, Action, ActionResult, Verb};
+use crate::report::eviction_check::Allowances;
 use crate::schedule::occupancy::Occupancy;
 use crate::source::{api, catalogue, feed::Coverage, state::SETTINGS_FORBIDDEN};
 
@@ -20,8 +21,12 @@ pub struct RepairArgs {
     /// Also evict misplaced pods that a controller brings back, one at a time
     #[arg(long)]
     evict: bool,
-    #[command(flatten)]
-    allowances: Allowances,
+    /// With --evict, also evict pods that have emptyDir or hostPath volumes
+    #[arg(long)]
+    delete_local_data: bool,
+    /// With --evict, also evict a workload's only pod
+    #[arg(long)]
+    allow_downtime: bool,
     /// Show the plan, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -39,6 +44,14 @@ pub struct RepairArgs {
 }
 
 impl RepairArgs {
+    fn allowances(&self) -> Allowances {
+        Allowances {
+            delete_local_data: self.delete_local_data,
+            allow_downtime: self.allow_downtime,
+            ..Allowances::default()
+        }
+    }
+
     pub fn run(self) -> Result<ExitStatus> {
         ensure!(
             self.dry_run || self.cluster.is_live()?,
@@ -53,7 +66,7 @@ impl RepairArgs {
         let mut actions = repair::plan(
             &Occupancy::with_running_pods(&state.view, &state.workloads),
             self.namespace.as_deref(),
-            self.evict.then_some(self.allowances),
+            self.evict.then_some(self.allowances()),
         );
         if !self.dry_run && actions.iter().any(|action| action.result == ActionResult::Planned) {
             ensure!(
@@ -86,7 +99,7 @@ impl RepairArgs {
         config.default_retry = false;
         let settings = catalogue::added_to(&self.cluster.settings)?;
         let mut repairer =
-            Repairer::new(api::client(config)?, settings, self.allowances, self.timeout);
+            Repairer::new(api::client(config)?, settings, self.allowances(), self.timeout);
         let mut failed_move = None;
         for action in actions.iter_mut().filter(|action| action.result == ActionResult::Planned) {
             if let Some(key) = &failed_move {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::size_records::SizeRecords;
 use super::{fleet::Fleet, node_load::NodeLoad, rules::Rules, storage::Storage};
-use crate::k8s::{Str, meta::Key, quota::Quota, toleration::Taint};
+use crate::k8s::{Str, map::ResourceList, meta::Key, quota::Quota, toleration::Taint};
 use crate::policy::status::PolicyStatus;
 
 /// A new view shares with the last all that did not change.
@@ -16,6 +16,8 @@ pub struct View {
     /// Each node's lasting taints. They guard reserved nodes, and so cannot wait for a new fleet.
     pub node_taints: imbl::OrdMap<Str, Arc<[Taint]>>,
     pub storage: Storage,
+    /// By Karpenter NodePool that has limits, those less what its nodes have.
+    pub left_of_limits: imbl::OrdMap<Str, ResourceList>,
     /// None while the pods are not known.
     pub long_running: Option<NodeLoad>,
     /// Every pod that holds a node. Only `serve` has this, as it keeps no pods.

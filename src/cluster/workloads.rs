@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::k8s::{
-    Str, event::Event, map::ResourceList, meta::Key, meta::Owner, pod::Pod, volume::ClaimDetails,
-};
+use crate::k8s::meta::{Key, Owner, annotation};
+use crate::k8s::{Str, event::Event, pod::Pod, volume::ClaimDetails};
 use crate::policy::size_record::SizeRecord;
 
 #[derive(Default)]
@@ -15,8 +14,6 @@ pub struct Workloads {
     /// By name, then kind.
     pub controllers: BTreeMap<(Key, Str), Workload>,
     pub autoscaler_groups: Vec<AutoscalerGroup>,
-    /// By Karpenter NodePool, its limits less what its nodes have.
-    pub left_of_limits: BTreeMap<Str, ResourceList>,
     pub size_records: BTreeMap<Key, SizeRecord>,
     pub priority_classes: BTreeMap<Str, PriorityClass>,
     pub claims: BTreeMap<Key, ClaimDetails>,
@@ -53,8 +50,19 @@ pub struct Workload {
     pub is_finished: bool,
     /// Whether an evicted pod comes back. For a Job that counts as a failure.
     pub replaces_pods: bool,
+    /// An Indexed Job's `backoffLimitPerIndex`.
+    pub retries_per_index: Option<u64>,
     /// How many pods it wants at once.
     pub replicas: usize,
+}
+
+impl Workload {
+    /// Whether it is an Indexed Job, and this pod is the last try of its index.
+    pub fn is_last_try(&self, pod: &Pod) -> bool {
+        let failures = pod.meta.annotations.get(annotation::INDEX_FAILURES);
+        let failures = failures.and_then(|count| count.parse().ok()).unwrap_or(0);
+        self.retries_per_index.is_some_and(|retries| failures >= retries)
+    }
 }
 
 /// The key of a controller that podberth reads. Another group's kind of the same name is another kind.

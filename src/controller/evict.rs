@@ -2,26 +2,27 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
+use jiff::SignedDuration;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{DeleteParams, DynamicObject, EvictParams, ObjectMeta, PostParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::timeout;
+use tracing::warn;
 
 use super::{lost_a_race, post_params};
 use crate::k8s::{json::decode_value, meta::Key, pod::Pod, quantity::Quantity};
-use crate::report::audit::repair::{Allowances, Hindrance, Replicas};
+use crate::report::eviction_check::{Allowances, EvictionBlocker, Replicas};
 use crate::schedule::quota;
 use crate::simulate::workload::{first_pod, template_path};
 use crate::source::{api, family};
 
-const POLL: Duration = Duration::from_millis(500);
-/// A budget's status trails its pods by a moment.
-const BUDGET_TIME: Duration = Duration::from_secs(5);
 const LOCK: &str = "podberth-eviction";
-/// A holder gives up after `LOCKED_TIME`, so a lock that is twice as old was left by a run that died.
+/// How long a holder keeps the lock before it gives up.
 const LOCKED_TIME: Duration = Duration::from_secs(8);
+/// A lock of this age was left by a run that died.
+const STALE_LOCK: SignedDuration = SignedDuration::from_secs(20);
 
 /// The API server's dry run of the pod that the owner would create. Gives none where only a quota
 /// refuses it, and the old pod's share is enough.
@@ -29,7 +30,7 @@ pub async fn dry_run_replacement(
     client: &Client,
     key: &Key,
     pod: &Pod,
-) -> Result<Result<Option<Pod>, Hindrance>> {
+) -> Result<Result<Option<Pod>, EvictionBlocker>> {
     let owner = pod.meta.controller().context("the pod has no owner")?;
     let owners = Api::<DynamicObject>::namespaced_with(
         client.clone(),
@@ -57,7 +58,7 @@ pub async fn dry_run_replacement(
         Err(kube::Error::Api(status)) if fits_quota_once_freed(&status.message, pod) => {
             Ok(Ok(None))
         }
-        Err(kube::Error::Api(status)) => Ok(Err(Hindrance::Refused(status.message))),
+        Err(kube::Error::Api(status)) => Ok(Err(EvictionBlocker::Refused(status.message))),
         Err(error) => Err(error.into()),
     }
 }
@@ -85,24 +86,22 @@ fn fits_quota_once_freed(message: &str, old: &Pod) -> bool {
     })
 }
 
+/// One try. It waits neither for the lock nor for a disruption budget.
 pub async fn evict(
     client: &Client,
     key: &Key,
     pod: &Pod,
     allowances: Allowances,
-) -> Result<Result<(), Hindrance>> {
+) -> Result<Result<(), EvictionBlocker>> {
     let leases = Api::<Lease>::namespaced(client.clone(), &key.namespace);
-    let deadline = Instant::now() + BUDGET_TIME;
-    loop {
-        // Two runs could else each see the other's pod ready, and evict both.
-        let lock = lock(&leases).await?;
-        let outcome = timeout(LOCKED_TIME, evict_if_spare(client, key, pod, allowances)).await;
-        unlock(&leases, &lock).await?;
-        match outcome.context("the API server does not answer")?? {
-            Err(Hindrance::Budget) if Instant::now() < deadline => sleep(POLL).await,
-            outcome => return Ok(outcome),
-        }
+    // Two runs could else each see the other's pod ready, and evict both.
+    let Some(lock) = lock(&leases).await? else { return Ok(Err(EvictionBlocker::Locked)) };
+    let outcome = timeout(LOCKED_TIME, evict_if_spare(client, key, pod, allowances)).await;
+    // The eviction stands all the same, and the lock soon counts as stale.
+    if let Err(error) = unlock(&leases, &lock).await {
+        warn!(namespace = %key.namespace, cause = api::describe(&error), "cannot delete the Lease {LOCK}");
     }
+    outcome.context("the API server does not answer")?
 }
 
 async fn evict_if_spare(
@@ -110,7 +109,7 @@ async fn evict_if_spare(
     key: &Key,
     pod: &Pod,
     allowances: Allowances,
-) -> Result<Result<(), Hindrance>> {
+) -> Result<Result<(), EvictionBlocker>> {
     let workloads = family::read(client, &key.namespace, pod, allowances.max_family_bytes).await?;
     let uid = &pod.details().uid;
     let Some(current) = workloads
@@ -118,13 +117,13 @@ async fn evict_if_spare(
         .get(key)
         .filter(|current| current.details().uid == *uid && !current.meta.is_deleting())
     else {
-        return Ok(Err(Hindrance::Gone));
+        return Ok(Err(EvictionBlocker::Gone));
     };
     if let Some(annotation) = current.meta.eviction_mark() {
-        return Ok(Err(Hindrance::Marked(annotation)));
+        return Ok(Err(EvictionBlocker::Marked(annotation)));
     }
-    if let Err(hindrance) = Replicas::of(&workloads).can_spare(key, current, allowances) {
-        return Ok(Err(hindrance));
+    if let Err(blocker) = Replicas::of(&workloads).can_spare(key, current, allowances) {
+        return Ok(Err(blocker));
     }
     let preconditions = Some(Preconditions { uid: Some(uid.to_string()), resource_version: None });
     let params = EvictParams {
@@ -134,33 +133,37 @@ async fn evict_if_spare(
     let pods = Api::<k8s_openapi::api::core::v1::Pod>::namespaced(client.clone(), &key.namespace);
     match pods.evict(&key.name, &params).await {
         Ok(_) => Ok(Ok(())),
-        Err(error) if api::has_code(&error, 429) => Ok(Err(Hindrance::Budget)),
-        Err(error) if lost_a_race(&error) => Ok(Err(Hindrance::Gone)),
+        Err(error) if api::has_code(&error, 429) => Ok(Err(EvictionBlocker::Budget)),
+        Err(error) if lost_a_race(&error) => Ok(Err(EvictionBlocker::Gone)),
         Err(error) => Err(error.into()),
     }
 }
 
-async fn lock(leases: &Api<Lease>) -> Result<Lease> {
-    let wanted = Lease {
-        metadata: ObjectMeta { name: Some(LOCK.to_owned()), ..ObjectMeta::default() },
-        spec: None,
-    };
-    let (deadline, mut seen) = (Instant::now() + 8 * LOCKED_TIME, (None, Instant::now()));
-    while Instant::now() < deadline {
-        match leases.create(&post_params(), &wanted).await {
-            Err(error) if api::has_code(&error, 409) => {}
-            taken => return Ok(taken?),
+/// None if another run holds it.
+async fn lock(leases: &Api<Lease>) -> kube::Result<Option<Lease>> {
+    let metadata = ObjectMeta { name: Some(LOCK.to_owned()), ..ObjectMeta::default() };
+    let wanted = Lease { metadata, spec: None };
+    if let Some(held) = leases.get_opt(LOCK).await? {
+        if !held.finalizers().is_empty() || !is_stale(leases, &held).await? {
+            return Ok(None);
         }
-        if let Some(held) = leases.get_opt(LOCK).await? {
-            if seen.0 != held.uid() {
-                seen = (held.uid(), Instant::now());
-            } else if seen.1.elapsed() > 2 * LOCKED_TIME {
-                unlock(leases, &held).await?;
-            }
-        }
-        sleep(POLL / 5).await;
+        unlock(leases, &held).await?;
     }
-    bail!("another run keeps the Lease {LOCK}")
+    match leases.create(&post_params(), &wanted).await {
+        Err(error) if api::has_code(&error, 409) => Ok(None),
+        created => created.map(Some),
+    }
+}
+
+/// This machine's clock may be wrong, so the time is that which the API server gives a dry run.
+async fn is_stale(leases: &Api<Lease>, held: &Lease) -> kube::Result<bool> {
+    let metadata = ObjectMeta { generate_name: Some(format!("{LOCK}-")), ..ObjectMeta::default() };
+    let params = PostParams { dry_run: true, ..post_params() };
+    let probe = leases.create(&params, &Lease { metadata, spec: None }).await?;
+    let (Some(now), Some(created)) = (probe.creation_timestamp(), held.creation_timestamp()) else {
+        return Ok(false);
+    };
+    Ok(now.0.duration_since(created.0) > STALE_LOCK)
 }
 
 async fn unlock(leases: &Api<Lease>, held: &Lease) -> kube::Result<()> {

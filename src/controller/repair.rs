@@ -13,16 +13,19 @@ use super::evict::{dry_run_replacement, evict};
 use crate::cluster::{settings::Settings, view::View, workloads::Workloads};
 use crate::decide::{patch::Patch, validate};
 use crate::k8s::{meta::Key, pod::Pod};
-use crate::report::audit::repair::{
-    Action, ActionResult, Allowances, Hindrance, Replicas, Verb, may_evict,
-};
+use crate::report::audit::repair::{Action, ActionResult, Verb, outcome_of};
 use crate::report::audit::violation;
+use crate::report::eviction_check::{Allowances, EvictionBlocker, Replicas, may_evict};
 use crate::report::question::Question;
 use crate::schedule::{constraints::Constraints, node_match, occupancy::Occupancy};
 use crate::source::state::{Loader, State};
 use crate::source::{api, family, feed::Coverage, question::ask};
 
 const POLL: Duration = Duration::from_millis(500);
+/// A budget's status trails its pods by a moment.
+const BUDGET_TIME: Duration = Duration::from_secs(5);
+/// Long enough for the lock of a run that died to become stale.
+const LOCK_TIME: Duration = Duration::from_secs(30);
 /// Tolerations are added from one reading of the cluster for this long, or five times what it took.
 const FRESH_TIME: Duration = Duration::from_secs(2);
 
@@ -37,10 +40,6 @@ pub struct Repairer {
 }
 
 type ResultAndDetail = (ActionResult, String);
-
-fn hindered(hindrance: &Hindrance) -> ResultAndDetail {
-    (hindrance.result(), hindrance.to_string())
-}
 
 impl Repairer {
     pub fn new(
@@ -77,7 +76,7 @@ impl Repairer {
         let is_same =
             |pod: &&Pod| pod.details().uid == action.uid && violation::is_governed(view, &key, pod);
         let report = match (workloads.pods.get(&key).filter(is_same), action.action) {
-            (None, _) => Ok(hindered(&Hindrance::Gone)),
+            (None, _) => Ok(outcome_of(&EvictionBlocker::Gone)),
             (Some(pod), Verb::AddToleration) => self.tolerate(view, &key, pod).await,
             (Some(pod), Verb::Evict) => self.move_pod(view, workloads, &key, pod).await,
         };
@@ -118,15 +117,15 @@ impl Repairer {
             return Ok((ActionResult::Skipped, "it is not misplaced now".to_owned()));
         }
         let occupancy = Occupancy::with_running_pods(view, workloads);
-        if let Err(hindrance) =
+        if let Err(blocker) =
             may_evict(&occupancy, &Replicas::of(workloads), key, pod, self.allowances)
         {
-            return Ok(hindered(&hindrance));
+            return Ok(outcome_of(&blocker));
         }
         match dry_run_replacement(&self.client, key, pod).await? {
-            Err(hindrance) => return Ok(hindered(&hindrance)),
+            Err(blocker) => return Ok(outcome_of(&blocker)),
             Ok(Some(next)) if could_return(view, key, pod, &next) => {
-                return Ok(hindered(&Hindrance::Unplaced));
+                return Ok(outcome_of(&EvictionBlocker::Unplaced));
             }
             // A quota's refusal hides the pod, so podberth itself must show that it is there.
             Ok(None)
@@ -134,12 +133,12 @@ impl Repairer {
                     .await?
                     .is_err() =>
             {
-                return Ok(hindered(&Hindrance::Unplaced));
+                return Ok(outcome_of(&EvictionBlocker::Unplaced));
             }
             Ok(_) => {}
         }
-        if let Err(hindrance) = evict(&self.client, key, pod, self.allowances).await? {
-            return Ok(hindered(&hindrance));
+        if let Err(blocker) = self.evict_patiently(key, pod).await? {
+            return Ok(outcome_of(&blocker));
         }
         let Some((new_key, new)) = self.await_replacement(workloads, key, pod).await? else {
             return Ok((
@@ -156,6 +155,18 @@ impl Repairer {
             ));
         }
         Ok((ActionResult::Done, detail))
+    }
+
+    async fn evict_patiently(&self, key: &Key, pod: &Pod) -> Result<Result<(), EvictionBlocker>> {
+        let started = Instant::now();
+        loop {
+            match evict(&self.client, key, pod, self.allowances).await? {
+                Err(EvictionBlocker::Budget) if started.elapsed() < BUDGET_TIME => {}
+                Err(EvictionBlocker::Locked) if started.elapsed() < LOCK_TIME => {}
+                outcome => return Ok(outcome),
+            }
+            sleep(POLL).await;
+        }
     }
 
     /// Waits for a new pod of the same owner to have a node, and to be ready if the old one was.

@@ -32,6 +32,10 @@ pub mod annotation {
     pub const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 
     pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+    /// The names of local volumes whose data may be lost, with commas between them.
+    pub const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+    /// How often this index of an Indexed Job has failed.
+    pub const INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
     pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 
     pub const GITLAB_JOB: &str = "job.runner.gitlab.com/name";
@@ -53,6 +57,8 @@ pub mod annotation {
         ORIGINAL_RESOURCES,
         APPLIED_RESOURCES,
         SAFE_TO_EVICT,
+        SAFE_VOLUMES,
+        INDEX_FAILURES,
         DO_NOT_DISRUPT,
         DEFAULT_CLASS,
         FIT,

@@ -1,5 +1,6 @@
 //! The parts of a pod that the decision reads. The rest is skipped, not parsed.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use schemars::JsonSchema;
@@ -10,10 +11,11 @@ use serde_json::Value;
 use super::json::{Object, nullable};
 use super::map::{Labels, ResourceList};
 use super::memory_setting::Scan;
+use super::meta::{Meta, annotation};
 use super::pod_details::PodDetails;
 use super::resources::{Container, PodResources, Requirements, Role};
 use super::selector::{Preference, Term};
-use super::{Str, meta::Meta, names, quantity::Quantity, toleration::Toleration};
+use super::{Str, names, quantity::Quantity, toleration::Toleration};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Object<WirePod>")]
@@ -60,6 +62,17 @@ impl Pod {
             );
         }
         Ok(())
+    }
+
+    /// A volume whose data an eviction would lose, unless the pod's annotations say that it may.
+    pub fn local_data(&self) -> Option<&Str> {
+        let annotations = &self.meta.annotations;
+        if annotations.get(annotation::SAFE_TO_EVICT) == Some("true") {
+            return None;
+        }
+        let listed = annotations.get(annotation::SAFE_VOLUMES).unwrap_or_default();
+        let safe: BTreeSet<_> = listed.split(',').map(str::trim).collect();
+        self.details().local_volumes.iter().find(|volume| !safe.contains(volume.as_str()))
     }
 
     /// Whether it waits for a node.

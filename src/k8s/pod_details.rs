@@ -35,8 +35,8 @@ pub struct PodDetails {
     pub claim_templates: Vec<(Str, ClaimDetails)>,
     /// Whether it mounts a disk with no claim.
     pub has_inline_disk: bool,
-    /// An `emptyDir` or `hostPath` volume, whose data stays behind if the pod moves.
-    pub local_volume: Option<Str>,
+    /// Its `emptyDir` and `hostPath` volumes, whose data stays behind if the pod moves.
+    pub local_volumes: Vec<Str>,
     /// Whether it is scheduled together with other pods, or not at all.
     pub is_in_gang: bool,
     /// Whether it uses something that only a node which declares that feature can run.
@@ -48,6 +48,7 @@ impl PodDetails {
     pub fn bytes(&self) -> usize {
         const ENTRY: usize = 64;
         let mut entries = self.host_ports.len() + self.gates.len() + self.status.entries();
+        entries += self.local_volumes.len();
         entries += 2 * (self.ephemeral.len() + self.claim_templates.len());
         for term in self.affinity.iter().chain(&self.anti_affinity) {
             entries += 4 + term.namespaces.len();
@@ -249,7 +250,7 @@ impl From<WirePodDetails> for PodDetails {
         }
         for volume in spec.volumes.into_iter().flatten() {
             if volume.empty_dir.is_some() || volume.host_path.is_some() {
-                details.local_volume.get_or_insert(volume.name.clone());
+                details.local_volumes.push(volume.name.clone());
             }
             details.has_inline_disk |= volume.gce_persistent_disk.is_some();
             details

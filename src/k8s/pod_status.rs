@@ -60,7 +60,7 @@ pub struct Kill {
     /// The use that an eviction quotes.
     pub used: Option<Quantity>,
     pub restarts: u32,
-    /// Whether the container has been started again since, and still runs.
+    /// Whether the container has been started again since, and still runs or has completed.
     pub has_recovered: bool,
 }
 
@@ -179,6 +179,13 @@ struct WireState {
     terminated: Option<WireTermination>,
 }
 
+impl WireState {
+    fn is_healthy(&self) -> bool {
+        let reason = self.terminated.as_ref().and_then(|ended| ended.reason.as_deref());
+        self.running.is_some() || reason == Some("Completed")
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct WireTermination {
@@ -210,7 +217,7 @@ fn oom_kills(container: &WireContainerStatus, kills: &mut Vec<Kill>) {
                 applied_limit: limits.and_then(|limits| limits.amount(Resource::Memory.name())),
                 used: None,
                 restarts: container.restart_count,
-                has_recovered: container.state.as_ref().is_some_and(|now| now.running.is_some()),
+                has_recovered: container.state.as_ref().is_some_and(WireState::is_healthy),
             });
         }
     }
@@ -311,6 +318,16 @@ mod tests {
             let status = status(json!({"containerStatuses": [container]}));
             assert_eq!(status.is_in_kill_loop(), is_loop);
         }
+    }
+
+    #[test]
+    fn an_init_container_that_was_killed_and_then_completed_is_no_kill_loop() {
+        let container = json!({
+            "restartCount": 2,
+            "lastState": {"terminated": {"reason": "OOMKilled"}},
+            "state": {"terminated": {"reason": "Completed"}},
+        });
+        assert!(!status(json!({"initContainerStatuses": [container]})).is_in_kill_loop());
     }
 
     #[test]

@@ -184,7 +184,7 @@ fn all_reports(state: State) -> Value {
         stored("web-1"),
         stored("waiting"),
         Audit::of(&state.view, &state.workloads, &[], None),
-        repair::plan(&occupancy, None, Some(repair::Allowances::default())),
+        repair::plan(&occupancy, None, Some(Default::default())),
         capacity::of(&occupancy, None),
     ]);
     drop(occupancy);

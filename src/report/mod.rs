@@ -5,6 +5,7 @@ pub mod audit;
 pub mod capacity;
 pub mod choices;
 pub mod eviction;
+pub mod eviction_check;
 pub mod explain;
 pub mod fit;
 pub mod notice;

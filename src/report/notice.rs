@@ -212,7 +212,7 @@ fn never(cycle: &Cycle, evaluation: &Evaluation) -> (String, String) {
     }
     let demand =
         Demand { flexible: PerResource { memory: true, cpu: true }, ..Demand::exactly(need) };
-    let offer = feasible.most_that_starts(view.long_running.as_ref(), demand);
+    let offer = feasible.most_that_starts(view, view.long_running.as_ref(), demand);
     let Some(offer) = offer.filter(|_| !feasible.holds(Demand::exactly(need))) else {
         return (why, usual);
     };
@@ -245,11 +245,7 @@ fn waiting(cycle: &Cycle, evaluation: &Evaluation) -> (String, Option<String>) {
     }
     let best = evaluation.candidates.first();
     let or_a_node = match best {
-        Some(best)
-            if best.may_scale_up && cycle.view().fleet.variant_of(&best.info).is_described =>
-        {
-            ", or for the autoscaler to add a node"
-        }
+        Some(best) if best.will_scale_up => ", or for the autoscaler to add a node",
         Some(best) if best.is_at_ceiling => ", and its pool is at its maximum size",
         Some(_) | None => "",
     };

@@ -15,6 +15,8 @@ pub struct Candidate<'a> {
     pub rejections: Vec<Rejection>,
     /// Whether a new node of the pool would take the pod.
     pub may_scale_up: bool,
+    /// Whether, besides, an autoscaler is known to add that node.
+    pub will_scale_up: bool,
     /// Whether the pool is at its maximum size, or at a limit.
     pub is_at_ceiling: bool,
     /// How far the pod is from fitting, in millionths of what it asks for.
@@ -42,7 +44,16 @@ impl<'a> Candidate<'a> {
         }
         let may_scale_up = rejections.is_empty() && info.node.basis != Basis::Live;
         let verdict = if may_scale_up { Verdict::AfterScaleUp } else { Verdict::of(&rejections) };
-        Self { index, info, verdict, rejections, may_scale_up, is_at_ceiling: false, distance }
+        Self {
+            index,
+            info,
+            verdict,
+            rejections,
+            may_scale_up,
+            will_scale_up: false,
+            is_at_ceiling: false,
+            distance,
+        }
     }
 
     pub fn rank(&self) -> (Verdict, usize, i128) {

@@ -6,7 +6,7 @@ use super::scenario::{Extent, Scenario};
 use super::shortlist::{distinct, shortlist};
 use super::uncertainty::{self, Uncertainty};
 use super::{candidate::Candidate, verdict::Verdict};
-use super::{ceiling, cycle::Cycle, feasible::FeasibleNodes, pod_info::PodInfo};
+use super::{ceiling::ScaleUp, cycle::Cycle, feasible::FeasibleNodes, pod_info::PodInfo};
 use crate::k8s::node::Basis;
 
 /// How many pools of each sort are tried for a pod that can reach none.
@@ -151,9 +151,17 @@ fn best_in_pool<'a>(
         }
     }
     let mut best = best?;
-    let ceiling = ceiling::reached(cycle, &feasible.fleet.variants[pool]);
+    let scale_up = ScaleUp {
+        view: cycle.view(),
+        groups: &cycle.scenario.occupancy.workloads.autoscaler_groups,
+        pod: cycle.pod(),
+        need: &cycle.pod_info.need,
+    };
+    let variant = &feasible.fleet.variants[pool];
+    let ceiling = scale_up.ceiling(variant);
     best.is_at_ceiling = ceiling.is_some();
     best.may_scale_up = may_scale_up && !best.is_at_ceiling;
+    best.will_scale_up = best.may_scale_up && scale_up.will_grow(variant);
     if let Some(ceiling) = ceiling
         && matches!(best.verdict, Verdict::AfterScaleUp | Verdict::NotNow)
     {

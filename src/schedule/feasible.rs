@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use super::filters::{self, node_resources::Demand};
 use super::node_match::{NAME_FIELD, untolerated};
 use super::shortlist::{named_nodes, shortlist};
-use super::{constraints::Constraints, instance_types::Types, offer::Offer};
+use super::{ceiling::ScaleUp, constraints::Constraints, instance_types::Types, offer::Offer};
 use crate::cluster::fleet::{Fleet, NodeInfo, ShareRank};
-use crate::cluster::{node_load::NodeLoad, pools::pool::PoolVariant};
+use crate::cluster::{node_load::NodeLoad, pools::pool::PoolVariant, view::View};
 use crate::k8s::amounts::{Amounts, PerResource, Resource};
 use crate::k8s::{node::Basis, node::Node, quantity::Quantity, well_known::is_zone_label};
 
@@ -164,22 +164,25 @@ impl<'a> FeasibleNodes<'a> {
         offers
     }
 
-    /// Whether a pool in reach is declared or found, and below its maximum size.
-    pub fn may_get_a_node(&self) -> bool {
-        self.pools().any(|pool| {
-            let live_nodes = self.fleet.pools[pool.pool.0].live_nodes;
-            pool.is_described && pool.max_nodes.is_none_or(|most| live_nodes < most as usize)
-        })
+    /// The pools in reach that will grow for the pod, at its smallest if it can be resized.
+    pub fn growing_pools(&self, view: &View, demand: Demand) -> Vec<&'a PoolVariant> {
+        let mut need = demand.need.clone();
+        for resource in Resource::ALL.into_iter().filter(|resource| demand.flexible[*resource]) {
+            need.cpu_and_memory[resource] = Quantity::ZERO;
+        }
+        let scale_up = ScaleUp { view, groups: &[], pod: self.pod, need: &need };
+        self.pools().filter(|pool| scale_up.will_grow(pool)).collect()
     }
 
     /// The largest offer on which the pod is known to start.
     pub fn most_that_starts(
         &self,
+        view: &View,
         long_running: Option<&NodeLoad>,
         demand: Demand,
     ) -> Option<Offer<'a>> {
         if let Some(long_running) = long_running
-            && !self.may_get_a_node()
+            && self.growing_pools(view, demand).is_empty()
             && let Some(offer) = self.beside(long_running, demand)
         {
             return Some(offer);

@@ -28,7 +28,7 @@ pub fn replacement(
     }
     let owner = pod.meta.controller().ok_or(NoReplacement::Bare)?;
     let workload = workloads.owner(&key.namespace, owner);
-    if workload.is_some_and(|workload| !workload.replaces_pods) {
+    if workload.is_some_and(|workload| !workload.replaces_pods || workload.is_last_try(pod)) {
         return Err(NoReplacement::OwnerGivesUp);
     }
     Ok(next_pod(key, pod, workload.map(|workload| &workload.pod)))

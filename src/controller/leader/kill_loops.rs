@@ -12,7 +12,7 @@ use tracing::{info, warn};
 use super::leadership::{KillLoops, Leadership};
 use crate::controller::evict::{dry_run_replacement, evict};
 use crate::k8s::{Str, meta::Key, pod::Pod, resources::PodResources};
-use crate::report::audit::repair::{Allowances, Replicas, may_evict};
+use crate::report::eviction_check::{Allowances, Replicas, may_evict};
 use crate::schedule::occupancy::Occupancy;
 use crate::simulate::successor::as_authored;
 use crate::source::{api, family};
@@ -22,7 +22,7 @@ const RETRY: SignedDuration = SignedDuration::from_secs(15);
 const ALLOWANCES: Allowances = Allowances {
     delete_local_data: false,
     allow_downtime: true,
-    ignores_kill_loops: true,
+    is_pod_down: true,
     max_family_bytes: Some(8 << 20),
 };
 
@@ -103,7 +103,7 @@ async fn replace(leadership: &Leadership, key: &Key, uid: &Str) -> Result<()> {
         outcome = match dry_run_replacement(&leadership.client, key, &pod).await? {
             Ok(Some(next)) if !is_larger(&next.spec.sizes, &pod) => return Ok(()),
             Ok(_) => evict(&leadership.client, key, &pod, ALLOWANCES).await?,
-            Err(hindrance) => Err(hindrance),
+            Err(blocker) => Err(blocker),
         };
     }
     match outcome {
@@ -111,8 +111,8 @@ async fn replace(leadership: &Leadership, key: &Key, uid: &Str) -> Result<()> {
             leadership.metrics.kill_loop_evictions.inc();
             info!(pod = %key, "evicted a pod that kept running out of memory, so that a larger one replaces it");
         }
-        Err(hindrance) => {
-            info!(pod = %key, %hindrance, "a pod keeps running out of memory, and is not evicted")
+        Err(blocker) => {
+            info!(pod = %key, %blocker, "a pod keeps running out of memory, and is not evicted")
         }
     }
     Ok(())

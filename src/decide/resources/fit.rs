@@ -253,7 +253,7 @@ fn size_that_starts<'a>(
 ) -> Option<(Clamp<'a>, PodResources)> {
     let (feasible, fit) = (sizing.widest(), &sizing.plan.fit);
     let long_running = sizing.view.long_running.as_ref()?;
-    if feasible.may_get_a_node() {
+    if !feasible.growing_pools(sizing.view, demand).is_empty() {
         return None;
     }
     let clamp = Clamp::exactly_to(feasible.beside(long_running, demand)?, demand);

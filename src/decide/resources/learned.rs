@@ -155,7 +155,8 @@ fn room(sizing: &Sizing, sizes: &PodResources) -> Option<Room> {
     }
     // A pod whose CPU is yet to be clamped still has a node.
     let any_cpu = Demand { flexible: PerResource { memory: true, cpu: true }, ..demand };
-    let offer_for = |demand| feasible.most_that_starts(sizing.view.long_running.as_ref(), demand);
+    let offer_for =
+        |demand| feasible.most_that_starts(sizing.view, sizing.view.long_running.as_ref(), demand);
     Some(offer_for(demand).or_else(|| offer_for(any_cpu))?.rooms.memory)
 }
 

@@ -3,7 +3,7 @@
 use crate::cluster::pools::karpenter::{NodeClass, NodeOverlay, NodePool};
 use crate::k8s::meta::Key;
 use crate::source::kind::{CONDITIONS, Flaw, Keep, Keep::All, Keep::Fields, Kind, Need, pruned};
-use crate::source::store::{Store, keys_of, put};
+use crate::source::store::{Store, keys_of, put, put_persistent};
 
 pub static NODE_POOL: Kind = Kind {
     name: "NodePool",
@@ -82,9 +82,13 @@ pub static AKS_NODE_CLASS: Kind = Kind {
 fn set(store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
     let object = pruned(json)?;
     let pool = object.as_ref().map(NodePool::read).transpose()?;
-    // What is in use changes with every node, and only reports read it.
-    if let (Some(workloads), Some(pool), Some(object)) = (&mut store.workloads, &pool, &object) {
-        workloads.left_of_limits.insert(key.name.clone(), pool.left_of_limits(&object["status"])?);
+    let mut left = None;
+    if let (Some(pool), Some(object)) = (&pool, &object) {
+        left = Some(pool.left_of_limits(&object["status"])?).filter(|left| !left.is_empty());
+    }
+    // This changes with every node, so it is kept apart from the room.
+    if put_persistent(&mut store.view.left_of_limits, &key.name, left) {
+        store.view_changed();
     }
     if put(&mut store.inventory.node_pools, &key.name, pool) {
         store.room_changed();

@@ -61,18 +61,18 @@ pub fn read(kind: &Kind, key: &Key, json: &str) -> Result<Option<Workload>, Stri
     let pod = read_pod(&first_pod(&object, path, &key.name), &object)?;
     let meta: Meta = decode_value(&object["metadata"])?;
     let (spec, status) = (&object["spec"], &object["status"]);
-    let is_end = |condition: &Value| {
-        condition["status"] == "True"
-            && (condition["type"] == "Complete" || condition["type"] == "Failed")
+    let has_condition = |name: &str| {
+        let mut conditions = status["conditions"].as_array().into_iter().flatten();
+        conditions.any(|condition| condition["type"] == name && condition["status"] == "True")
     };
-    let is_finished = kind.name == JOB.name
-        && status["conditions"].as_array().is_some_and(|all| all.iter().any(is_end));
-    // Evicting each of its pods once must leave it within its limit.
+    let is_job = kind.name == JOB.name;
+    let has_failed = is_job && (has_condition("Failed") || has_condition("FailureTarget"));
+    let is_finished = has_failed || is_job && has_condition("Complete");
+    // An eviction counts against `backoffLimit`, so the Job needs one spare retry for each pod.
     let failures = status["failed"].as_u64().unwrap_or(0) + status["active"].as_u64().unwrap_or(1);
     let retries = spec["backoffLimit"].as_u64().unwrap_or(6) >= failures
-        && spec["podFailurePolicy"].is_null()
-        && spec["backoffLimitPerIndex"] != 0;
-    let replaces_pods = !meta.is_deleting() && (kind.name != JOB.name || retries);
+        && spec["podFailurePolicy"].is_null();
+    let replaces_pods = !meta.is_deleting() && (!is_job || retries);
     let mut replicas = spec["replicas"].as_u64().or(spec["parallelism"].as_u64()).unwrap_or(1);
     if let Some(completions) = spec["completions"].as_u64() {
         replicas =
@@ -84,6 +84,7 @@ pub fn read(kind: &Kind, key: &Key, json: &str) -> Result<Option<Workload>, Stri
         owner: meta.controller().cloned(),
         is_finished,
         replaces_pods,
+        retries_per_index: spec["backoffLimitPerIndex"].as_u64(),
         replicas,
     }))
 }
