@@ -107,6 +107,7 @@ pub struct Metrics {
     pub leader: Gauge,
     pub usage_available: Gauge,
     pub kill_loop_evictions: Counter,
+    pub requests_restored: Counter,
     pub size_facts_dropped: Counter,
     watch_healthy: Labelled<Gauge>,
     watch_errors: Labelled<Counter>,
@@ -223,7 +224,12 @@ impl Default for Metrics {
             kill_loop_evictions: register(
                 all,
                 "kill_loop_evictions",
-                "Pods that were evicted so that a larger one replaces them",
+                "Pods that were evicted so that one of a better size replaces them",
+            ),
+            requests_restored: register(
+                all,
+                "requests_restored",
+                "Running pods that outgrew a lowered request, and were resized to their author's",
             ),
             size_facts_dropped: register(
                 all,

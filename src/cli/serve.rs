@@ -15,6 +15,7 @@ use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::Sub
 
 use super::options::{ClusterOptions, duration, runtime};
 use super::page::Format;
+use crate::controller::pods::reconciler::ReconcilerOptions;
 use crate::controller::{audit, leader::Leader, outage_guard::OutageGuard};
 use crate::controller::{certificate::CertificateReconciler, events, records, status};
 use crate::source::{api, watch::with_deadlines};
@@ -110,7 +111,7 @@ fn lifetime(text: &str) -> Result<Duration> {
 
 fn period(text: &str) -> Result<Duration> {
     let duration = duration(text)?;
-    ensure!(duration.as_secs() >= 1, "the least is 1s");
+    ensure!((1..=86_400).contains(&duration.as_secs()), "the least is 1s, and the most 1d");
     Ok(duration)
 }
 
@@ -194,20 +195,20 @@ impl ServeArgs {
         let (mut terminate, mut interrupt) =
             (tokio::signal::windows::ctrl_shutdown()?, tokio::signal::windows::ctrl_c()?);
         let mut tasks = Tasks::default();
-        let client = if self.cluster.is_live()? {
-            Some(api::client(with_deadlines(self.cluster.config().await?))?)
-        } else {
-            None
-        };
-        let webhook = match &client {
-            Some(client) => self.watching(client, &mut tasks)?,
+        let mut connection = None;
+        if self.cluster.is_live()? {
+            let config = with_deadlines(self.cluster.config().await?);
+            connection = Some((api::client(config.clone())?, config));
+        }
+        let webhook = match &connection {
+            Some((client, config)) => self.watching(client, config, &mut tasks)?,
             None => {
                 let webhook = Webhook::new(None);
                 webhook.latest.set(self.cluster.load(Coverage::Webhook)?.view);
                 webhook
             }
         };
-        self.certify(&webhook, client, &mut tasks)?;
+        self.certify(&webhook, connection.map(|(client, _)| client), &mut tasks)?;
         let counted = webhook.metrics.log_lines_dropped.clone();
         tasks.start("log", async move {
             loop {
@@ -240,7 +241,12 @@ impl ServeArgs {
         server.await?
     }
 
-    fn watching(&self, client: &kube::Client, tasks: &mut Tasks) -> Result<Arc<Webhook>> {
+    fn watching(
+        &self,
+        client: &kube::Client,
+        config: &kube::Config,
+        tasks: &mut Tasks,
+    ) -> Result<Arc<Webhook>> {
         ensure!(
             self.cluster.with.is_empty(),
             "serve takes --with only beside --state: apply the objects instead"
@@ -261,7 +267,7 @@ impl ServeArgs {
             metrics: metrics.clone(),
         };
         tasks.start("outage guard", guard.run());
-        self.look_at_pods(client, &webhook, tasks);
+        self.look_at_pods(client, config, &webhook, tasks)?;
         tasks.start("status", status::run(client.clone(), latest.clone()));
         tasks.start("event", events::run(client.clone(), notices, metrics.events_dropped.clone()));
         tasks.start("pool", audit::export_pools(latest.clone(), metrics.clone()));
@@ -285,9 +291,15 @@ impl ServeArgs {
         Ok(webhook)
     }
 
-    fn look_at_pods(&self, client: &kube::Client, webhook: &Webhook, tasks: &mut Tasks) {
+    fn look_at_pods(
+        &self,
+        client: &kube::Client,
+        config: &kube::Config,
+        webhook: &Webhook,
+        tasks: &mut Tasks,
+    ) -> Result<()> {
         let Webhook { latest, metrics, .. } = webhook;
-        let (sightings, leader) = tokio::sync::watch::channel(None);
+        let (updates, leader) = tokio::sync::watch::channel(None);
         let addresses =
             if self.refuse_pod_clients { webhook.pod_addresses.clone() } else { Arc::default() };
         let cache = PodCache {
@@ -299,18 +311,21 @@ impl ServeArgs {
         };
         tasks.start("pod cache", cache.run());
         let leader = Leader {
-            client: client.clone(),
+            config: config.clone(),
             latest: latest.clone(),
             metrics: metrics.clone(),
-            sightings,
-            sample_period: self.sample_interval,
-            evicts_kill_loops: self.evict_kill_loops,
+            updates,
+            options: ReconcilerOptions {
+                sample_period: self.sample_interval.try_into()?,
+                may_evict: self.evict_kill_loops,
+            },
         };
         let mut phase = webhook.phase.subscribe();
         tasks.start(
             "leader",
             leader.run(async move { drop(phase.wait_for(|phase| *phase != Phase::Serving).await) }),
         );
+        Ok(())
     }
 
     fn certify(

@@ -219,6 +219,16 @@ fn flaws(health: &ReplicaHealth, installation: &Installation) -> Vec<Problem> {
     if health.learns_sizes && !installation.has_metrics_api {
         found.push(problem("no-metrics", "metrics.k8s.io does not answer: pods still grow after a kill, and Auto learns no new peak", "install or mend metrics-server"));
     }
+    if let Some(seconds) = installation.sample_gap_seconds {
+        let what = format!(
+            "samples of memory use are {seconds} seconds apart, so no run counts and no request is newly lowered"
+        );
+        found.push(problem(
+            "slow-metrics",
+            &what,
+            "give metrics-server more CPU, or a lower --metric-resolution",
+        ));
+    }
     let nodes: Vec<_> = installation
         .replicas
         .iter()

@@ -10,7 +10,6 @@ pub mod overhead;
 pub mod pools;
 pub mod rules;
 pub mod settings;
-pub mod size_records;
 pub mod storage;
 pub mod view;
 pub mod workloads;

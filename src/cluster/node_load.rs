@@ -1,56 +1,138 @@
-//! What a set of pods holds on each node.
+//! What pods hold, added up for each node and for each workload.
+
+use std::sync::Arc;
 
 use super::settings::Settings;
-use crate::k8s::amounts::{Amounts, PerResource};
-use crate::k8s::{Str, pod::Pod, quantity::Quantity};
+use crate::k8s::amounts::{Amounts, PerResource, Resource};
+use crate::k8s::map::ResourceList;
+use crate::k8s::{Str, pod::Pod, quantity::Quantity, text::stable_hash};
+
+/// A pod that asks for more kinds of device than this is counted by its memory and CPU alone.
+const MAX_DEVICE_KINDS: usize = 16;
+
+/// Tells a Deployment or StatefulSet from all others.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct WorkloadId(u64);
+
+impl WorkloadId {
+    /// `workload` is KIND/NAME.
+    pub fn new(namespace: &str, workload: &str) -> Self {
+        Self(stable_hash([namespace, workload]))
+    }
+}
+
+/// What one pod holds of its node and of its quota.
+#[derive(PartialEq)]
+pub struct PodLoad {
+    /// Empty while it waits for one.
+    pub node: Str,
+    pub requests: PerResource<Quantity>,
+    pub memory_limit: Quantity,
+    /// Its other requests, such as GPUs.
+    devices: Option<Box<ResourceList>>,
+    /// Set for a replica.
+    workload: Option<WorkloadId>,
+    /// A pod of a system namespace, a Deployment or a StatefulSet. Daemon pods and static pods
+    /// are not, since a node's room allows for them already.
+    pub is_long_running: bool,
+}
+
+impl PodLoad {
+    /// None for a pod that has ended, or that has no node and is no replica.
+    pub fn of(namespace: &str, pod: &Pod, settings: &Settings) -> Option<Self> {
+        let Pod { meta, spec, .. } = pod;
+        let node = spec.placement.node_name.clone();
+        if pod.finished || node.is_empty() && !meta.is_replica() {
+            return None;
+        }
+        let held = pod.details().status.held(&spec.sizes);
+        let has_devices = (1..=MAX_DEVICE_KINDS).contains(&held.other.len());
+        let is_in_room = meta.daemon_set().is_some() || meta.claims_to_be_mirror();
+        let stays = meta.is_replica() || settings.is_system(namespace);
+        let owner = if meta.is_replica() { meta.top_owner() } else { None };
+        Some(Self {
+            is_long_running: stays && !is_in_room && !node.is_empty() && !meta.is_deleting(),
+            node,
+            requests: held.cpu_and_memory,
+            memory_limit: spec.sizes.total(Resource::Memory).limit.unwrap_or_default(),
+            devices: has_devices.then(|| Box::new(held.other)),
+            workload: owner.map(|owner| WorkloadId::new(namespace, &owner)),
+        })
+    }
+
+    fn amounts(&self) -> Amounts {
+        Amounts {
+            cpu_and_memory: self.requests,
+            pods: Quantity::ONE,
+            other: self.devices.as_deref().cloned().unwrap_or_default(),
+        }
+    }
+}
 
 /// By node. It changes with every rollout, so a new one copies only a path of the last.
 #[derive(Clone, Default)]
-pub struct NodeLoad(imbl::HashMap<Str, Held>);
-
-#[derive(Clone, Copy, Default)]
-pub struct Held {
-    pub requests: PerResource<Quantity>,
-    pub pods: u32,
-}
-
-/// A pod of a system namespace, a Deployment or a StatefulSet. The room allows for daemon pods and
-/// static pods already.
-pub fn is_long_running(pod: &Pod, namespace: &str, settings: &Settings) -> bool {
-    let meta = &pod.meta;
-    let is_replicated = meta
-        .controller()
-        .is_some_and(|owner| owner.kind == "ReplicaSet" || owner.kind == "StatefulSet");
-    let is_in_room = meta.daemon_set().is_some() || meta.claims_to_be_mirror();
-    let holds_a_node =
-        !pod.spec.placement.node_name.is_empty() && !pod.finished && !meta.is_deleting();
-    holds_a_node && !is_in_room && (is_replicated || settings.is_system(namespace))
-}
+pub struct NodeLoad(imbl::HashMap<Str, Amounts>);
 
 impl NodeLoad {
-    pub fn add(&mut self, node: &Str, requests: PerResource<Quantity>) {
-        let held = self.0.entry(node.clone()).or_default();
-        held.requests =
-            PerResource::from_fn(|resource| held.requests[resource] + requests[resource]);
-        held.pods += 1;
+    fn add(&mut self, pod: &PodLoad) {
+        let held = self.0.entry(pod.node.clone()).or_default();
+        let mut added = pod.amounts();
+        added.give(held);
+        added.other.fill_from(&held.other);
+        *held = added;
     }
 
-    pub fn remove(&mut self, node: &Str, requests: PerResource<Quantity>) {
-        let Some(held) = self.0.get_mut(node) else { return };
-        held.requests =
-            PerResource::from_fn(|resource| held.requests[resource].less(requests[resource]));
-        held.pods -= 1;
-        if held.pods == 0 {
-            self.0.remove(node);
+    pub fn remove(&mut self, pod: &PodLoad) {
+        let Some(held) = self.0.get_mut(&pod.node) else { return };
+        held.take(&pod.amounts());
+        held.other.retain(|_, amount| *amount > Quantity::ZERO);
+        if held.pods == Quantity::ZERO {
+            self.0.remove(&pod.node);
         }
     }
 
     pub fn on(&self, node: &str) -> Amounts {
-        let held = self.0.get(node).copied().unwrap_or_default();
-        Amounts {
-            cpu_and_memory: held.requests,
-            pods: Quantity::whole(held.pods.into()),
-            ..Amounts::default()
+        self.0.get(node).cloned().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct PodTotals {
+    pub long_running: NodeLoad,
+    /// Every pod that holds a node.
+    pub bound: NodeLoad,
+    replicas: imbl::HashMap<WorkloadId, Arc<Vec<Arc<PodLoad>>>>,
+}
+
+impl PodTotals {
+    pub fn add(&mut self, pod: &Arc<PodLoad>) {
+        if !pod.node.is_empty() {
+            self.bound.add(pod);
         }
+        if pod.is_long_running {
+            self.long_running.add(pod);
+        }
+        if let Some(workload) = pod.workload {
+            Arc::make_mut(self.replicas.entry(workload).or_default()).push(Arc::clone(pod));
+        }
+    }
+
+    pub fn remove(&mut self, pod: &Arc<PodLoad>) {
+        self.bound.remove(pod);
+        if pod.is_long_running {
+            self.long_running.remove(pod);
+        }
+        if let Some(workload) = pod.workload
+            && let Some(replicas) = self.replicas.get_mut(&workload)
+        {
+            Arc::make_mut(replicas).retain(|replica| !Arc::ptr_eq(replica, pod));
+            if replicas.is_empty() {
+                self.replicas.remove(&workload);
+            }
+        }
+    }
+
+    pub fn replicas_of(&self, workload: WorkloadId) -> &[Arc<PodLoad>] {
+        self.replicas.get(&workload).map_or(&[], |replicas| replicas)
     }
 }

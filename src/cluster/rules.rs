@@ -58,11 +58,12 @@ impl Rules {
     }
 
     /// Those in which some policy asks for sizes to be learnt.
-    pub fn sizing_namespaces(&self) -> impl Iterator<Item = &Str> {
-        let asks = |namespace: &&Arc<Namespace>| {
-            self.sources(namespace).policies.iter().any(|policy| policy.spec.sizing.is_some())
-        };
-        self.project_namespaces().filter(asks).map(|namespace| &namespace.name)
+    pub fn sizing_policies(&self) -> impl Iterator<Item = (Str, Vec<Arc<Policy>>)> {
+        self.project_namespaces().filter_map(|namespace| {
+            let mut policies = self.sources(namespace).policies;
+            policies.retain(|policy| policy.spec.sizing.is_some());
+            (!policies.is_empty()).then(|| (namespace.name.clone(), policies))
+        })
     }
 
     pub fn find_dedications(&self) -> Dedications {

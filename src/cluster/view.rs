@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::size_records::SizeRecords;
-use super::{fleet::Fleet, node_load::NodeLoad, rules::Rules, storage::Storage};
-use crate::k8s::{Str, map::ResourceList, meta::Key, quota::Quota, toleration::Taint};
+use super::node_load::{NodeLoad, PodTotals};
+use super::{fleet::Fleet, rules::Rules, storage::Storage};
+use crate::k8s::meta::{Key, Meta};
+use crate::k8s::scale::{HorizontalAutoscaler, Scale, ScaleTarget};
+use crate::k8s::{Str, map::ResourceList, quota::Quota, size_bound, toleration::Taint};
 use crate::policy::status::PolicyStatus;
+use crate::sizing::evidence::SizeRecords;
 
 /// A new view shares with the last all that did not change.
 #[derive(Clone, Default)]
@@ -19,13 +22,14 @@ pub struct View {
     /// By Karpenter NodePool that has limits, those less what its nodes have.
     pub left_of_limits: imbl::OrdMap<Str, ResourceList>,
     /// None while the pods are not known.
-    pub long_running: Option<NodeLoad>,
-    /// Every pod that holds a node. Only `serve` has this, as it keeps no pods.
-    pub bound_pods: Option<NodeLoad>,
+    pub pod_totals: Option<PodTotals>,
     pub size_records: SizeRecords,
     pub quotas: imbl::OrdMap<Key, Arc<Quota>>,
-    /// By HorizontalPodAutoscaler that scales on memory utilisation, its target as KIND/NAME.
-    pub memory_autoscalers: imbl::OrdMap<Key, Str>,
+    pub horizontal_autoscalers: imbl::OrdMap<Key, Arc<HorizontalAutoscaler>>,
+    /// By VerticalPodAutoscaler that sets sizes, its target.
+    pub vertical_autoscalers: imbl::OrdMap<Key, Arc<ScaleTarget>>,
+    pub deployments: imbl::OrdMap<Key, Scale>,
+    pub stateful_sets: imbl::OrdMap<Key, Scale>,
     /// By DeviceClass, the extended resource that it hands out through dynamic resource allocation.
     pub device_classes: Arc<BTreeMap<Str, Arc<Str>>>,
     /// The status that each policy has in the cluster. No decision reads it.
@@ -57,8 +61,35 @@ impl View {
         entries_in(&self.quotas, namespace)
     }
 
-    pub fn scales_on_memory(&self, namespace: &str, owner: &str) -> bool {
-        entries_in(&self.memory_autoscalers, namespace).any(|(_, target)| target == owner)
+    pub fn long_running(&self) -> Option<&NodeLoad> {
+        self.pod_totals.as_ref().map(|totals| &totals.long_running)
+    }
+
+    pub fn horizontal_autoscalers_in<'a>(
+        &'a self,
+        namespace: &'a str,
+    ) -> impl Iterator<Item = &'a HorizontalAutoscaler> {
+        entries_in(&self.horizontal_autoscalers, namespace).map(|(_, autoscaler)| &**autoscaler)
+    }
+
+    /// Whether the Vertical Pod Autoscaler has sized the pod, or may do so after podberth.
+    pub fn has_vertical_autoscaler(&self, namespace: &str, pod: &Meta) -> bool {
+        let mut targets = entries_in(&self.vertical_autoscalers, namespace);
+        let covers = |target: &ScaleTarget| {
+            pod.top_owner().is_some_and(|workload| target.may_cover(pod, &workload))
+        };
+        size_bound::vertical_autoscaler(pod).is_some() || targets.any(|(_, target)| covers(target))
+    }
+
+    /// `workload` is KIND/NAME.
+    pub fn scale_of(&self, namespace: &str, workload: &str) -> Option<Scale> {
+        let (kind, name) = workload.split_once('/')?;
+        let key = Key { namespace: namespace.into(), name: name.into() };
+        match kind {
+            "Deployment" => self.deployments.get(&key).copied(),
+            "StatefulSet" => self.stateful_sets.get(&key).copied(),
+            _ => None,
+        }
     }
 }
 

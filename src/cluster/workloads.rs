@@ -48,6 +48,8 @@ pub struct Workload {
     pub owner: Option<Owner>,
     /// A Job that will create no more pods.
     pub is_finished: bool,
+    /// A Job that has failed, or is ending its pods in order to fail.
+    pub has_failed: bool,
     /// Whether an evicted pod comes back. For a Job that counts as a failure.
     pub replaces_pods: bool,
     /// An Indexed Job's `backoffLimitPerIndex`.

@@ -119,6 +119,11 @@ async fn evict_if_spare(
     else {
         return Ok(Err(EvictionBlocker::Gone));
     };
+    // It may have got a node, or have recovered, since it was found to be down.
+    let is_down = current.is_unbound() || current.details().status.is_in_kill_loop();
+    if allowances.is_pod_down && !is_down {
+        return Ok(Err(EvictionBlocker::Gone));
+    }
     if let Some(annotation) = current.meta.eviction_mark() {
         return Ok(Err(EvictionBlocker::Marked(annotation)));
     }

@@ -1,4 +1,4 @@
-//! What podberth writes to the cluster, all of it off the request path. The work in `leader` is one
+//! What podberth writes to the cluster, all of it off the request path. The work in `pods` is one
 //! replica's. Each replica does all the rest, with optimistic writes.
 
 pub mod audit;
@@ -7,6 +7,7 @@ pub mod events;
 mod evict;
 pub mod leader;
 pub mod outage_guard;
+pub mod pods;
 pub mod priority;
 pub mod records;
 pub mod repair;

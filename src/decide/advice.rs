@@ -1,7 +1,7 @@
 //! Notices nodes that are set up so that a placement cannot work.
 
 use super::finding::{Denial, Finding, NodeNameConflict};
-use super::plan::{Plan, Sourced};
+use super::plan::Plan;
 use super::{grants::Grant, request::Admission};
 use crate::cluster::{fleet::Fleet, storage::TiedClaim};
 use crate::k8s::node::{Basis, Node};
@@ -9,6 +9,7 @@ use crate::k8s::pod::Placement;
 use crate::k8s::selector::{self, Requirement, Term, multiply};
 use crate::k8s::toleration::{Operator, Taint, Toleration, deciding};
 use crate::policy::Origin;
+use crate::policy::Sourced;
 use crate::schedule::{constraints::Constraints, feasible::FeasibleNodes};
 use crate::schedule::{filters, node_match};
 

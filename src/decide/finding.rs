@@ -7,13 +7,14 @@ use thiserror::Error;
 
 use crate::cluster::pools::pool::PoolTitle;
 use crate::k8s::amounts::{PerResource, Resource};
-use crate::k8s::meta::annotation::{ALLOW_LIST, NODE_SHARE};
+use crate::k8s::meta::annotation::{ALLOW_LIST, NODE_SHARE, SIZING};
 use crate::k8s::resources::RequestAndLimit;
 use crate::k8s::toleration::{Taint, Toleration};
 use crate::k8s::{Str, quantity::Quantity};
-use crate::policy::{PolicyId, size_record, values::Share};
+use crate::policy::{PolicyId, values::Share};
 use crate::schedule::offer::Room;
 use crate::schedule::uncertainty::{Doubt, Unbounded};
+use crate::sizing::rule;
 
 /// The variant's name, in kebab case, is its code.
 #[derive(Clone, Debug, PartialEq, Error, IntoStaticStr)]
@@ -24,9 +25,13 @@ pub enum Finding {
     )]
     BadFitLabel { namespace: Str, value: Str },
     #[error(
-        "namespace {namespace} has podberth.io/sizing={value}, which is ignored: use advise, grow or auto"
+        "namespace {namespace} has podberth.io/sizing={value}, which is ignored: use off, advise, grow or auto"
     )]
     BadSizingLabel { namespace: Str, value: Str },
+    #[error(
+        "the annotation {SIZING}={0:.64} keeps the pod's size as it is: use off, advise, grow or auto"
+    )]
+    BadSizingAnnotation(String),
     #[error("{policy} wants {dropped}, which is left out: no node can also have {kept}")]
     PlacementLeftOut { policy: PolicyId, dropped: String, kept: String },
     #[error(
@@ -98,8 +103,8 @@ pub enum Finding {
 
     #[error("{change}: {why}")]
     Grown { change: Box<MemoryChange>, why: Growth },
-    #[error("{change}: {}", size_record::arithmetic(*largest, (*runs).into()))]
-    SizedDown { change: Box<MemoryChange>, largest: Quantity, runs: u8 },
+    #[error("{change}: {peaks}")]
+    SizedDown { change: Box<MemoryChange>, peaks: PeakSum },
     #[error("{container} ran out of memory and would get {wanted}, but {bound}")]
     GrowthStopped { container: Str, wanted: Quantity, bound: GrowthBound },
 
@@ -148,6 +153,25 @@ impl fmt::Display for MemoryChange {
     }
 }
 
+/// The request that a group's peaks call for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PeakSum {
+    pub largest: Quantity,
+    pub runs: u8,
+    /// Whether the container got more than that.
+    pub is_at_floor: bool,
+}
+
+impl fmt::Display for PeakSum {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&rule::arithmetic(self.largest, self.runs.into()))?;
+        if self.is_at_floor {
+            f.write_str(" is less, but a request keeps a quarter of its author's, what a LimitRange needs, and what once was too little")?;
+        }
+        Ok(())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Error)]
 pub enum Growth {
     #[error("a pod of its group was killed at {0}, and the next gets up to twice that")]
@@ -168,6 +192,16 @@ pub enum GrowthBound {
     LimitRange(String),
     #[error("ResourceQuota {0} has no more left")]
     Quota(Str),
+    #[error(
+        "ResourceQuota {quota} has no more for all {pods} pods that its workload may have at once"
+    )]
+    QuotaOfReplicas { quota: Str, pods: u32 },
+    #[error("the nodes have no more for all {0} pods that its workload may have at once")]
+    RoomOfReplicas(u32),
+    #[error("a larger pod of its group found no node in the last day")]
+    FoundNoNode,
+    #[error("Kueue has counted the size in its Job's template")]
+    Kueue,
 }
 
 /// A larger pool that a clamped pod cannot go to. If that is a surprise, podberth's view is wrong.

@@ -2,12 +2,13 @@
 
 use serde_json::json;
 
-use super::plan::{Constraint, Plan, Sourced};
+use super::plan::{Constraint, Plan};
 use super::{finding::Denial, tolerate};
 use crate::cluster::rules::Rules;
 use crate::k8s::Str;
 use crate::k8s::pod::{Placement, Spec};
 use crate::k8s::selector::{Preference, Requirement, Term, Unknown, satisfiable};
+use crate::policy::Sourced;
 use crate::policy::spec::{OnConflict, WarmScope, WarmSlot};
 use crate::policy::{Policy, namespace::POLICY_LABEL};
 

@@ -6,19 +6,13 @@ use super::finding::{Denial, Finding};
 use super::{grants::Grants, resource_rules::ResourceRules};
 use crate::k8s::Str;
 use crate::k8s::amounts::PerResource;
-use crate::k8s::quantity::Quantity;
 use crate::k8s::selector::{self, Requirement, Term, multiply};
-use crate::policy::spec::{Fit, FitMode, GroupBy, SizingMode, WarmSlot};
-use crate::policy::{Policy, values::Headroom};
+use crate::policy::spec::{Fit, FitMode, WarmSlot};
+use crate::policy::{Policy, Sourced, values::Headroom};
+use crate::sizing::mode::SizingPlan;
 
 /// Bounds the work of multiplying several policies' terms out.
 const MAX_REQUIREMENTS: usize = 256;
-
-#[derive(Clone, Copy)]
-pub struct Sourced<'a, T> {
-    pub value: T,
-    pub source: &'a Policy,
-}
 
 /// One demand on the pod's node.
 pub enum Constraint<'a> {
@@ -69,39 +63,6 @@ impl<'a> FitPlan<'a> {
     pub fn headroom(&self) -> PerResource<Headroom> {
         PerResource::from_fn(|resource| {
             self.headroom[resource].map(|each| each.value).unwrap_or_default()
-        })
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct SizingPlan<'a> {
-    pub mode: Sourced<'a, SizingMode>,
-    pub group_by: Option<&'a GroupBy>,
-    pub max_memory: Option<Sourced<'a, Quantity>>,
-}
-
-impl<'a> SizingPlan<'a> {
-    /// None if no policy asks for sizing.
-    pub fn new(policies: &'a [Arc<Policy>]) -> Option<Self> {
-        let specs =
-            policies.iter().filter_map(|policy| Some((&**policy, policy.spec.sizing.as_deref()?)));
-        let (strongest, _) = specs.clone().next()?;
-        let mode =
-            specs.clone().find_map(|(source, spec)| Some(Sourced { value: spec.mode?, source }));
-        let mut bounds = specs
-            .clone()
-            .filter_map(|(source, spec)| Some(Sourced { value: spec.max_memory?, source }));
-        let mut max_memory = bounds.next();
-        // A project may lower an administrator's bound, and not raise it.
-        if let Some(own) = bounds.find(|bound| !bound.source.is_administrators())
-            && max_memory.is_some_and(|bound| own.value < bound.value)
-        {
-            max_memory = Some(own);
-        }
-        Some(Self {
-            mode: mode.unwrap_or(Sourced { value: SizingMode::Advise, source: strongest }),
-            group_by: specs.clone().find_map(|(_, spec)| spec.group_by.as_ref()),
-            max_memory,
         })
     }
 }

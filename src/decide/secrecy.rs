@@ -54,6 +54,7 @@ fn withhold_in_finding(finding: &mut Finding) {
 
         Finding::BadFitLabel { .. }
         | Finding::BadSizingLabel { .. }
+        | Finding::BadSizingAnnotation(_)
         | Finding::PlacementLeftOut { .. }
         | Finding::KeptOffDedicatedNodes
         | Finding::WarmLabelEverywhere { .. }

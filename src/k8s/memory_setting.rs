@@ -39,6 +39,7 @@ static ROWS: LazyLock<foldhash::HashMap<&str, usize>> =
 #[derive(Default)]
 pub struct Scan {
     pub largest: Option<MemorySetting>,
+    pub heap_percent: Option<u8>,
     pub size_variables: Vec<SizeVariable>,
     /// The row of the setting whose value comes next.
     awaited: Option<usize>,
@@ -64,6 +65,7 @@ fn size(text: &str, bare: BareNumber) -> Option<Quantity> {
     };
     let number = match bare {
         BareNumber::Bytes => scaled(1),
+        BareNumber::Percent => return scaled(1),
         BareNumber::MiB => scaled(1 << 20),
         BareNumber::BytesOrMiB => {
             scaled(1).filter(|bytes| *bytes >= Quantity::MI).or_else(|| scaled(1 << 20))
@@ -105,8 +107,13 @@ impl MemorySetting {
 impl Scan {
     fn note(&mut self, row: usize, value: &str) {
         let (name, bare) = MEMORY_SETTINGS[row];
-        self.largest =
-            self.largest.max(size(value, bare).map(|amount| MemorySetting { amount, name }));
+        let Some(amount) = size(value, bare) else { return };
+        if let BareNumber::Percent = bare {
+            let percent = amount.ceil(Quantity::ONE).count(Quantity::ONE).clamp(0, 100);
+            self.heap_percent = self.heap_percent.max(Some(percent as u8));
+        } else {
+            self.largest = self.largest.max(Some(MemorySetting { amount, name }));
+        }
     }
 
     fn read(&mut self, text: &str) {

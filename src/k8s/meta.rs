@@ -5,11 +5,12 @@ use std::{borrow::Cow, fmt};
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::{Str, json::nullable, map::Labels};
+use super::{Str, json::nullable, map::Labels, scale::Scale};
 
 /// The annotations that podberth reads or writes by name.
 pub mod annotation {
     pub const FIT: &str = "podberth.io/fit";
+    pub const SIZING: &str = "podberth.io/sizing";
     pub const NODE_SHARE: &str = "podberth.io/node-share";
     pub const POLICIES: &str = "podberth.io/policies";
     pub const ORIGINAL_RESOURCES: &str = "podberth.io/original-resources";
@@ -41,6 +42,9 @@ pub mod annotation {
     pub const GITLAB_JOB: &str = "job.runner.gitlab.com/name";
     pub const GITLAB_PROJECT: &str = "project.runner.gitlab.com/id";
     pub const ARGO_NODE: &str = "workflows.argoproj.io/node-name";
+    /// Flyte's name for the container that runs the task.
+    pub const PRIMARY_CONTAINER: &str = "primary_container_name";
+    pub const KUEUE_WORKLOAD: &str = "kueue.x-k8s.io/workload";
 
     pub const VPA_UPDATES: &str = "vpaUpdates";
     /// It holds the whole pod, so only that it is there is kept.
@@ -52,6 +56,9 @@ pub mod annotation {
         GITLAB_JOB,
         GITLAB_PROJECT,
         ARGO_NODE,
+        PRIMARY_CONTAINER,
+        KUEUE_WORKLOAD,
+        SIZING,
         CLAMPED,
         POLICIES,
         ORIGINAL_RESOURCES,
@@ -128,6 +135,9 @@ pub struct Meta {
     /// For a pod that is only a template so far, its workload as KIND/NAME.
     #[serde(skip)]
     pub template_of: Option<Box<str>>,
+    /// That workload's scale, as its manifest gives it.
+    #[serde(skip)]
+    pub template_scale: Option<Scale>,
 }
 
 impl Meta {
@@ -138,6 +148,39 @@ impl Meta {
 
     pub fn controller(&self) -> Option<&Owner> {
         self.owner_references.iter().find(|owner| owner.controller == Some(true))
+    }
+
+    /// As KIND/NAME. A review has only the pod, so a Deployment, an Argo Rollout and a CronJob are
+    /// known by how they name what they make.
+    pub fn top_owner(&self) -> Option<String> {
+        if let Some(workload) = &self.template_of {
+            return Some(workload.to_string());
+        }
+        let owner = self.controller()?;
+        let (name, suffix) = owner.name.rsplit_once('-').unwrap_or_default();
+        let is_label = |key: &str| self.labels.get(key).is_some_and(|hash| hash == suffix);
+        let is_minutes = suffix.len() >= 8 && suffix.bytes().all(|byte| byte.is_ascii_digit());
+        Some(match owner.kind.as_str() {
+            "ReplicaSet" if is_label("pod-template-hash") => format!("Deployment/{name}"),
+            "ReplicaSet" if is_label("rollouts-pod-template-hash") => format!("Rollout/{name}"),
+            "Job" if is_minutes => format!("CronJob/{name}"),
+            kind => format!("{kind}/{}", owner.name),
+        })
+    }
+
+    /// Whether a ReplicaSet or a StatefulSet keeps it running.
+    pub fn is_replica(&self) -> bool {
+        let is_set = |owner: &Owner| owner.kind == "ReplicaSet" || owner.kind == "StatefulSet";
+        let template_kind = self.template_of.as_ref().and_then(|owner| owner.split('/').next());
+        matches!(template_kind, Some("Deployment" | "Rollout" | "ReplicaSet" | "StatefulSet"))
+            || self.controller().is_some_and(is_set)
+    }
+
+    /// Whether Kueue has admitted its Job, and so has counted the template's size. A plain pod gets
+    /// these marks only later, and is counted as it is stored.
+    pub fn is_counted_by_kueue(&self) -> bool {
+        self.labels.has("kueue.x-k8s.io/podset")
+            || self.annotations.get(annotation::KUEUE_WORKLOAD).is_some()
     }
 
     /// The DaemonSet that the owner references claim. Anyone can write those.
@@ -193,6 +236,19 @@ pub struct Owner {
     pub name: Str,
     pub uid: Str,
     controller: Option<bool>,
+}
+
+impl Owner {
+    /// A reference to a pod.
+    pub fn pod(name: &Str, uid: &Str) -> Self {
+        Self {
+            api_version: "v1".into(),
+            kind: "Pod".into(),
+            name: name.clone(),
+            uid: uid.clone(),
+            controller: None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]

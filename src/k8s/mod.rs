@@ -2,6 +2,7 @@
 
 pub mod amounts;
 pub mod event;
+pub mod image;
 pub mod json;
 pub mod limit_range;
 pub mod map;
@@ -17,6 +18,7 @@ pub mod quantity;
 pub mod quota;
 pub mod resources;
 pub mod review;
+pub mod scale;
 pub mod selector;
 pub mod size_bound;
 pub mod text;

@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::image::ImageId;
 use super::json::{Object, nullable};
 use super::map::{Labels, ResourceList};
 use super::memory_setting::Scan;
@@ -100,6 +101,9 @@ pub struct Spec {
     /// Whether it uses its host, as a network plugin or a log shipper does: `hostNetwork`,
     /// `hostPID`, a `hostPort`, a `hostPath` volume or a privileged container.
     pub is_node_agent: bool,
+    pub has_host_port: bool,
+    /// Of each required spread constraint, the topology key and `maxSkew`.
+    pub spread: Vec<(Str, u32)>,
 }
 
 impl Spec {
@@ -232,6 +236,15 @@ struct WirePodSpec {
     host_network: Option<bool>,
     #[serde(rename = "hostPID")]
     host_pid: Option<bool>,
+    topology_spread_constraints: Option<Vec<WireSpread>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireSpread {
+    topology_key: Option<Str>,
+    max_skew: Option<i32>,
+    when_unsatisfiable: Option<Str>,
 }
 
 #[derive(Deserialize)]
@@ -259,6 +272,7 @@ struct WireEmptyDir {
 #[serde(rename_all = "camelCase")]
 struct WireContainer {
     name: Option<Str>,
+    image: Option<ImageId>,
     restart_policy: Option<Str>,
     #[serde(default)]
     command: Scan,
@@ -293,6 +307,13 @@ impl WireContainer {
 }
 
 impl WirePodSpec {
+    /// On the host's network, the API server makes each port a host port.
+    fn has_host_port(&self) -> bool {
+        let is_on_host = self.host_network == Some(true);
+        let mut containers = self.containers.iter().flatten();
+        containers.any(|Object(wire)| wire.has_host_port() || is_on_host && wire.ports.is_some())
+    }
+
     fn uses_its_host(&self) -> bool {
         let mut containers = self.containers.iter().chain(&self.init_containers).flatten();
         self.host_network == Some(true)
@@ -341,6 +362,7 @@ fn container(Object(wire): Object<WireContainer>, is_init: bool) -> Container {
         (true, _) => Role::Init,
         (false, _) => Role::Regular,
     };
+    let is_privileged = wire.is_privileged();
     let mut has_resources = false;
     let resources = noting(wire.resources, &mut has_resources);
     let memory_setting = wire.command.largest.max(wire.args.largest).max(wire.env.largest);
@@ -349,7 +371,14 @@ fn container(Object(wire): Object<WireContainer>, is_init: bool) -> Container {
         role,
         resources,
         has_resources,
+        image: wire.image,
+        is_privileged,
         memory_setting,
+        heap_percent: wire
+            .command
+            .heap_percent
+            .max(wire.args.heap_percent)
+            .max(wire.env.heap_percent),
         size_variables: wire.env.size_variables,
     }
 }
@@ -357,6 +386,14 @@ fn container(Object(wire): Object<WireContainer>, is_init: bool) -> Container {
 impl From<Object<WirePod>> for Pod {
     fn from(Object(WirePod { metadata, spec: Object(spec), status }): Object<WirePod>) -> Self {
         let is_node_agent = spec.uses_its_host();
+        let has_host_port = spec.has_host_port();
+        let mut spread = Vec::new();
+        for constraint in spec.topology_spread_constraints.unwrap_or_default() {
+            if constraint.when_unsatisfiable.as_deref() != Some("ScheduleAnyway") {
+                let max_skew = constraint.max_skew.unwrap_or(1).unsigned_abs();
+                spread.extend(constraint.topology_key.map(|key| (key, max_skew)));
+            }
+        }
         let mut parents = Parents::default();
         let meta = noting(metadata, &mut parents.metadata);
         let affinity = noting(spec.affinity, &mut parents.affinity);
@@ -381,6 +418,8 @@ impl From<Object<WirePod>> for Pod {
             claims,
             memory_volume,
             is_node_agent,
+            has_host_port,
+            spread,
             scheduler_name: spec.scheduler_name.unwrap_or_default(),
             has_device_claim: spec.resource_claims.is_some_and(|claims| !claims.is_empty()),
             placement: Placement {

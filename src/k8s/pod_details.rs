@@ -10,12 +10,19 @@ use super::pod_status::PodStatus;
 use super::volume::ClaimDetails;
 use super::{Str, map::Labels, selector::LabelSelector};
 
+const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "WirePodDetails")]
 pub struct PodDetails {
     pub uid: Str,
     pub created: Option<Timestamp>,
     pub status: PodStatus,
+    pub restart_policy: RestartPolicy,
+    /// Whether the Job controller has yet to count how it ended.
+    pub is_tracked_by_job: bool,
+    /// The containers that a resize of their memory would restart.
+    pub restarted_by_resize: Vec<Str>,
     pub is_on_host_network: bool,
     pub host_ports: Vec<HostPort>,
     /// The required terms and constraints only.
@@ -41,6 +48,15 @@ pub struct PodDetails {
     pub is_in_gang: bool,
     /// Whether it uses something that only a node which declares that feature can run.
     pub needs_node_features: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+pub enum RestartPolicy {
+    OnFailure,
+    Never,
+    #[default]
+    #[serde(other)]
+    Always,
 }
 
 impl PodDetails {
@@ -106,6 +122,8 @@ struct WirePodDetails {
 struct WireMeta {
     creation_timestamp: Option<Timestamp>,
     uid: Option<Str>,
+    generation: Option<i64>,
+    finalizers: Option<Vec<Str>>,
     labels: Labels,
 }
 
@@ -114,6 +132,7 @@ struct WireMeta {
 struct WireSpecDetails {
     containers: Option<Vec<WireContainerDetails>>,
     init_containers: Option<Vec<WireContainerDetails>>,
+    restart_policy: Option<RestartPolicy>,
     host_network: Option<bool>,
     host_users: Option<bool>,
     workload_ref: Option<IgnoredAny>,
@@ -137,9 +156,27 @@ struct WireGate {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct WireContainerDetails {
+    name: Option<Str>,
+    resize_policy: Option<Vec<WireResizePolicy>>,
     restart_policy: Option<Str>,
     restart_policy_rules: Option<Vec<WireRestartRule>>,
     ports: Option<Vec<WirePort>>,
+}
+
+impl WireContainerDetails {
+    fn is_restarted_by_resize(&self) -> bool {
+        let restarts = |policy: &WireResizePolicy| {
+            policy.resource_name == "memory" && policy.restart_policy == "RestartContainer"
+        };
+        self.resize_policy.iter().flatten().any(restarts)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireResizePolicy {
+    resource_name: Str,
+    restart_policy: Str,
 }
 
 #[derive(Default, Deserialize)]
@@ -218,9 +255,17 @@ fn host_ports(spec: &mut WireSpecDetails) -> Vec<HostPort> {
 
 impl From<WirePodDetails> for PodDetails {
     fn from(WirePodDetails { metadata, mut spec, status }: WirePodDetails) -> Self {
-        let (WireMeta { uid, labels, creation_timestamp }, status) =
-            (metadata.unwrap_or_default(), status.unwrap_or_default());
+        let WireMeta { uid, labels, creation_timestamp, generation, finalizers } =
+            metadata.unwrap_or_default();
+        let mut status = status.unwrap_or_default();
+        // Any resize raises the generation.
+        if generation == Some(1) {
+            status.kills.iter_mut().for_each(|kill| kill.may_predate_resize = false);
+        }
         let containers = spec.containers.iter().chain(&spec.init_containers).flatten();
+        let restarted = containers.clone().filter(|container| container.is_restarted_by_resize());
+        let restarted_by_resize =
+            restarted.filter_map(|container| container.name.clone()).collect();
         let mut restart_rules =
             containers.flat_map(|container| container.restart_policy_rules.iter().flatten());
         let needs_node_features = restart_rules.any(|rule| rule.action == "RestartAllContainers")
@@ -262,6 +307,9 @@ impl From<WirePodDetails> for PodDetails {
             uid: uid.unwrap_or_default(),
             created: creation_timestamp,
             status,
+            restart_policy: spec.restart_policy.unwrap_or_default(),
+            is_tracked_by_job: finalizers.iter().flatten().any(|name| name == JOB_TRACKING),
+            restarted_by_resize,
             is_on_host_network: spec.host_network == Some(true),
             spread: spread
                 .filter(SpreadConstraint::is_required)

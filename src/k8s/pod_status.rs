@@ -22,6 +22,8 @@ pub struct PodStatus {
     pub addresses: Vec<IpAddr>,
     /// Those that still show, oldest first.
     pub kills: Vec<Kill>,
+    /// A container that ended with exit code 137 and no word on why. Memory is one possible cause.
+    pub unexplained_kill: Option<Str>,
     /// By container, what the kubelet has given it.
     allocated: BTreeMap<Str, ResourceList>,
     /// The same for the pod as a whole.
@@ -52,7 +54,7 @@ pub struct Kill {
     /// Empty for an eviction that names no container.
     pub container: Str,
     pub reason: KillReason,
-    /// Tells it from the pod's other kills.
+    /// Tells it from the pod's other kills. The containers that one eviction names share it.
     pub id: Str,
     pub at: Option<Timestamp>,
     /// The limit that the kubelet had applied. During a resize it differs from the spec's.
@@ -62,6 +64,8 @@ pub struct Kill {
     pub restarts: u32,
     /// Whether the container has been started again since, and still runs or has completed.
     pub has_recovered: bool,
+    /// The container runs again, and its limit may have been changed since the kill.
+    pub may_predate_resize: bool,
 }
 
 impl Kill {
@@ -73,7 +77,11 @@ impl Kill {
         sizes.containers.iter().position(|container| container.name == self.container)
     }
 
+    /// The limit at which it was killed. None if it had none, or that is not known.
     pub fn limit_in(&self, sizes: &PodResources) -> Option<Quantity> {
+        if self.may_predate_resize {
+            return None;
+        }
         let container = &sizes.containers[self.container_in(sizes)?];
         self.applied_limit.or(sizes.limit_of(container, Resource::Memory))
     }
@@ -190,6 +198,7 @@ impl WireState {
 #[serde(default, rename_all = "camelCase")]
 struct WireTermination {
     reason: Option<Str>,
+    exit_code: Option<i32>,
     finished_at: Option<Timestamp>,
     #[serde(rename = "containerID")]
     container_id: Option<String>,
@@ -209,6 +218,7 @@ fn oom_kills(container: &WireContainerStatus, kills: &mut Vec<Kill>) {
         // A container's state and its last state may be one kill.
         if kills.last().is_none_or(|known| known.id != id) {
             let limits = container.resources.as_ref().map(|resources| &resources.limits);
+            let has_recovered = container.state.as_ref().is_some_and(WireState::is_healthy);
             kills.push(Kill {
                 container: container.name.clone(),
                 reason: KillReason::OomKilled,
@@ -217,22 +227,33 @@ fn oom_kills(container: &WireContainerStatus, kills: &mut Vec<Kill>) {
                 applied_limit: limits.and_then(|limits| limits.amount(Resource::Memory.name())),
                 used: None,
                 restarts: container.restart_count,
-                has_recovered: container.state.as_ref().is_some_and(WireState::is_healthy),
+                has_recovered,
+                // Only a kubelet that can resize reports a container's resources.
+                may_predate_resize: has_recovered && limits.is_some(),
             });
         }
     }
 }
 
+const MAX_EVICTED_CONTAINERS: usize = 32;
 const LOW_ON_MEMORY: &str = "The node was low on resource: memory.";
 
-/// The kubelet writes `Container c was using 1629324Ki, request is …`, or the same of the whole pod.
-fn quoted_use(message: &str) -> Option<(&str, Quantity)> {
-    let quote = |sentence| {
-        let (subject, rest) = str::split_once(sentence, " was using ")?;
-        let container = subject.strip_prefix("Container ").unwrap_or_default();
-        Some((container, rest.split(',').next()?.parse().ok()?))
-    };
-    message.split(". ").filter_map(quote).max_by_key(|(name, used)| (!name.is_empty(), *used))
+/// Each container that is over its request, with its use, the largest last. The kubelet writes
+/// `Container c was using 1629324Ki, request is …`. An empty name stands for the whole pod.
+fn quoted_uses(message: &str) -> Vec<(&str, Quantity)> {
+    let mut uses = Vec::new();
+    for sentence in message.split(". ") {
+        if let Some((subject, rest)) = sentence.split_once(" was using ")
+            && let Some(Ok(used)) = rest.split(',').next().map(str::parse)
+        {
+            uses.push((subject.strip_prefix("Container ").unwrap_or_default(), used));
+        }
+    }
+    if uses.iter().any(|(name, _)| !name.is_empty()) {
+        uses.retain(|(name, _)| !name.is_empty());
+    }
+    uses.sort_by_key(|(_, used)| *used);
+    uses.split_off(uses.len().saturating_sub(MAX_EVICTED_CONTAINERS))
 }
 
 /// As much of a pod's `status.message` as podberth reads.
@@ -240,11 +261,14 @@ pub fn eviction_message(message: &str) -> Option<String> {
     if !message.contains("low on resource: memory") {
         return None;
     }
-    Some(match quoted_use(message) {
-        Some(("", used)) => format!("{LOW_ON_MEMORY} Pod was using {used}, "),
-        Some((name, used)) => format!("{LOW_ON_MEMORY} Container {name} was using {used}, "),
-        None => LOW_ON_MEMORY.to_owned(),
-    })
+    let mut kept = format!("{LOW_ON_MEMORY} ");
+    for (name, used) in quoted_uses(message) {
+        kept += &match name {
+            "" => format!("Pod was using {used}. "),
+            _ => format!("Container {name} was using {used}. "),
+        };
+    }
+    Some(kept)
 }
 
 impl From<WirePodStatus> for PodStatus {
@@ -275,6 +299,13 @@ impl From<WirePodStatus> for PodStatus {
         let containers = [wire.container_statuses, wire.init_container_statuses];
         for container in containers.into_iter().flatten().flatten() {
             oom_kills(&container, &mut status.kills);
+            let states = [&container.last_state, &container.state].into_iter().flatten();
+            let last_end = states.filter_map(|state| state.terminated.as_ref()).next_back();
+            if last_end.is_some_and(|ended| {
+                ended.exit_code == Some(137) && ended.reason.as_deref() == Some("Error")
+            }) {
+                status.unexplained_kill = Some(container.name.clone());
+            }
             if let Some(Requirements { mut requests, .. }) = container.resources {
                 raise(&mut requests, &container.allocated_resources);
                 status.allocated.insert(container.name, requests);
@@ -284,9 +315,8 @@ impl From<WirePodStatus> for PodStatus {
         if wire.reason.as_deref() == Some("Evicted")
             && let Some(message) = wire.message.as_deref().and_then(eviction_message)
         {
-            let (container, used) = quoted_use(&message).unzip();
-            status.kills.push(Kill {
-                container: container.unwrap_or_default().into(),
+            let eviction = |container: &str, used| Kill {
+                container: container.into(),
                 reason: KillReason::Evicted,
                 id: "evicted".into(),
                 at: disrupted,
@@ -294,7 +324,11 @@ impl From<WirePodStatus> for PodStatus {
                 used,
                 restarts: 0,
                 has_recovered: false,
-            });
+                may_predate_resize: false,
+            };
+            let uses = quoted_uses(&message);
+            status.kills.extend(uses.iter().map(|(name, used)| eviction(name, Some(*used))));
+            status.kills.extend(uses.is_empty().then(|| eviction("", None)));
         }
         status
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::amounts::{Amounts, PerResource, Resource};
 use super::memory_setting::{MemorySetting, SizeVariable};
-use super::{Str, map::ResourceList, quantity::Quantity};
+use super::{Str, image::ImageId, map::ResourceList, quantity::Quantity};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -75,7 +75,11 @@ pub struct Container {
     pub resources: Requirements,
     /// Whether the JSON has a `resources` object for a patch to add to.
     pub has_resources: bool,
+    pub image: Option<ImageId>,
+    pub is_privileged: bool,
     pub memory_setting: Option<MemorySetting>,
+    /// The share of its limit that a setting gives its heap.
+    pub heap_percent: Option<u8>,
     pub size_variables: Vec<SizeVariable>,
 }
 
@@ -140,6 +144,16 @@ impl PodResources {
 
     pub fn pod_span(&self, resource: &str) -> RequestAndLimit {
         self.pod_level.as_ref().map(|level| level.span(resource)).unwrap_or_default()
+    }
+
+    /// The pod's own request and limit or, where it has none, its containers' together.
+    pub fn total(&self, resource: Resource) -> RequestAndLimit {
+        let own = self.pod_span(resource.name());
+        let containers = self.containers_total(resource.name());
+        RequestAndLimit {
+            request: own.request.or(containers.request),
+            limit: own.limit.or(containers.limit),
+        }
     }
 
     pub fn overhead_of(&self, resource: Resource) -> Quantity {

@@ -14,9 +14,13 @@ pub enum BareNumber {
     Hex,
     /// PostgreSQL's pages of 8 KiB.
     Pages,
+    /// A share of the container's limit.
+    Percent,
 }
 
-use BareNumber::{Bytes, BytesOrMiB, GiB, Hex, MiB, Pages};
+use BareNumber::{Bytes, BytesOrMiB, GiB, Hex, MiB, Pages, Percent};
+
+pub const HEAP_PERCENT: &str = "-XX:MaxRAMPercentage";
 
 /// The flags, variables and properties that tell a program how much memory to use.
 pub const MEMORY_SETTINGS: &[(&str, BareNumber)] = &[
@@ -26,10 +30,13 @@ pub const MEMORY_SETTINGS: &[(&str, BareNumber)] = &[
     ("-XX:MaxHeapSize", Bytes),
     ("-XX:MaxRAM", Bytes),
     ("-XX:MaxDirectMemorySize", Bytes),
+    (HEAP_PERCENT, Percent),
+    ("-XX:InitialRAMPercentage", Percent),
     // Go, Node.js and .NET
     ("GOMEMLIMIT", Bytes),
     ("--max-old-space-size", MiB),
     ("--max_old_space_size", MiB),
+    ("--max-old-space-size-percentage", Percent),
     ("DOTNET_GCHeapHardLimit", Hex),
     ("COMPlus_GCHeapHardLimit", Hex),
     // Dask counts bytes, and memcached MiB.

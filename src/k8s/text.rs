@@ -13,3 +13,14 @@ pub fn printable(text: &mut String) {
         *text = text.replace(char::is_control, " ");
     }
 }
+
+/// FNV-1a. Names of SizeRecords are made from it, so it is the same in every release.
+pub fn stable_hash<'a>(texts: impl IntoIterator<Item = &'a str>) -> u64 {
+    let mut hash = 0xcbf2_9ce4_8422_2325_u64;
+    for text in texts {
+        for byte in text.bytes().chain([0xff]) {
+            hash = (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
+        }
+    }
+    hash
+}

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::history::{History, PastPod, Run};
-use super::rule::{self, Backtest, Evidence, Rule};
+use super::rule::{self, Backtest, PastUse, Rule};
 use crate::cluster::workloads::Workloads;
 use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::{Str, map::Labels, quantity::Quantity};
 use crate::k8s::{meta::Key, resources::Role};
 use crate::policy::size_record::SizeGroup;
+use crate::sizing::group;
 
 const BUCKETS: i128 = 5;
 const RETIRED: &str = "the group's pods no longer have this container";
@@ -123,7 +124,7 @@ fn group_of(
         return ("label".into(), value.clone(), pod.labels.filtered(|own| own == key));
     }
     if let Some(group) =
-        SizeGroup::well_known(&pod.labels, |key| pod.annotations.get(key).map(Str::as_str))
+        group::well_known(&pod.labels, |key| pod.annotations.get(key).map(Str::as_str))
     {
         return titled(&group);
     }
@@ -229,7 +230,7 @@ pub fn of_records(
                 selector: selector.clone(),
                 ..Recommendation::default()
             };
-            let evidence = Evidence {
+            let evidence = PastUse {
                 largest: container.largest().max(container.evicted_at).unwrap_or_default(),
                 killed_at: container.killed_at.unwrap_or_default(),
                 runs: container.peaks.len(),
@@ -250,13 +251,13 @@ pub fn of_records(
     found
 }
 
-fn too_few(evidence: Evidence, rule: Rule) -> Option<String> {
+fn too_few(evidence: PastUse, rule: Rule) -> Option<String> {
     (evidence.runs < rule.min_pods.into()).then(|| {
         format!("too few pods: {} measured, and --min-pods is {}", evidence.runs, rule.min_pods)
     })
 }
 
-fn give_memory(entry: &mut Recommendation, evidence: Evidence, rule: Rule, is_rising: bool) {
+fn give_memory(entry: &mut Recommendation, evidence: PastUse, rule: Rule, is_rising: bool) {
     let mut memory = rule.memory(evidence);
     entry.notes.push(rule.arithmetic(evidence));
     if is_rising {
@@ -282,7 +283,7 @@ fn thin_history(runs: &[&Run], window_seconds: i64) -> Option<String> {
 
 fn size(entry: &mut Recommendation, runs: &[&Run], rule: Rule, window_seconds: i64) {
     let short = runs.iter().filter(|run| run.scrapes < 2).count();
-    let evidence = runs.iter().copied().fold(Evidence::default(), Evidence::with);
+    let evidence = runs.iter().copied().fold(PastUse::default(), PastUse::with);
     let is_service = ["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"]
         .contains(&entry.kind.as_str())
         && !entry.init;

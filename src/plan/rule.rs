@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::history::Run;
 use crate::k8s::{quantity::Quantity, units::readable};
-use crate::policy::size_record::{arithmetic, request_for};
+use crate::sizing::rule::{arithmetic, request_for};
 
 const CPU_STEP: Quantity = Quantity::from_millis(10);
 const CPU_MARGIN_PERCENT: i128 = 15;
@@ -35,14 +35,14 @@ pub struct Backtest {
 
 /// All that a size is made of.
 #[derive(Clone, Copy, Default)]
-pub struct Evidence {
+pub struct PastUse {
     pub largest: Quantity,
     /// Zero if none was killed.
     pub killed_at: Quantity,
     pub runs: usize,
 }
 
-impl Evidence {
+impl PastUse {
     pub fn with(mut self, run: &Run) -> Self {
         self.largest = self.largest.max(run.peak.unwrap_or_default());
         if run.was_oom_killed {
@@ -61,7 +61,7 @@ impl Evidence {
 }
 
 impl Rule {
-    pub fn memory(self, evidence: Evidence) -> Quantity {
+    pub fn memory(self, evidence: PastUse) -> Quantity {
         let size = match self.margin {
             Some(margin) => evidence.need().scale(100 + i128::from(margin), 100),
             None => {
@@ -71,8 +71,8 @@ impl Rule {
         size.ceil(Quantity::MI).max(Quantity::MI)
     }
 
-    pub fn arithmetic(self, evidence: Evidence) -> String {
-        let (size, Evidence { largest, killed_at, runs }) = (self.memory(evidence), evidence);
+    pub fn arithmetic(self, evidence: PastUse) -> String {
+        let (size, PastUse { largest, killed_at, runs }) = (self.memory(evidence), evidence);
         let shown = |amount| readable("memory", amount);
         let sum = match self.margin {
             Some(margin) if evidence.need() > largest => format!(
@@ -90,9 +90,9 @@ impl Rule {
 
     /// `runs` come oldest first.
     pub fn backtest(self, runs: &[&Run]) -> Backtest {
-        let (mut outcome, mut earlier) = (Backtest::default(), Evidence::default());
+        let (mut outcome, mut earlier) = (Backtest::default(), PastUse::default());
         for run in runs {
-            let need = Evidence::default().with(run).need();
+            let need = PastUse::default().with(run).need();
             if need > Quantity::ZERO && earlier.runs >= self.min_pods.into() {
                 outcome.pods += 1;
                 outcome.over += usize::from(need > self.memory(earlier));

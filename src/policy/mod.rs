@@ -31,6 +31,8 @@ pub enum Origin {
     ClusterPodPolicy,
     NamespaceAnnotations,
     NamespaceLabels,
+    /// Made up by a report, to see what it would do.
+    WhatIf,
 }
 
 /// Tells a policy from all others that apply in its namespace.
@@ -46,6 +48,13 @@ pub struct Policy {
     pub spec: PolicySpec,
     /// Why the policy is skipped. Its spec then holds only what stays in force.
     pub problem: Option<String>,
+}
+
+/// A value, and the policy that set it.
+#[derive(Clone, Copy)]
+pub struct Sourced<'a, T> {
+    pub value: T,
+    pub source: &'a Policy,
 }
 
 /// A custom resource as it is written, so that a misspelt `spec` is an error too.
@@ -126,6 +135,7 @@ impl fmt::Display for PolicyId {
             Origin::ClusterPodPolicy => "ClusterPodPolicy/",
             Origin::NamespaceAnnotations => "NamespaceAnnotations/",
             Origin::NamespaceLabels => "NamespaceLabels/",
+            Origin::WhatIf => "WhatIf/",
         })?;
         f.write_str(&self.name)
     }

@@ -101,9 +101,7 @@ impl Namespace {
 }
 
 fn sizing_mode(value: &str) -> Option<SizingMode> {
-    use SizingMode::{Advise, Auto, Grow};
-    let modes = [("advise", Advise), ("grow", Grow), ("auto", Auto)];
-    modes.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(value)).map(|(_, mode)| mode)
+    value.parse().ok()
 }
 
 fn fit_mode(value: &str) -> Option<FitMode> {

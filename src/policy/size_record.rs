@@ -1,4 +1,4 @@
-//! SizeRecords: what one group of pods has used, and the rule that makes a size of it.
+//! The format of SizeRecords: what one group of pods has used. The rules are in `sizing`.
 //! Doc comments on fields become the CRD's descriptions.
 
 use std::{collections::BTreeMap, fmt};
@@ -7,52 +7,11 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::spec::GroupBy;
 use crate::k8s::json::is_default;
-use crate::k8s::meta::{Meta, annotation};
-use crate::k8s::{Str, map::Labels, quantity::Quantity};
+use crate::k8s::{Str, quantity::Quantity, text::stable_hash};
 
 pub const MAX_PEAKS: usize = 50;
 pub const MAX_CONTAINERS: usize = 32;
-/// With fewer peaks no request is lowered.
-pub const MIN_PEAKS: usize = 3;
-
-/// The request for a container whose largest of `runs` peaks is `largest`.
-pub fn request_for(largest: Quantity, runs: usize) -> Quantity {
-    let runs = runs.clamp(1, MAX_PEAKS) as i128;
-    (largest.scale(11 * runs + 20, 10 * runs) + cushion(largest))
-        .ceil(Quantity::MI)
-        .max(Quantity::MI)
-}
-
-fn cushion(largest: Quantity) -> Quantity {
-    largest.scale(4, 1).min(Quantity::MI.scale(512, 1))
-}
-
-/// The sum of `request_for`, in words.
-pub fn arithmetic(largest: Quantity, runs: usize) -> String {
-    let (shown, cushion) = (largest.ceil(Quantity::MI), cushion(largest).ceil(Quantity::MI));
-    format!(
-        "{shown} at the largest of {runs} peaks x (1.1 + 2/{}) + {cushion}",
-        runs.min(MAX_PEAKS)
-    )
-}
-
-/// The labels, then the annotations, that tell one kind of run from another. The first row that a
-/// pod has all of counts.
-pub const WELL_KNOWN_GROUPS: &[(&[&str], &[&str])] = &[
-    // GitHub's runners exist before they have a job, so their scale set is all there is to go by.
-    (&["actions.github.com/scale-set-name"], &[]),
-    (&[], &[annotation::GITLAB_PROJECT, annotation::GITLAB_JOB]),
-    (&[annotation::GITLAB_PROJECT], &[annotation::GITLAB_JOB]),
-    (&[], &[annotation::GITLAB_JOB]),
-    (&["hub.jupyter.org/username"], &[]),
-    (&[], &[annotation::ARGO_NODE]),
-    (&["tekton.dev/pipeline", "tekton.dev/pipelineTask"], &[]),
-    (&["tekton.dev/task"], &[]),
-    // Airflow
-    (&["dag_id", "task_id"], &[]),
-];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -73,74 +32,34 @@ pub struct SizeGroup {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(with = "String")]
     pub pod: Str,
+    /// A hash of an image's name, for the kills of lone Jobs and bare pods that run it.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "String")]
+    pub image: Str,
 }
 
 /// Tells a group from the others of its namespace. It is the same in every release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SizeGroupId(u64);
 
+impl SizeGroupId {
+    pub const FIRST: Self = Self(0);
+}
+
 impl SizeGroup {
-    pub fn of(meta: &Meta, group_by: Option<&GroupBy>) -> Self {
-        let annotation = |key: &str| meta.annotations.any(key);
-        let asked = group_by.and_then(|keys| {
-            Self::by_keys((&meta.labels, annotation), &keys.labels, &keys.annotations)
-        });
-        if let Some(group) =
-            asked.or_else(|| Self::well_known(&meta.labels, |key| meta.annotations.get(key)))
-        {
-            return group;
-        }
-        if let Some(owner) = top_owner(meta) {
-            return Self { owner: owner.into(), ..Self::default() };
-        }
-        let name = if meta.generate_name.is_empty() { &meta.name } else { &meta.generate_name };
-        Self { pod: name.clone(), ..Self::default() }
-    }
-
-    pub fn well_known<'a>(
-        own: &Labels,
-        annotation: impl Fn(&str) -> Option<&'a str>,
-    ) -> Option<Self> {
-        WELL_KNOWN_GROUPS.iter().find_map(|(labels, annotations)| {
-            Self::by_keys((own, &annotation), labels, annotations)
-        })
-    }
-
-    fn by_keys<'a>(
-        (own, annotation): (&Labels, impl Fn(&str) -> Option<&'a str>),
-        labels: &[impl AsRef<str>],
-        annotations: &[impl AsRef<str>],
-    ) -> Option<Self> {
-        let mut group = Self::default();
-        for key in labels.iter().map(AsRef::as_ref) {
-            group.labels.insert(key.into(), own.get(key)?.clone());
-        }
-        for key in annotations.iter().map(AsRef::as_ref) {
-            let value = annotation(key)?;
-            let value = if key == annotation::ARGO_NODE { argo_step(value) } else { value.into() };
-            group.annotations.insert(key.into(), value[..value.floor_char_boundary(253)].into());
-        }
-        (!labels.is_empty() || !annotations.is_empty()).then_some(group)
-    }
-
     pub fn id(&self) -> SizeGroupId {
-        let pairs =
-            [&self.labels, &self.annotations].map(|map| map.iter().flat_map(<[_; 2]>::from));
-        let [labels, annotations] = pairs;
-        // FNV-1a. The owner stands between the two maps, so that a label is no annotation.
-        let mut hash = 0xcbf2_9ce4_8422_2325_u64;
-        for text in labels.chain([&self.owner]).chain(annotations).chain([&self.pod]) {
-            for byte in text.bytes().chain([0xff]) {
-                hash = (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
-            }
-        }
-        SizeGroupId(hash)
+        let labels = self.labels.iter().flat_map(<[_; 2]>::from);
+        let annotations = self.annotations.iter().flat_map(<[_; 2]>::from);
+        // The owner stands between the two maps, so that a label is no annotation.
+        let texts = labels.chain([&self.owner]).chain(annotations).chain([&self.pod]);
+        let image = (!self.image.is_empty()).then_some(&self.image);
+        SizeGroupId(stable_hash(texts.chain(image).map(Str::as_str)))
     }
 
     /// The name of the record that podberth writes for it.
     pub fn record_name(&self) -> String {
         let values = self.labels.values().chain(self.annotations.values());
-        let texts = values.chain([&self.owner, &self.pod]);
+        let texts = values.chain([&self.owner, &self.pod, &self.image]);
         let words =
             texts.flat_map(|text| text.split(|letter: char| !letter.is_ascii_alphanumeric()));
         let mut name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
@@ -151,7 +70,7 @@ impl SizeGroup {
 
     /// Whether its name may well never come again, as that of a Job or a pod that a script made up.
     pub fn may_be_one_off(&self) -> bool {
-        let lasting = ["Deployment/", "StatefulSet/", "CronJob/"];
+        let lasting = ["Deployment/", "Rollout/", "StatefulSet/", "CronJob/"];
         self.labels.is_empty()
             && self.annotations.is_empty()
             && !lasting.iter().any(|kind| self.owner.starts_with(kind))
@@ -163,45 +82,13 @@ impl fmt::Display for SizeGroup {
         if !self.pod.is_empty() {
             return write!(f, "Pod/{}", self.pod);
         }
+        if !self.image.is_empty() {
+            return write!(f, "Image/{}", self.image);
+        }
         let pairs = self.labels.iter().chain(&self.annotations);
         let pairs: Vec<_> = pairs.map(|(key, value)| format!("{key}={value}")).collect();
         write!(f, "{}{}", self.owner, pairs.join(","))
     }
-}
-
-/// Argo names a step `build-x7k2p[1].test(3:item)`: the run, then indexes and retries in brackets.
-/// This gives `build.test`.
-fn argo_step(node_name: &str) -> Str {
-    let (mut plain, mut depth) = (String::new(), 0_usize);
-    for letter in node_name.chars() {
-        match letter {
-            '(' | '[' => depth += 1,
-            ')' | ']' => depth = depth.saturating_sub(1),
-            _ if depth == 0 => plain.push(letter),
-            _ => {}
-        }
-    }
-    let (run, steps) = plain.split_at(plain.find('.').unwrap_or(plain.len()));
-    let is_generated = |end: &str| end.len() == 5 || end.bytes().all(|byte| byte.is_ascii_digit());
-    match run.rsplit_once('-') {
-        Some((workflow, end)) if is_generated(end) => format!("{workflow}{steps}").into(),
-        Some(_) | None => plain.into(),
-    }
-}
-
-/// A review has only the pod, so a Deployment and a CronJob are known by how they name what they make.
-pub fn top_owner(meta: &Meta) -> Option<String> {
-    if let Some(workload) = &meta.template_of {
-        return Some(workload.to_string());
-    }
-    let owner = meta.controller()?;
-    let is_minutes = |end: &str| end.len() >= 8 && end.bytes().all(|byte| byte.is_ascii_digit());
-    let is_hash = |end: &str| meta.labels.get("pod-template-hash").is_some_and(|hash| hash == end);
-    Some(match (owner.kind.as_str(), owner.name.rsplit_once('-')) {
-        ("ReplicaSet", Some((name, end))) if is_hash(end) => format!("Deployment/{name}"),
-        ("Job", Some((name, end))) if is_minutes(end) => format!("CronJob/{name}"),
-        (kind, _) => format!("{kind}/{}", owner.name),
-    })
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -217,7 +104,7 @@ pub struct SizeRecord {
 pub struct RecordSpec {
     /// The pods that this is about: give labels and annotations, or owner, or pod.
     pub group: SizeGroup,
-    /// One entry for each container.
+    /// One entry for each container, and for each size that its author has given it.
     #[schemars(length(max = MAX_CONTAINERS))]
     pub containers: Vec<ContainerRecord>,
 }
@@ -225,16 +112,30 @@ pub struct RecordSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct ContainerRecord {
-    /// The container's name.
+    /// The container's name, or (pod) for a pod's own resources.
     #[schemars(with = "String")]
     pub name: Str,
+    /// Whether it had its pod's name. It is then the same container as any other that has.
+    #[serde(skip_serializing_if = "is_default")]
+    pub named_after_pod: bool,
+    /// The memory that its author gave it. The entry applies only to a container that asks for
+    /// this. If absent, it applies to any size.
+    #[serde(skip_serializing_if = "is_default")]
+    pub asked: Option<AskedMemory>,
     /// The most memory that it used in each of the last 50 runs, oldest first.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(length(max = MAX_PEAKS))]
     pub peaks: Vec<Quantity>,
-    /// The most that a run which has not ended has used so far.
+    /// The most that was used by a run which has not ended, or which was seen too little to count.
     #[serde(skip_serializing_if = "is_default")]
     pub running_peak: Option<Quantity>,
+    /// When a pod last used about that much. Two days later it joins the peaks.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<String>")]
+    pub running_peak_seen: Option<Timestamp>,
+    /// For a service, the part of its current day that has been sampled.
+    #[serde(skip_serializing_if = "is_default")]
+    pub today: Option<ServiceDay>,
     /// The highest limit at which it was killed.
     #[serde(skip_serializing_if = "is_default")]
     pub killed_at: Option<Quantity>,
@@ -244,9 +145,51 @@ pub struct ContainerRecord {
     /// The measured runs in a row that stayed within its author's size. Ten forget a kill.
     #[serde(skip_serializing_if = "is_default")]
     pub calm_runs: u16,
-    /// How many kills have been forgotten. A kill that comes after one of those is kept.
+    /// How many kills have been forgotten. A kill that comes after one of those needs 50 calm runs.
     #[serde(skip_serializing_if = "is_default")]
     pub forgotten_kills: u16,
+    /// Set for a day when a grown pod found no node.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ceiling: Option<GrowthCeiling>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct AskedMemory {
+    /// The request. If absent, the limit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub request: Option<Quantity>,
+    /// The limit. If absent, it had none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub limit: Option<Quantity>,
+    /// Whether these are of all the pod's containers together, in whole MiB.
+    #[serde(skip_serializing_if = "is_default")]
+    pub whole_pod: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct ServiceDay {
+    /// When the day began.
+    #[schemars(with = "String")]
+    pub since: Timestamp,
+    /// For how long every replica was sampled.
+    pub sampled_seconds: u32,
+    /// The most that any replica used.
+    pub peak: Quantity,
+    /// Whether a replica ran out of memory.
+    #[serde(skip_serializing_if = "is_default")]
+    pub killed: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct GrowthCeiling {
+    /// The most that the request may grow to.
+    pub request: Quantity,
+    /// When that was found.
+    #[schemars(with = "String")]
+    pub since: Timestamp,
 }
 
 impl ContainerRecord {
@@ -287,13 +230,58 @@ pub struct RecordStatus {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(with = "Vec<String>")]
     pub kill_ids: Vec<Str>,
+    /// The last five pods that ran out of memory, oldest first. podberth explain shows them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub killed_pods: Vec<KilledPod>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct KilledPod {
+    /// The pod's name.
+    pub pod: String,
+    /// The container that ran out of memory.
+    pub container: String,
+    /// Whether the pod was evicted, and not killed by the kernel.
+    pub evicted: bool,
+    /// When that was.
+    #[schemars(with = "String")]
+    pub at: Timestamp,
+    /// The container's memory as its author gave it.
+    pub asked: AskedMemory,
+    /// The same as the pod got it.
+    pub given: AskedMemory,
+    /// The most that it was seen to use.
+    #[serde(skip_serializing_if = "is_default")]
+    pub peak: Option<Quantity>,
+    /// The container's request and limit in a pod that was created just after.
+    pub next: String,
+}
+
+impl SizeRecord {
+    /// Release 0.3.0 wrote no `asked` in an entry. It has the whole pod's in `status.asked`, as
+    /// "1Gi" for a request that is the limit too, or else as "1Gi/2Gi" or "1Gi/none".
+    pub fn take_asked_from_status(&mut self) {
+        let entries = &mut self.spec.containers;
+        let text = &self.status.asked;
+        if text.is_empty() || entries.iter().any(|entry| entry.asked.is_some()) {
+            return;
+        }
+        let (request, limit) = text.split_once('/').unwrap_or((text, text));
+        let asked = AskedMemory {
+            request: request.parse().ok(),
+            limit: limit.parse().ok(),
+            whole_pod: true,
+        };
+        entries.iter_mut().for_each(|entry| entry.asked = Some(asked));
+    }
 }
 
 impl RecordSpec {
     pub fn check(&self) -> Result<(), String> {
-        let SizeGroup { labels, annotations, owner, pod } = &self.group;
-        let ways =
-            [!labels.is_empty() || !annotations.is_empty(), !owner.is_empty(), !pod.is_empty()];
+        let SizeGroup { labels, annotations, owner, pod, image } = &self.group;
+        let has_keys = !labels.is_empty() || !annotations.is_empty();
+        let ways = [has_keys, !owner.is_empty(), !pod.is_empty(), !image.is_empty()];
         if ways.into_iter().filter(|is_given| *is_given).count() != 1 {
             return Err("spec.group: give labels and annotations, or owner, or pod".to_owned());
         }

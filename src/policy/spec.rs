@@ -71,7 +71,8 @@ pub struct PolicySpec {
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct SizingSpec {
     /// Advise (the default) keeps SizeRecords. Grow also gives more to a container that ran out of
-    /// memory. Auto also lowers memory requests to what the group uses.
+    /// memory. Auto also lowers memory requests to what the group uses. "Off", in quotes, does
+    /// nothing. A PodPolicy may pick a lower mode than an administrator's.
     pub mode: Option<SizingMode>,
     /// Pods that have all of these labels and annotations, with the same values, are one group.
     pub group_by: Option<GroupBy>,
@@ -80,8 +81,10 @@ pub struct SizingSpec {
 }
 
 // Each does all that the one before it does.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize, JsonSchema, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
 pub enum SizingMode {
+    Off,
     Advise,
     Grow,
     Auto,

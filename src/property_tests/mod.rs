@@ -1,6 +1,5 @@
 //! The indexes and the fit rule against brute force, in process, over seeded cases that shrink.
 
-mod learning;
 mod secrecy;
 pub mod states;
 mod verdicts;

@@ -71,7 +71,9 @@ fn no_event_warning_or_answer_names_another_tenant() {
         let occupancy = Occupancy::with_running_pods(view, &state.workloads);
         texts.push(Prospect::of(&as_stored(view, &key, &pod), &occupancy).into_notice().message);
         texts.extend(notice::resized(view, &key, &pod).map(|notice| notice.message));
-        texts.extend(PostMortem::of_last_kill(view, &key, &pod).map(|kill| kill.message));
+        texts.extend(
+            PostMortem::of_last_kill(view, &key, &pod, Default::default()).map(|kill| kill.message),
+        );
         let options = ChoiceOptions {
             pool: None,
             selector: Default::default(),
@@ -81,8 +83,8 @@ fn no_event_warning_or_answer_names_another_tenant() {
             by_instance_type: false,
         };
         let answers = json!([
-            question::explain(view, &key.namespace, &new, false, None),
-            question::explain(view, &key.namespace, &stored, true, None),
+            question::explain(view, &key.namespace, &new, false, None, Default::default()),
+            question::explain(view, &key.namespace, &stored, true, None, Default::default()),
             question::capacity(view, "t"),
             question::choices(view, "t", &options),
         ]);

@@ -54,6 +54,8 @@ pub enum EvictionBlocker {
     Locked,
     #[error("its workload's pods are over {0} MiB, which is too much to check")]
     TooLarge(usize),
+    #[error("an administrator has turned its evictions off")]
+    NotAllowed,
     #[error("it is gone already")]
     Gone,
 }

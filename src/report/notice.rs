@@ -16,13 +16,17 @@ use crate::schedule::rejection::{Cause, Rejection};
 use crate::schedule::scenario::{Extent, Scenario};
 use crate::schedule::{cycle::Cycle, feasible::FeasibleNodes, occupancy::Occupancy};
 use crate::schedule::{pod_info::PodInfo, verdict::Verdict, wording::Audience};
-use crate::simulate::successor::as_authored;
+use crate::simulate::pod_request::as_stored;
+use crate::simulate::successor::{self, as_authored};
 
 /// The variant's name is the Event's reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 pub enum EventReason {
     // The most urgent first.
     OutOfMemory,
+    NotReplaced,
+    Replaced,
+    Undersized,
     NeverFits,
     ResizeStuck,
     Waiting,
@@ -89,6 +93,32 @@ pub fn resized(view: &View, key: &Key, pod: &Pod) -> Option<PodNotice> {
         let policies = pod.meta.annotations.get(annotation::POLICIES).unwrap_or("its policies");
         let message = format!("podberth resized this pod under {policies:.200}: {what}.");
         PodNotice::new(EventReason::Resized, message)
+    })
+}
+
+/// For a pod that the scheduler has refused.
+pub fn unscheduled(occupancy: &Occupancy, key: &Key, pod: &Pod) -> PodNotice {
+    let mut notice = Prospect::of(&as_stored(occupancy.view, key, pod), occupancy).into_notice();
+    if let Some(cause) = growth_is_why_it_waits(occupancy, key, pod) {
+        notice = PodNotice::new(notice.reason, format!("{} {cause}", notice.message));
+    }
+    notice
+}
+
+/// Says so if the pod has no node at the size that podberth gave it, and would at its author's.
+pub fn growth_is_why_it_waits(occupancy: &Occupancy, key: &Key, pod: &Pod) -> Option<String> {
+    let view = occupancy.view;
+    let mut authored = pod.clone();
+    authored.spec.sizes = successor::authored_sizes(view, key, pod);
+    let [asked, given] =
+        [&authored, pod].map(|pod| pod.spec.sizes.requested().cpu_and_memory.memory);
+    let fits = |pod| Prospect::of(&as_stored(view, key, pod), occupancy).verdict == Verdict::Fits;
+    (asked < given && !fits(pod) && fits(&authored)).then(|| {
+        format!(
+            "podberth raised its memory request from {} to {}, and at its author's size it would start.",
+            readable("memory", asked),
+            readable("memory", given)
+        )
     })
 }
 
@@ -212,7 +242,7 @@ fn never(cycle: &Cycle, evaluation: &Evaluation) -> (String, String) {
     }
     let demand =
         Demand { flexible: PerResource { memory: true, cpu: true }, ..Demand::exactly(need) };
-    let offer = feasible.most_that_starts(view, view.long_running.as_ref(), demand);
+    let offer = feasible.most_that_starts(view, view.long_running(), demand);
     let Some(offer) = offer.filter(|_| !feasible.holds(Demand::exactly(need))) else {
         return (why, usual);
     };

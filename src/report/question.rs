@@ -7,7 +7,8 @@ use super::capacity::{self, PoolCapacity};
 use super::choices::{self, ChoiceOptions, PoolChoices};
 use super::explain::explanation::Explanation;
 use super::notice::{self, Prospect};
-use super::{post_mortem::PostMortem, reach::Reach, settings::settings};
+use super::post_mortem::{JobState, PostMortem};
+use super::{reach::Reach, settings::settings};
 use crate::cluster::{view::View, workloads::Workloads};
 use crate::decide::validate;
 use crate::k8s::{Str, amounts::PODS, meta::Key, meta::annotation};
@@ -24,6 +25,8 @@ pub enum Question {
         pod: Value,
         is_stored: bool,
         owner: Option<String>,
+        #[serde(default)]
+        job: JobState,
     },
     Capacity,
     Choices(ChoiceOptions),
@@ -45,7 +48,7 @@ pub struct ReplicaHealth {
 
 pub fn capacity(view: &View, namespace: &str) -> Vec<PoolCapacity> {
     let no_pods = Workloads::default();
-    capacity::of(&Occupancy::with_totals(view, &no_pods, None), Some(&Reach::of(view, namespace)))
+    capacity::of(&Occupancy::with_totals(view, &no_pods), Some(&Reach::of(view, namespace)))
 }
 
 pub fn choices(
@@ -63,6 +66,7 @@ pub fn explain(
     pod: &Value,
     is_stored: bool,
     owner: Option<String>,
+    job: JobState,
 ) -> Result<Explanation, String> {
     let mut pod = read_pod(pod, &Value::Null)?;
     pod.check_size()?;
@@ -91,7 +95,7 @@ pub fn explain(
     all.settings = settings(&decision.policies, rules, &pod_info.pod.spec.sizes);
     all.requests = pod_info.need.to_list().filtered(|name| name != PODS);
     if is_stored {
-        all.last_kill = PostMortem::of_last_kill(view, &key, &pod);
+        all.last_kill = PostMortem::of_last_kill(view, &key, &pod, job);
         all.scheduler =
             pod.details().status.refusal().and_then(|condition| condition.message.clone());
         if pod.meta.annotations.get(annotation::ORIGINAL_RESOURCES).is_some() {
@@ -107,7 +111,7 @@ pub fn explain(
         (all.verdict, all.summary) = (Verdict::Denied, format!("podberth denies it: {denial}"));
     } else {
         let no_pods = Workloads::default();
-        let mut prospect = Prospect::of(&pod_info, &Occupancy::with_totals(view, &no_pods, None));
+        let mut prospect = Prospect::of(&pod_info, &Occupancy::with_totals(view, &no_pods));
         let details = pod.details();
         let needs_other_pods = [
             (!details.host_ports.is_empty(), Cause::HostPort),
@@ -122,7 +126,7 @@ pub fn explain(
             .map(|(_, cause)| cause)
             .collect();
         if prospect.verdict == Verdict::Fits
-            && (all.scheduler.is_some() || view.bound_pods.is_none())
+            && (all.scheduler.is_some() || view.pod_totals.is_none())
         {
             prospect.verdict = Verdict::Unknown;
             prospect.summary = "A node is large enough for this pod, and podberth cannot tell what else holds it up.".to_owned();

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::decide::plan::{Constraint, Plan, Sourced};
+use crate::decide::plan::{Constraint, Plan};
 use crate::decide::{grants::Grants, guard::Enforcement};
 use crate::k8s::{amounts::Resource, resources::PodResources, selector};
+use crate::policy::Sourced;
 use crate::policy::{Policy, namespace::Namespace};
 
 #[derive(Serialize, Deserialize)]

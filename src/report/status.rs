@@ -34,7 +34,7 @@ pub fn statuses(view: &View) -> Vec<(Key, PolicyStatus)> {
             let namespace_of_policy = match policy.id.origin {
                 Origin::ClusterPodPolicy => Str::default(),
                 Origin::PodPolicy => namespace.name.clone(),
-                Origin::NamespaceAnnotations | Origin::NamespaceLabels => continue,
+                Origin::NamespaceAnnotations | Origin::NamespaceLabels | Origin::WhatIf => continue,
             };
             let key = Key { namespace: namespace_of_policy, name: policy.id.name.clone() };
             found.entry(key).or_default().examine(&policy, namespace, view);

@@ -58,8 +58,10 @@ pub fn of_pool(occupancy: &Occupancy, infos: &[NodeInfo], pending: usize) -> Opt
         let free = occupancy.free_on(index, &nobody)?;
         add(&mut usage.allocatable, info.node.allocatable.cpu_and_memory);
         add(&mut usage.free, free.cpu_and_memory);
-        if let Some(bound) = &occupancy.view.bound_pods {
-            add(&mut usage.requested, bound.on(&info.node.name).cpu_and_memory);
+        if !occupancy.workloads.is_read
+            && let Some(totals) = &occupancy.view.pod_totals
+        {
+            add(&mut usage.requested, totals.bound.on(&info.node.name).cpu_and_memory);
             add(&mut usage.by_daemons, info.overhead.daemon_sets);
             add(&mut usage.by_daemons, info.overhead.static_pods);
         }

@@ -110,7 +110,6 @@ impl<'a> FeasibleNodes<'a> {
         groups.iter().map(|group| group.members[0])
     }
 
-    #[cfg(test)]
     pub fn nodes(&self) -> impl Iterator<Item = &'a NodeInfo> {
         self.groups.iter().flat_map(|group| self.members(group.members))
     }

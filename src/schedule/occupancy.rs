@@ -24,6 +24,8 @@ pub struct Occupancy<'a> {
     /// In the order of the fleet's live nodes, as is `free`. Both are empty for empty nodes.
     by_node: Vec<Vec<BoundPod<'a>>>,
     free: Vec<Amounts>,
+    /// What is held by pods that are known only from the view's totals. Empty if there are none.
+    unnamed: Vec<Amounts>,
     /// Those that have a required anti-affinity, by node and position.
     repelling: Vec<(usize, usize)>,
     /// Pending pods for which the scheduler is clearing a node.
@@ -41,6 +43,7 @@ impl<'a> Occupancy<'a> {
             workloads,
             by_node: Vec::new(),
             free: Vec::new(),
+            unnamed: Vec::new(),
             repelling: Vec::new(),
             nominated: BTreeMap::new(),
             lowest_priority: i32::MAX,
@@ -49,10 +52,15 @@ impl<'a> Occupancy<'a> {
     }
 
     pub fn with_running_pods(view: &'a View, workloads: &'a Workloads) -> Self {
-        let (infos, mut all) = (&view.fleet.node_infos, Self::empty(view, workloads));
         if workloads.pods.is_empty() {
-            return all;
+            return Self::empty(view, workloads);
         }
+        Self::with_named_pods(view, workloads)
+    }
+
+    fn with_named_pods(view: &'a View, workloads: &'a Workloads) -> Self {
+        let infos = &view.fleet.node_infos;
+        let mut all = Self::empty(view, workloads);
         for info in infos.iter().take_while(|info| info.node.basis == Basis::Live) {
             all.free.push(info.node.allocatable.clone());
             all.by_node.push(Vec::new());
@@ -81,19 +89,16 @@ impl<'a> Occupancy<'a> {
         all
     }
 
-    /// From the view's totals, as `serve` has them. It knows what is free, and no pod by name.
-    pub fn with_totals(view: &'a View, workloads: &'a Workloads, leaving: Option<&Pod>) -> Self {
-        let mut all = Self::empty(view, workloads);
-        let Some(bound) = &view.bound_pods else { return all };
-        for info in view.fleet.node_infos.iter().take_while(|info| info.node.basis == Basis::Live) {
-            let (mut held, mut free) = (bound.on(&info.node.name), info.node.allocatable.clone());
-            if let Some(pod) = leaving.filter(|pod| pod.spec.placement.node_name == info.node.name)
-            {
-                held.take(&pod.spec.sizes.requested());
-            }
-            free.take(&held);
-            all.free.push(free);
-            all.by_node.push(Vec::new());
+    /// As `serve` has it: what is free comes from the view's totals, and only the pods in
+    /// `workloads` are known by name.
+    pub fn with_totals(view: &'a View, workloads: &'a Workloads) -> Self {
+        let Some(totals) = &view.pod_totals else { return Self::empty(view, workloads) };
+        let mut all = Self::with_named_pods(view, workloads);
+        for (index, free) in all.free.iter_mut().enumerate() {
+            let mut unnamed = totals.bound.on(&view.fleet.node_infos[index].node.name);
+            all.by_node[index].iter().for_each(|named| unnamed.take(&named.held));
+            free.take(&unnamed);
+            all.unnamed.push(unnamed);
         }
         all
     }
@@ -131,12 +136,15 @@ impl<'a> Occupancy<'a> {
         if !absent.is_empty() && self.by_node[node].iter().any(|bound| absent.contains(bound.key)) {
             free = self.view.fleet.node_infos[node].node.allocatable.clone();
             self.on(node, absent).for_each(|bound| free.take(&bound.held));
+            if let Some(unnamed) = self.unnamed.get(node) {
+                free.take(unnamed);
+            }
         }
         Some(free)
     }
 
-    /// The pool's nodes, less each that has no more of anything than another of its class. A pod
-    /// that only minds room fits one of these if it fits any, so a queue is not tried on every node.
+    /// The pool's nodes, skipping one if a similar one has at least as much free of every resource.
+    /// A pod that only minds room fits one of these if it fits any, so it is not tried on every node.
     pub fn roomiest(&self, pool: usize) -> &[usize] {
         let fleet = &self.view.fleet;
         let free = |node: usize| self.free.get(node).unwrap_or(&fleet.node_infos[node].room);

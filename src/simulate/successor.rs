@@ -1,83 +1,105 @@
 //! A stored pod's group, what its author asked for, and what the group's next pod gets.
 
-use crate::cluster::{size_records::Learned, view::View};
-use crate::decide::plan::SizingPlan;
+use super::{pod_request::PodRequest, replacement::next_pod};
+use crate::cluster::view::View;
 use crate::decide::{self, decision::Decision, guard::Enforcement, originals};
-use crate::k8s::pod_status::{Kill, KillReason};
-use crate::k8s::{amounts::Resource, meta::Key, pod::Pod, resources::PodResources};
+use crate::k8s::{meta::Key, pod::Pod, resources::PodResources};
 use crate::policy::size_record::SizeGroup;
 use crate::policy::spec::{PolicySpec, SizingMode, SizingSpec};
 use crate::policy::{Origin, Policy};
-use crate::simulate::{pod_request::PodRequest, replacement::next_pod};
+use crate::sizing::evidence::{Shortage, SizeRecords};
+use crate::sizing::{container::SizedContainer, group, mode::SizingPlan};
 
-/// None if no policy asks for the pod's size to be learnt. A policy with `mode: Warn` only advises.
+/// Whether podberth never sizes the pod, whatever its policies say.
+pub fn is_exempt(view: &View, key: &Key, pod: &Pod) -> bool {
+    view.rules.settings.is_system(&key.namespace)
+        || pod.meta.is_daemon_pod()
+        || pod.meta.claims_to_be_mirror()
+}
+
+/// None if the pod's size is not to be learnt. A policy with `mode: Warn` only advises.
 pub fn group_of(view: &View, key: &Key, pod: &Pod) -> Option<(SizeGroup, SizingMode)> {
-    let meta = &pod.meta;
-    if view.rules.settings.is_system(&key.namespace)
-        || meta.is_daemon_pod()
-        || meta.claims_to_be_mirror()
-    {
+    if is_exempt(view, key, pod) {
         return None;
     }
-    let all =
-        view.rules.sources_for(view.rules.namespaces.get(&key.namespace)?, &meta.labels).policies;
+    let namespace = view.rules.namespaces.get(&key.namespace)?;
+    let all = view.rules.sources_for(namespace, &pod.meta.labels).policies;
     let enforced = Enforcement::Enforced.pick(&all);
-    Some(match SizingPlan::new(&enforced) {
-        Some(plan) => (SizeGroup::of(meta, plan.group_by), plan.mode.value),
-        None => (SizeGroup::of(meta, SizingPlan::new(&all)?.group_by), SizingMode::Advise),
-    })
+    let enforced_plan = SizingPlan::new(&enforced);
+    let plan = enforced_plan.or_else(|| SizingPlan::new(&all))?;
+    let mode = match plan.mode_for(&pod.meta) {
+        SizingMode::Off => return None,
+        _ if enforced_plan.is_none() => SizingMode::Advise,
+        mode => mode,
+    };
+    Some((group::of_pod(&pod.meta, plan.group_by), mode))
+}
+
+/// The sizes that a stored pod had before podberth changed them.
+pub fn authored_sizes(view: &View, key: &Key, pod: &Pod) -> PodResources {
+    let limits = || view.rules.limits(&key.namespace);
+    let mut sizes =
+        originals::restored(&pod.meta.annotations, &pod.spec.sizes, limits).into_owned();
+    sizes.default_requests();
+    sizes
+}
+
+pub fn sized_containers(view: &View, key: &Key, pod: &Pod) -> Vec<SizedContainer> {
+    SizedContainer::all(&pod.meta, &authored_sizes(view, key, pod))
 }
 
 /// The pod as it would be sent again, with its author's sizes.
 pub fn as_authored(view: &View, key: &Key, pod: &Pod) -> PodRequest {
     let mut again = next_pod(key, pod, None);
-    let limits = || view.rules.limits(&key.namespace);
-    again.pod.spec.sizes =
-        originals::restored(&pod.meta.annotations, &pod.spec.sizes, limits).into_owned();
+    again.pod.spec.sizes = authored_sizes(view, key, pod);
     again
 }
 
-/// What a kill adds to its container's record. None if it gives no figure.
-pub fn lesson(kill: &Kill, sizes: &PodResources) -> Option<Learned> {
-    let container = &sizes.containers[kill.container_in(sizes)?];
-    let mut learned = Learned { container: container.name.clone(), ..Learned::default() };
-    match (kill.reason, kill.limit_in(sizes)) {
-        (KillReason::Evicted, _) => learned.evicted_at = kill.used?,
-        (KillReason::OomKilled, Some(limit)) => learned.killed_at = limit,
-        // With no limit it was the node that ran out, and the kernel quotes no use.
-        (KillReason::OomKilled, None) => {
-            learned.evicted_at =
-                container.resources.requests.amount(Resource::Memory.name())?.scale(2, 1);
-        }
-    }
-    Some(learned)
+/// The sizes that a decision gives the pod.
+pub fn sizes_after(decision: Decision, pod_request: &PodRequest) -> PodResources {
+    decision.result.map_or_else(|| pod_request.pod.spec.sizes.clone(), |spec| spec.sizes)
 }
 
-/// The view as it is once the pod's kills are recorded.
-pub fn after_kills(view: &View, key: &Key, pod: &Pod) -> View {
+/// The sizes that the pod would get if nothing had been learnt.
+pub fn unlearnt_sizes(view: &View, pod_request: &PodRequest) -> PodResources {
+    let unlearnt = View { size_records: SizeRecords::default(), ..view.clone() };
+    sizes_after(pod_request.decide(&unlearnt), pod_request)
+}
+
+/// The view as it is once the pod's kills are recorded in this group.
+pub fn after_kills(view: &View, key: &Key, pod: &Pod, group: &SizeGroup) -> View {
     let mut view = view.clone();
-    if let Some((group, _)) = group_of(&view, key, pod) {
-        for learned in
-            pod.details().status.kills.iter().filter_map(|kill| lesson(kill, &pod.spec.sizes))
-        {
-            view.size_records = view.size_records.with_kill(&key.namespace, group.id(), learned);
+    for container in sized_containers(&view, key, pod) {
+        for kill in &pod.details().status.kills {
+            if let Some(shortage) = Shortage::of(kill, &container, &pod.spec.sizes) {
+                view.size_records.assume(&key.namespace, group.id(), &container, shortage);
+            }
         }
     }
     view
 }
 
-/// The decision on the pod if its sizing mode were `Auto`.
-pub fn under_auto(view: &View, pod_request: &PodRequest) -> Decision {
+/// The group that the pod has, or would have once sizing is turned on.
+pub fn any_group_of(view: &View, key: &Key, pod: &Pod) -> SizeGroup {
+    let namespace = view.rules.namespace(&key.namespace);
+    let all = view.rules.sources_for(&namespace, &pod.meta.labels).policies;
+    let enforced = Enforcement::Enforced.pick(&all);
+    let plan = SizingPlan::new(&enforced).or_else(|| SizingPlan::new(&all));
+    group::of_pod(&pod.meta, plan.and_then(|plan| plan.group_by))
+}
+
+/// The decision on the pod if its policies had this sizing mode.
+pub fn under_mode(view: &View, pod_request: &PodRequest, mode: SizingMode) -> Decision {
     let namespace = view.rules.namespace(&pod_request.namespace);
     let all = view.rules.sources_for(&namespace, &pod_request.pod.meta.labels).policies;
-    let mut sizing = SizingSpec { mode: Some(SizingMode::Auto), ..SizingSpec::default() };
+    let mut sizing = SizingSpec { mode: Some(mode), ..SizingSpec::default() };
     if SizingPlan::new(&Enforcement::Enforced.pick(&all)).is_none()
         && let Some(plan) = SizingPlan::new(&all)
     {
-        (sizing.group_by, sizing.max_memory) =
-            (plan.group_by.cloned(), plan.max_memory.map(|bound| bound.value));
+        sizing.group_by = plan.group_by.cloned();
+        sizing.max_memory = plan.max_memory.map(|bound| bound.value);
     }
     let spec = PolicySpec { sizing: Some(Box::new(sizing)), ..PolicySpec::default() };
-    let tried = Policy::new(Origin::ClusterPodPolicy, "auto".into(), spec);
+    let tried = Policy::new(Origin::WhatIf, "sizing".into(), spec);
     decide::decide_with(view, pod_request.request(&namespace), Some(tried))
 }

@@ -1,9 +1,11 @@
 //! The pod that a workload's controller would create.
 
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::operators;
 use crate::k8s::meta::Meta;
+use crate::k8s::scale::{Scale, ScaleSpec};
 use crate::k8s::{json::decode_value, pod::Pod, pod_details::PodDetails, toleration::Toleration};
 
 /// Where the object keeps its pod template, if it has one.
@@ -36,7 +38,10 @@ pub fn first_pod(workload: &Value, path: &str, name: &str) -> Value {
             tolerate_node_conditions(&mut spec);
         }
         Some("Job" | "CronJob") => {
-            label(&mut meta, [("job-name", name), ("batch.kubernetes.io/job-name", name)])
+            label(&mut meta, [("job-name", name), ("batch.kubernetes.io/job-name", name)]);
+            if workload["metadata"]["labels"].get("kueue.x-k8s.io/queue-name").is_some() {
+                label(&mut meta, [("kueue.x-k8s.io/podset", "main")]);
+            }
         }
         Some("StatefulSet") => {
             let index = workload["spec"]["ordinals"]["start"].as_u64().unwrap_or(0).to_string();
@@ -77,6 +82,11 @@ fn claim_templates(workload: &Value) -> impl Iterator<Item = (&str, String, &Val
 pub fn read_pod(json: &Value, workload: &Value) -> Result<Pod, String> {
     let mut pod: Pod = decode_value(json)?;
     pod.meta.template_of = top_owner(workload).map(Into::into);
+    if let Some(kind) = workload["kind"].as_str()
+        && let Ok(spec) = ScaleSpec::deserialize(&workload["spec"])
+    {
+        pod.meta.template_scale = Scale::of(kind, &spec);
+    }
     let mut details: PodDetails = decode_value(json)?;
     for (_, claim, template) in claim_templates(workload) {
         details.claim_templates.push((claim.into(), decode_value(template)?));
@@ -90,7 +100,7 @@ fn top_owner(workload: &Value) -> Option<String> {
     let meta: Meta = decode_value(&workload["metadata"]).ok()?;
     Some(match (kind, meta.controller()) {
         ("ReplicaSet" | "Job", Some(owner))
-            if owner.kind == "Deployment" || owner.kind == "CronJob" =>
+            if ["Deployment", "Rollout", "CronJob"].contains(&owner.kind.as_str()) =>
         {
             format!("{}/{}", owner.kind, owner.name)
         }

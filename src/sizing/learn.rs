@@ -2,193 +2,174 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::runs::{Fact, Peaks};
-use crate::cluster::{size_records::SizeRecords, view::View};
-use crate::decide::{decision::Decision, finding::Finding};
-use crate::k8s::pod_status::Kill;
-use crate::k8s::resources::{PodResources, RequestAndLimit};
-use crate::k8s::{Str, meta::Key, pod::Pod, quantity::Quantity, units::readable};
-use crate::policy::size_record::{ContainerRecord, MAX_CONTAINERS, MAX_PEAKS, SizeRecord};
-use crate::policy::spec::SizingMode;
-use crate::simulate::successor::{self, as_authored};
+use super::container::{EntryKey, SizedContainer};
+use super::evidence::Shortage;
+use super::runs::{ContainerUse, Usage, Worth};
+use crate::k8s::{quantity::Quantity, resources::RequestAndLimit};
+use crate::policy::size_record::{
+    ContainerRecord, GrowthCeiling, MAX_CONTAINERS, MAX_PEAKS, RecordSpec, ServiceDay,
+};
 
-const MEMORY: &str = "memory";
+/// How many calm runs in a row forget a kill.
 const CALM_RUNS: u16 = 10;
-const MAX_KILL_IDS: usize = 32;
+/// The same for a kill that came back: the samples evidently miss its spikes.
+const CALM_RUNS_AFTER_RELAPSE: u16 = 50;
+const DAY: SignedDuration = SignedDuration::from_hours(24);
+/// A live pod reports at least once a day, so a running peak that is older has no such pod.
+const RUNNING_PEAK_LASTS: SignedDuration = SignedDuration::from_hours(48);
 
-/// `name` is the record's, and `key` the pod's.
-pub fn learn(
-    record: &mut SizeRecord,
-    name: &Str,
-    facts: &[Fact],
-    (key, pod): (&Key, &Pod),
-    view: &View,
+/// The container's entry, which is made if it has none. A full record gives up its oldest.
+pub fn entry_for<'a>(
+    record: &'a mut RecordSpec,
+    container: &SizedContainer,
+) -> &'a mut ContainerRecord {
+    let entries = &mut record.containers;
+    let keys = entries.iter().map(|entry| EntryKey {
+        name: &entry.name,
+        named_after_pod: entry.named_after_pod,
+        asked: entry.asked,
+    });
+    let position = match container.entry_among(keys) {
+        Some(position) if entries[position].asked.is_some() => position,
+        // An entry for any size was written by hand. It stays, and gives this size its start.
+        for_any_size => {
+            let start = for_any_size.map(|position| entries[position].clone()).unwrap_or_default();
+            if entries.len() >= MAX_CONTAINERS {
+                entries.remove(entries.iter().position(|entry| entry.asked.is_some()).unwrap_or(0));
+            }
+            entries.push(ContainerRecord {
+                name: container.name.clone(),
+                named_after_pod: container.named_after_pod,
+                ..start
+            });
+            entries.len() - 1
+        }
+    };
+    let entry = &mut entries[position];
+    entry.asked = Some(container.asked.into());
+    entry
+}
+
+fn if_given(amount: Quantity) -> Option<Quantity> {
+    (amount > Quantity::ZERO).then_some(amount)
+}
+
+pub fn add_kill(entry: &mut ContainerRecord, shortage: Shortage) {
+    entry.killed_at = entry.killed_at.max(if_given(shortage.killed_at));
+    entry.evicted_at = entry.evicted_at.max(if_given(shortage.evicted_at));
+    entry.calm_runs = 0;
+}
+
+pub fn set_ceiling(entry: &mut ContainerRecord, request: Quantity, now: Timestamp) {
+    if entry.ceiling.is_none_or(|ceiling| request < ceiling.request) {
+        entry.ceiling = Some(GrowthCeiling { request, since: now });
+    }
+}
+
+/// The nodes may have room again after a day.
+pub fn lift_old_ceilings(record: &mut RecordSpec, now: Timestamp) {
+    for entry in &mut record.containers {
+        entry.ceiling.take_if(|ceiling| now.duration_since(ceiling.since) > DAY);
+    }
+}
+
+/// The memory of one container that was sampled.
+#[derive(Clone, Copy)]
+pub struct SampledSize {
+    /// As it would be with no record.
+    pub own: RequestAndLimit,
+    pub given: RequestAndLimit,
+}
+
+pub fn add_usage(
+    entry: &mut ContainerRecord,
+    size: SampledSize,
+    usage: &Usage,
+    used: ContainerUse,
     now: Timestamp,
 ) {
-    let authored = as_authored(view, key, pod);
-    let unlearnt = View { size_records: SizeRecords::default(), ..view.clone() };
-    let own = authored
-        .decide(&unlearnt)
-        .result
-        .map_or_else(|| authored.pod.spec.sizes.clone(), |spec| spec.sizes);
-    for fact in facts {
-        match fact {
-            Fact::Kill(kill) => add_kill(record, kill, pod),
-            Fact::PeaksSoFar(peaks) => {
-                for (name, peak) in peaks {
-                    if let Some(container) = container(record, name, pod)
-                        && Some(*peak) > container.largest()
-                    {
-                        container.running_peak = Some(*peak);
-                    }
-                }
-            }
-            Fact::RunEnded { peaks, is_partial, was_killed } => {
-                add_run(record, peaks, (*is_partial, *was_killed), &own, pod)
-            }
-        }
+    let peak = used.peak;
+    let worth = if used.has_enough_readings() { usage.worth } else { Worth::PeakOnly };
+    if usage.is_live || worth == Worth::PeakOnly {
+        raise_running_peak(entry, peak, usage.is_live, now);
     }
-
-    let mut learnt = view.clone();
-    learnt
-        .size_records
-        .set(&Key { namespace: key.namespace.clone(), name: name.clone() }, Some(&record.spec));
-    let decision = match successor::group_of(view, key, pod) {
-        Some((_, SizingMode::Advise)) => successor::under_auto(&learnt, &authored),
-        Some(_) | None => authored.decide(&learnt),
-    };
-    let note = note(record, &decision, pod);
-    let (containers, status) = (&record.spec.containers, &mut record.status);
-    let peak: Quantity = containers.iter().filter_map(ContainerRecord::largest).sum();
-    status.group = record.spec.group.to_string();
-    status.runs =
-        containers.iter().map(|container| container.peaks.len() as u32).max().unwrap_or(0);
-    status.peak = if peak > Quantity::ZERO { readable(MEMORY, peak) } else { String::new() };
-    status.asked = in_short(&authored.pod.spec.sizes);
-    status.next = in_short(decision.result.as_ref().map_or(&own, |spec| &spec.sizes));
-    status.note = note;
-    if status
-        .last_seen
-        .is_none_or(|seen| now.duration_since(seen).abs() >= SignedDuration::from_hours(24))
+    // It lived on a limit that it took from its image's record, or from a kill that is forgotten.
+    if let (Some(own), Some(given)) = (size.own.limit, size.given.limit)
+        && own < peak
+        && own < given
     {
-        status.last_seen = Timestamp::from_second(now.as_second()).ok();
+        entry.killed_at = entry.killed_at.or(Some(given.scale(1, 2).ceil(Quantity::MI)));
     }
-}
-
-/// None for a name that the pod does not have. A full record gives up a container that the pod lacks.
-fn container<'a>(
-    record: &'a mut SizeRecord,
-    name: &Str,
-    pod: &Pod,
-) -> Option<&'a mut ContainerRecord> {
-    let is_in_pod = |name: &Str| pod.spec.sizes.containers.iter().any(|own| own.name == *name);
-    let all = &mut record.spec.containers;
-    if is_in_pod(name) && all.iter().all(|known| known.name != *name) {
-        if all.len() >= MAX_CONTAINERS {
-            all.remove(all.iter().position(|known| !is_in_pod(&known.name))?);
+    if usage.was_killed || !is_calm(entry, peak, size.own) {
+        entry.calm_runs = 0;
+    }
+    match worth {
+        Worth::PeakOnly => {}
+        Worth::Run => add_run(entry, peak, size.own, now),
+        Worth::PartOfDay { since, sampled_seconds } => {
+            let today = entry.today.get_or_insert(ServiceDay { since, ..ServiceDay::default() });
+            today.sampled_seconds = today.sampled_seconds.saturating_add(sampled_seconds);
+            today.peak = today.peak.max(peak);
+            today.killed |= usage.was_killed;
+            end_day_if_over(entry, size.own, now);
         }
-        all.push(ContainerRecord { name: name.clone(), ..ContainerRecord::default() });
-    }
-    all.iter_mut().find(|known| known.name == *name)
-}
-
-fn add_peak(container: &mut ContainerRecord, peak: Quantity) {
-    // A run whose end was missed would else leave its peak there for ever.
-    let running = container.running_peak.take().unwrap_or_default();
-    container.peaks.push(peak.max(running).ceil(Quantity::MI));
-    if container.peaks.len() > MAX_PEAKS {
-        container.peaks.remove(0);
     }
 }
 
-fn add_kill(record: &mut SizeRecord, kill: &Kill, pod: &Pod) {
-    let id: Str = format!("{:.8}/{}", pod.details().uid.as_str(), kill.id).into();
-    let status = &mut record.status;
-    if status.kill_ids.contains(&id) {
+fn raise_running_peak(entry: &mut ContainerRecord, peak: Quantity, is_live: bool, now: Timestamp) {
+    // The peaks may lose a higher one while this pod still runs.
+    let known = if is_live { entry.running_peak } else { entry.largest() }.unwrap_or_default();
+    let is_confirmed_lately =
+        entry.running_peak_seen.is_some_and(|seen| now.duration_since(seen) < DAY / 2);
+    if peak > known {
+        entry.running_peak = Some(peak);
+        entry.running_peak_seen = Some(now);
+    } else if is_live && peak >= known.scale(9, 10) && !is_confirmed_lately {
+        entry.running_peak_seen = Some(now);
+    }
+}
+
+/// A day counts as a run if nine tenths of it were sampled.
+fn end_day_if_over(entry: &mut ContainerRecord, own: RequestAndLimit, now: Timestamp) {
+    let Some(day) = entry.today.take_if(|day| now.duration_since(day.since) >= DAY) else { return };
+    if i64::from(day.sampled_seconds) * 10 >= now.duration_since(day.since).as_secs() * 9 {
+        add_run(entry, day.peak, own, now);
+    }
+    if day.killed {
+        entry.calm_runs = 0;
+    }
+}
+
+fn add_run(entry: &mut ContainerRecord, peak: Quantity, own: RequestAndLimit, now: Timestamp) {
+    let mut recorded = peak;
+    if entry.running_peak_seen.is_none_or(|seen| now.duration_since(seen) > RUNNING_PEAK_LASTS) {
+        entry.running_peak_seen = None;
+        if let Some(running) = entry.running_peak.take()
+            && entry.peaks.iter().all(|known| *known < running)
+        {
+            recorded = recorded.max(running);
+        }
+    }
+    entry.peaks.push(recorded);
+    if entry.peaks.len() > MAX_PEAKS {
+        entry.peaks.remove(0);
+    }
+
+    if entry.killed_at.is_none() && entry.evicted_at.is_none() {
         return;
     }
-    status.kills = status.kills.saturating_add(1);
-    status.kill_ids.push(id);
-    status.kill_ids.drain(..status.kill_ids.len().saturating_sub(MAX_KILL_IDS));
-
-    let Some(lesson) = successor::lesson(kill, &pod.spec.sizes) else { return };
-    let Some(container) = container(record, &lesson.container, pod) else { return };
-    let given = |amount: Quantity| (amount > Quantity::ZERO).then(|| amount.ceil(Quantity::MI));
-    container.killed_at = container.killed_at.max(given(lesson.killed_at));
-    container.evicted_at = container.evicted_at.max(given(lesson.evicted_at));
-    container.calm_runs = 0;
-    if let Some(used) = kill.used.and_then(given) {
-        add_peak(container, used);
+    entry.calm_runs = if is_calm(entry, peak, own) { entry.calm_runs.saturating_add(1) } else { 0 };
+    let needed = if entry.forgotten_kills == 0 { CALM_RUNS } else { CALM_RUNS_AFTER_RELAPSE };
+    if entry.calm_runs >= needed {
+        entry.killed_at = None;
+        entry.evicted_at = None;
+        entry.calm_runs = 0;
+        entry.forgotten_kills = entry.forgotten_kills.saturating_add(1);
     }
 }
 
-/// `own` is what the pod would have with no record.
-fn add_run(
-    record: &mut SizeRecord,
-    peaks: &Peaks,
-    (is_partial, was_killed): (bool, bool),
-    own: &PodResources,
-    pod: &Pod,
-) {
-    for (name, peak) in peaks {
-        let Some(container) = container(record, name, pod) else { continue };
-        // Of a run that was seen in part, only a new highest says anything.
-        if !is_partial
-            || Some(*peak) > container.peaks.iter().copied().max() && !container.peaks.is_empty()
-        {
-            add_peak(container, *peak);
-        }
-        if container.killed_at.or(container.evicted_at).is_none() {
-            continue;
-        }
-        let own = own.containers.iter().find(|own| own.name == *name);
-        let RequestAndLimit { request, limit } =
-            own.map(|own| own.resources.span(MEMORY)).unwrap_or_default();
-        let enough = if container.evicted_at.is_some() { request } else { limit.or(request) };
-        if was_killed || Some(*peak) >= enough {
-            container.calm_runs = 0;
-        } else if !is_partial {
-            container.calm_runs = container.calm_runs.saturating_add(1).min(CALM_RUNS);
-        }
-        // A second kill shows that the samples miss its spikes, or that those are rare.
-        if container.calm_runs >= CALM_RUNS && container.forgotten_kills == 0 {
-            (container.killed_at, container.evicted_at) = (None, None);
-            (container.calm_runs, container.forgotten_kills) = (0, 1);
-        }
-    }
-}
-
-/// "1Gi" for a request that is the limit too, and else "1Gi/2Gi".
-fn in_short(sizes: &PodResources) -> String {
-    let shown = |amount: Option<Quantity>| {
-        amount.map_or("none".to_owned(), |amount| readable(MEMORY, amount))
-    };
-    match sizes.containers_total(MEMORY) {
-        RequestAndLimit { request, limit } if request == limit => shown(request),
-        RequestAndLimit { request, limit } => format!("{}/{}", shown(request), shown(limit)),
-    }
-}
-
-fn note(record: &SizeRecord, next: &Decision, pod: &Pod) -> String {
-    let stopped =
-        next.findings.iter().find(|finding| matches!(finding, Finding::GrowthStopped { .. }));
-    let mut notes: Vec<_> = stopped.iter().map(ToString::to_string).collect();
-    let sizes = next.result.as_ref().map_or(&pod.spec.sizes, |spec| &spec.sizes);
-    for container in &record.spec.containers {
-        let (name, own) =
-            (&container.name, sizes.containers.iter().find(|own| own.name == container.name));
-        let Some(RequestAndLimit { request, limit }) = own.map(|own| own.resources.span(MEMORY))
-        else {
-            continue;
-        };
-        if container.is_rising() {
-            notes.push(format!("the peaks of {name} keep rising, as a leak's do"));
-        } else if limit.is_some_and(|limit| container.largest() > Some(limit.scale(19, 20))) {
-            notes.push(format!("{name} has used over 95% of its limit"));
-        } else if request.is_none() {
-            notes.push(format!("{name} has no memory request, so it is only advised"));
-        }
-    }
-    notes.truncate(3);
-    notes.join("; ")
+/// Whether the size that the container has with no record would have been enough.
+fn is_calm(entry: &ContainerRecord, peak: Quantity, own: RequestAndLimit) -> bool {
+    let enough = if entry.evicted_at.is_some() { own.request } else { own.limit.or(own.request) };
+    enough.is_some_and(|enough| peak < enough)
 }

@@ -1,4 +1,11 @@
-//! How large pods should be, from what they used.
+//! Learned sizes: which pods form a group, what counts as a run, and the size that follows from
+//! them. It is pure, and knows no node: `decide` applies the bounds that need those.
 
+pub mod container;
+pub mod evidence;
+pub mod group;
 pub mod learn;
+pub mod mode;
+pub mod rule;
 pub mod runs;
+pub mod tools;

@@ -40,7 +40,23 @@ pub async fn read(
     }
     // Last, so that they are the freshest.
     reader.add_pods().await?;
-    ensure!(reader.bytes <= max_bytes, "its workload's pods are over {} MiB", max_bytes >> 20);
+    ensure!(reader.bytes <= max_bytes, FamilyTooLarge { max_mib: max_bytes >> 20 });
+    Ok(reader.family)
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("its workload's pods are over {max_mib} MiB")]
+pub struct FamilyTooLarge {
+    pub max_mib: usize,
+}
+
+/// Only the pod's Job, if it has one.
+pub async fn read_job(client: &Client, namespace: &Str, pod: &Pod) -> Result<Workloads> {
+    let family = Workloads::default();
+    let mut reader = FamilyReader { client, namespace, family, bytes: 0, max_bytes: usize::MAX };
+    if let Some(job) = pod.meta.controller().filter(|owner| owner.kind == JOB.name) {
+        reader.add_named(&JOB, &job.name).await?;
+    }
     Ok(reader.family)
 }
 

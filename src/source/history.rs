@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::prometheus::{Prometheus, Sample, TooManySamples};
 use crate::k8s::{Str, amounts::Resource, meta::Key, quantity::Quantity};
-use crate::{plan::history::History, policy::size_record::WELL_KNOWN_GROUPS};
+use crate::{plan::history::History, sizing::tools::TOOLS};
 
 const DAY: i64 = 86_400;
 const HOUR: i64 = 3_600;
@@ -94,7 +94,7 @@ fn ensure_one_cluster([of_kubelets, of_state]: &ScrapeTargets) -> Result<()> {
 }
 
 fn annotation_keys() -> BTreeSet<&'static str> {
-    WELL_KNOWN_GROUPS.iter().flat_map(|(_, annotations)| *annotations).copied().collect()
+    TOOLS.iter().flat_map(|tool| tool.annotations).copied().collect()
 }
 
 fn series_label(key: &str) -> String {
@@ -118,7 +118,8 @@ fn spelt(prefix: &str, key: &str) -> String {
 
 impl Ask<'_> {
     fn labels(&self) -> impl Iterator<Item = &str> {
-        let well_known = WELL_KNOWN_GROUPS.iter().flat_map(|(labels, _)| *labels).copied();
+        let well_known =
+            TOOLS.iter().flat_map(|tool| tool.labels.iter().chain(tool.optional_labels)).copied();
         USUAL_LABELS.into_iter().chain(well_known).chain(self.label)
     }
 

@@ -5,6 +5,7 @@ use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
 };
+use k8s_openapi::api::coordination::v1::Lease;
 use kube::Client;
 use kube::api::{Api, ListParams, PostParams};
 use serde::Serialize;
@@ -35,6 +36,18 @@ pub struct Installation {
     /// The kinds that podberth cannot start without, and may not list.
     pub missing_rights: Option<Vec<String>>,
     pub has_metrics_api: bool,
+    /// Set if the leader's samples are too far apart for a run to count.
+    pub sample_gap_seconds: Option<u64>,
+}
+
+/// The Lease that the leader holds.
+pub const LEASE: &str = "podberth";
+/// On that Lease, in seconds.
+pub const SAMPLE_GAP: &str = "podberth.io/sample-gap";
+
+async fn sample_gap(client: &Client, namespace: &str) -> Option<u64> {
+    let lease = Api::<Lease>::namespaced(client.clone(), namespace).get(LEASE).await.ok()?;
+    lease.metadata.annotations?.get(SAMPLE_GAP)?.parse().ok()
 }
 
 fn unless_forbidden<T>(outcome: kube::Result<T>) -> Result<Option<T>> {
@@ -72,6 +85,7 @@ impl Installation {
                 .list_api_group_resources(pod_metrics::API_VERSION)
                 .await
                 .is_ok(),
+            sample_gap_seconds: sample_gap(client, &namespace).await,
             namespace,
         })
     }

@@ -9,6 +9,15 @@ use crate::k8s::json::{decode, prune_nulls};
 use crate::k8s::meta::Key;
 use crate::policy::GROUP;
 
+/// The kinds without which a learned size could do harm.
+const SIZE_BOUNDS: [&str; 5] = [
+    "ResourceQuota",
+    "HorizontalPodAutoscaler",
+    "VerticalPodAutoscaler",
+    "Deployment",
+    "StatefulSet",
+];
+
 pub struct Kind {
     pub name: &'static str,
     pub api_version: &'static str,
@@ -47,7 +56,7 @@ impl Kind {
         } else if ["PersistentVolumeClaim", "PersistentVolume", "StorageClass"].contains(&self.name)
         {
             Some(Describes::Volumes)
-        } else if ["ResourceQuota", "HorizontalPodAutoscaler"].contains(&self.name) {
+        } else if SIZE_BOUNDS.contains(&self.name) {
             Some(Describes::SizeBounds)
         } else {
             None
@@ -93,7 +102,7 @@ pub fn pruned(json: Option<&str>) -> Result<Option<Value>, String> {
 pub enum Keep {
     All,
     Fields(&'static [(&'static str, Keep)]),
-    /// These fields of each, and of its env and args only the largest memory setting.
+    /// These fields of each, a hash of its image, and of its env and args only the memory settings.
     Containers(&'static [(&'static str, Keep)]),
     /// Those that podberth reads.
     Annotations,
@@ -117,6 +126,7 @@ pub const META: (&str, Keep) = (
         ("annotations", Annotations),
         ("ownerReferences", OWNER),
         ("deletionTimestamp", All),
+        ("generation", All),
     ]),
 );
 const PORT: Keep =
@@ -159,6 +169,7 @@ pub const POD_SPEC: (&str, Keep) = (
         ("initContainers", CONTAINER),
         ("resources", All),
         ("overhead", All),
+        ("restartPolicy", All),
         ("nodeName", All),
         ("nodeSelector", All),
         ("affinity", All),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
 
-use crate::cluster::{node_load::NodeLoad, rules::Rules, view::View};
+use crate::cluster::{node_load::PodTotals, rules::Rules, view::View};
 
 /// How long after a change a pod may still arrive at `/validate` that `/mutate` placed before it.
 const RECENT: Duration = Duration::from_secs(5);
@@ -19,8 +19,8 @@ pub struct Latest {
     changes: tokio::sync::watch::Sender<()>,
     /// Rules that a change has replaced, each with the time of that. Oldest first.
     replaced: Mutex<VecDeque<(Instant, Rules)>>,
-    /// The long-running pods and all bound pods, from the pod cache.
-    loads: Mutex<Option<(NodeLoad, NodeLoad)>>,
+    /// From the pod cache.
+    pod_totals: Mutex<Option<PodTotals>>,
 }
 
 impl Latest {
@@ -36,17 +36,15 @@ impl Latest {
     }
 
     fn store(&self, mut view: View) {
-        if let Some((long_running, bound)) =
-            self.loads.lock().unwrap_or_else(PoisonError::into_inner).clone()
-        {
-            (view.long_running, view.bound_pods) = (Some(long_running), Some(bound));
+        if let Some(totals) = &*self.pod_totals.lock().unwrap_or_else(PoisonError::into_inner) {
+            view.pod_totals = Some(totals.clone());
         }
         self.view.store(Some(Arc::new(view)));
     }
 
     /// Pods come and go all the time, so this wakes nobody. It runs on the same thread as `set`.
-    pub fn set_loads(&self, long_running: NodeLoad, bound: NodeLoad) {
-        *self.loads.lock().unwrap_or_else(PoisonError::into_inner) = Some((long_running, bound));
+    pub fn set_pod_totals(&self, totals: PodTotals) {
+        *self.pod_totals.lock().unwrap_or_else(PoisonError::into_inner) = Some(totals);
         if let Some(view) = self.get() {
             self.store(View::clone(&view));
         }

@@ -1,6 +1,6 @@
-//! One watch of every pod. It keeps about a hundred bytes of each, and shows each to the leader.
+//! One watch of every pod. It keeps about two hundred bytes of each, and shows each to the leader.
 
-use std::collections::{BTreeMap, HashMap, hash_map};
+use std::collections::{BTreeMap, HashMap, VecDeque, hash_map};
 use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
 use std::sync::{Arc, PoisonError, RwLock};
@@ -15,16 +15,16 @@ use tracing::{info, warn};
 
 use super::watch::{Update, follow};
 use super::{api, feed::Feed, kinds, latest::Latest};
-use crate::cluster::node_load::{NodeLoad, is_long_running};
+use crate::cluster::node_load::{PodLoad, PodTotals};
 use crate::cluster::settings::Settings;
-use crate::k8s::{Str, amounts::PerResource, meta::Key, pod::Pod, quantity::Quantity};
+use crate::k8s::{meta::Key, pod::Pod};
 use crate::metrics::Metrics;
 
 /// Its `kind` in the metrics of watches.
 pub const NAME: &str = "PodCache";
 const PUBLISH_PERIOD: Duration = Duration::from_millis(200);
 
-pub enum Sighting {
+pub enum PodUpdate {
     ListStarted,
     Pod { key: Key, pod: Arc<Pod>, is_deleted: bool },
     ListEnded,
@@ -63,13 +63,11 @@ impl PodAddresses {
     }
 }
 
-/// A pod that holds a node.
+/// A pod that holds a node, or a replica that waits for one.
 #[derive(PartialEq)]
 struct CachedPod {
-    node: Str,
-    requests: PerResource<Quantity>,
+    load: Arc<PodLoad>,
     addresses: [Option<IpAddr>; 2],
-    is_long_running: bool,
     is_tenants: bool,
     /// The listing that last showed it.
     listing: u32,
@@ -77,12 +75,10 @@ struct CachedPod {
 
 impl CachedPod {
     fn of(key: &Key, pod: &Pod, settings: &Settings, listing: u32) -> Option<Self> {
-        let (node, details) = (&pod.spec.placement.node_name, pod.details());
-        (!node.is_empty() && !pod.finished).then(|| Self {
-            node: node.clone(),
-            requests: details.status.held(&pod.spec.sizes).cpu_and_memory,
+        let details = pod.details();
+        Some(Self {
+            load: Arc::new(PodLoad::of(&key.namespace, pod, settings)?),
             addresses: [0, 1].map(|family| details.status.addresses.get(family).copied()),
-            is_long_running: is_long_running(pod, &key.namespace, settings),
             is_tenants: !details.is_on_host_network && !settings.is_system(&key.namespace),
             listing,
         })
@@ -95,7 +91,7 @@ pub struct PodCache {
     pub metrics: Arc<Metrics>,
     pub addresses: Arc<PodAddresses>,
     /// Set while this replica leads.
-    pub leader: watch::Receiver<Option<mpsc::Sender<Sighting>>>,
+    pub leader: watch::Receiver<Option<mpsc::Sender<PodUpdate>>>,
 }
 
 #[derive(Default)]
@@ -103,8 +99,7 @@ struct Pods {
     /// By a keyed hash of each one's namespace and name.
     by_name: BTreeMap<u64, CachedPod>,
     hasher: RandomState,
-    long_running: NodeLoad,
-    bound: NodeLoad,
+    totals: PodTotals,
     listing: u32,
     has_news: bool,
 }
@@ -116,17 +111,11 @@ impl Pods {
         }
         self.has_news = true;
         if let Some(old) = self.by_name.remove(&id) {
-            self.bound.remove(&old.node, old.requests);
-            if old.is_long_running {
-                self.long_running.remove(&old.node, old.requests);
-            }
+            self.totals.remove(&old.load);
             addresses.count(&old, -1);
         }
         if let Some(new) = new {
-            self.bound.add(&new.node, new.requests);
-            if new.is_long_running {
-                self.long_running.add(&new.node, new.requests);
-            }
+            self.totals.add(&new.load);
             addresses.count(&new, 1);
             self.by_name.insert(id, new);
         }
@@ -148,35 +137,65 @@ impl Pods {
     }
 }
 
+/// Pods that were killed and then deleted while this replica did not lead. The leader may have
+/// been dead by then, and no listing will show them.
+#[derive(Default)]
+struct RecentlyKilled(VecDeque<(Instant, PodUpdate)>);
+
+impl RecentlyKilled {
+    const MAX_PODS: usize = 256;
+    /// Far longer than a change of leader takes.
+    const MAX_AGE: Duration = Duration::from_secs(120);
+
+    fn keep_if_lost(&mut self, update: PodUpdate) {
+        if let PodUpdate::Pod { pod, is_deleted: true, .. } = &update
+            && !pod.details().status.kills.is_empty()
+            && pod.bytes() + pod.meta.annotations.bytes.unwrap_or(0) < 32 << 10
+        {
+            self.0.push_back((Instant::now(), update));
+            self.0.drain(..self.0.len().saturating_sub(Self::MAX_PODS));
+        }
+    }
+
+    fn take(&mut self) -> Vec<PodUpdate> {
+        let recent = self.0.drain(..).filter(|(deleted, _)| deleted.elapsed() < Self::MAX_AGE);
+        recent.map(|(_, update)| update).collect()
+    }
+}
+
 impl PodCache {
     pub async fn run(mut self) -> Result<()> {
         let settings = Arc::clone(&self.latest.ready().await.rules.settings);
         let (mut pods, metrics) = (Pods::default(), self.metrics.watch(NAME));
+        let mut recently_killed = RecentlyKilled::default();
         let (mut is_listed, mut next_publication) = (false, Instant::now());
         let (mut updates, mut leader) = (self.follow(), self.leader.borrow_and_update().clone());
         loop {
             let update = tokio::select! {
                 biased;
                 () = sleep_until(next_publication), if is_listed && pods.has_news => {
-                    self.latest.set_loads(pods.long_running.clone(), pods.bound.clone());
+                    self.latest.set_pod_totals(pods.totals.clone());
                     (pods.has_news, next_publication) = (false, Instant::now() + PUBLISH_PERIOD);
                     continue;
                 }
                 Ok(()) = self.leader.changed() => {
                     leader = self.leader.borrow_and_update().clone();
                     // A new leader must see every pod once.
-                    if leader.is_some() {
+                    if let Some(leader) = &leader {
+                        for update in recently_killed.take() {
+                            let _ = leader.send(update).await;
+                        }
                         updates = self.follow();
                     }
                     continue;
                 }
                 update = updates.next() => update,
             };
-            let sighting = match update {
+            let for_leader = match update {
                 None => bail!("the watch of pods ended"),
                 Some(Update::ListStarted) => {
                     pods.listing += 1;
-                    Sighting::ListStarted
+                    PodUpdate::ListStarted
                 }
                 Some(Update::ListEnded) => {
                     pods.drop_unlisted(&self.addresses);
@@ -185,7 +204,7 @@ impl PodCache {
                     }
                     (is_listed, pods.has_news) = (true, true);
                     metrics.healthy.set(1);
-                    Sighting::ListEnded
+                    PodUpdate::ListEnded
                 }
                 Some(Update::Failed(error)) => {
                     warn!(
@@ -208,12 +227,14 @@ impl PodCache {
                         metrics.undecodable.inc();
                         continue;
                     };
-                    Sighting::Pod { key, pod: Arc::new(pod), is_deleted }
+                    PodUpdate::Pod { key, pod: Arc::new(pod), is_deleted }
                 }
             };
             if let Some(leader) = &leader {
                 // This fails only once the leader has stepped down.
-                let _ = leader.send(sighting).await;
+                let _ = leader.send(for_leader).await;
+            } else {
+                recently_killed.keep_if_lost(for_leader);
             }
         }
     }

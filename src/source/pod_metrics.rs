@@ -1,15 +1,18 @@
 //! What containers use at this moment, from `metrics.k8s.io`.
 
+use jiff::Timestamp;
 use kube::{Client, api::ListParams};
 use serde::Deserialize;
 
 use super::listing;
-use crate::k8s::{Str, amounts::Resource, map::ResourceList, quantity::Quantity};
+use crate::k8s::{Str, amounts::Resource, map::ResourceList};
+use crate::sizing::runs::Reading;
 
 pub const API_VERSION: &str = "metrics.k8s.io/v1beta1";
 
 #[derive(Deserialize)]
 struct PodMetrics {
+    timestamp: Timestamp,
     containers: Vec<ContainerMetrics>,
 }
 
@@ -19,19 +22,20 @@ struct ContainerMetrics {
     usage: ResourceList,
 }
 
-/// Calls `each` with a pod's name, a container's name and that container's working set.
+/// Calls `each` with a pod's name and its containers' working sets.
 pub async fn read(
     client: &Client,
     namespace: &str,
-    mut each: impl FnMut(&Str, &Str, Quantity),
+    mut each: impl FnMut(Str, Reading),
 ) -> kube::Result<()> {
     let url = format!("/apis/{API_VERSION}/namespaces/{namespace}/pods");
     let listed = listing::list(client, &url, ListParams::default(), |raw| {
-        let (pod, metrics) = (raw.key().name, serde_json::from_str::<PodMetrics>(raw.json()));
-        for container in metrics.iter().flat_map(|metrics| &metrics.containers) {
-            if let Some(used) = container.usage.amount(Resource::Memory.name()) {
-                each(&pod, &container.name, used);
-            }
+        if let Ok(PodMetrics { timestamp, containers }) = serde_json::from_str(raw.json()) {
+            let working_set = |container: ContainerMetrics| {
+                Some((container.name, container.usage.amount(Resource::Memory.name())?))
+            };
+            let memory = containers.into_iter().filter_map(working_set).collect();
+            each(raw.key().name, Reading { at: timestamp, memory });
         }
         std::future::ready(())
     });

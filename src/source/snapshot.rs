@@ -13,6 +13,7 @@ use super::{kinds, store::Store};
 use crate::cluster::settings::Settings;
 use crate::k8s::meta::{Key, annotation};
 use crate::k8s::{event::Event, memory_setting::Scan, pod_status::eviction_message};
+use crate::k8s::{image::ImageId, size_bound::HEAP_PERCENT};
 use crate::policy::status::Condition;
 
 #[derive(Default)]
@@ -131,15 +132,7 @@ fn pick(value: Value, keep: &Keep, group_keys: &[String]) -> Value {
             .collect(),
         (message, Keep::EvictionMessage) => json!(message.as_str().and_then(eviction_message)),
         (Value::Array(containers), Keep::Containers(fields)) => {
-            let trimmed = |container: Value| {
-                let scans = ["command", "args", "env"]
-                    .map(|field| Scan::deserialize(&container[field]).unwrap_or_default());
-                let mut kept = pick(container, &Keep::Fields(fields), group_keys);
-                if let Some(setting) = scans.iter().filter_map(|scan| scan.largest).max() {
-                    kept["args"] = json!([setting.as_argument()]);
-                }
-                kept
-            };
+            let trimmed = |container| trim_container(container, fields);
             containers.into_iter().map(trimmed).collect()
         }
         (Value::Array(conditions), Keep::PodConditions) => {
@@ -159,6 +152,27 @@ fn pick(value: Value, keep: &Keep, group_keys: &[String]) -> Value {
         }
         (value, _) => value,
     }
+}
+
+fn trim_container(container: Value, fields: &'static [(&'static str, Keep)]) -> Value {
+    let scans = ["command", "args", "env"]
+        .map(|field| Scan::deserialize(&container[field]).unwrap_or_default());
+    let image = ImageId::deserialize(&container["image"]);
+    let mut kept = pick(container, &Keep::Fields(fields), &[]);
+    if !kept.is_object() {
+        return kept;
+    }
+    let largest = scans.iter().filter_map(|scan| scan.largest).max();
+    let percent = scans.iter().filter_map(|scan| scan.heap_percent).max();
+    let mut args = Vec::from_iter(largest.map(|setting| setting.as_argument()));
+    args.extend(percent.map(|percent| format!("{HEAP_PERCENT}={percent}")));
+    if !args.is_empty() {
+        kept["args"] = json!(args);
+    }
+    if let Ok(image) = image {
+        kept["image"] = image.to_string().into();
+    }
+    kept
 }
 
 fn pick_fields(

@@ -56,7 +56,7 @@ impl Loader {
         if scope != Coverage::Webhook {
             store.workloads = Some(Workloads { is_read: true, ..Workloads::default() });
         }
-        store.long_running_pods = Some(Default::default());
+        store.pod_loads = Some(Default::default());
         Self {
             store,
             scope,
@@ -82,11 +82,11 @@ impl Loader {
     }
 
     pub fn finish(mut self, default_namespace: &str) -> State {
-        if let Some(pods) = self.store.long_running_pods.take()
+        if let Some(pods) = self.store.pod_loads.take()
             && self.store.view.known_kinds.contains("Pod")
         {
-            let long_running = self.store.view.long_running.insert(Default::default());
-            pods.values().for_each(|(node, requests)| long_running.add(node, *requests));
+            let totals = self.store.view.pod_totals.insert(Default::default());
+            pods.values().for_each(|pod| totals.add(pod));
         }
         State {
             view: self.store.view(),
@@ -177,7 +177,7 @@ impl Loader {
         self.add_webhook_settings(client).await?;
         let mut feeds = Feed::all(self.scope);
         if self.scope != Coverage::Everything {
-            self.store.long_running_pods = None;
+            self.store.pod_loads = None;
         }
         while let Some(feed) = feeds.pop() {
             let (kind, mut is_readable) = (feed.kind, true);

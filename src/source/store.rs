@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use crate::cluster::inventory::{IdentityLabels, Inventory};
+use crate::cluster::node_load::PodLoad;
 use crate::cluster::rules::{PolicyIndex, Rules, in_namespace};
 use crate::cluster::{settings::Settings, view::Describes, view::View, workloads::Workloads};
 use crate::k8s::node::{Node, NodeProfile};
-use crate::k8s::{Str, amounts::PerResource, meta::Key, quantity::Quantity, volume::Topology};
+use crate::k8s::{Str, meta::Key, volume::Topology};
 use crate::{policy::Policy, simulate::overhead};
 
 #[derive(Default)]
@@ -17,8 +18,8 @@ pub struct Store {
     pub cluster_policies: BTreeMap<Str, Arc<Policy>>,
     /// Kept only for reports.
     pub workloads: Option<Workloads>,
-    /// Each one's node and requests. `serve` has them from its pod cache instead.
-    pub long_running_pods: Option<BTreeMap<Key, (Str, PerResource<Quantity>)>>,
+    /// `serve` has these from its pod cache instead.
+    pub pod_loads: Option<BTreeMap<Key, Arc<PodLoad>>>,
     profiles: HashSet<Arc<NodeProfile>>,
     topologies: HashSet<Arc<Topology>>,
     has_news: bool,

@@ -80,14 +80,14 @@ fn work_out(
         Question::Status => value(ReplicaHealth {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             is_view_stale: view.is_stale,
-            knows_pods: view.bound_pods.is_some(),
+            knows_pods: view.pod_totals.is_some(),
             is_guard_current,
             unreadable_kinds: view.unreadable_kinds.keys().map(ToString::to_string).collect(),
             certificate_expiry,
-            learns_sizes: view.rules.sizing_namespaces().next().is_some(),
+            learns_sizes: view.rules.sizing_policies().next().is_some(),
         }),
-        Question::Explain { pod, is_stored, owner } => {
-            value(question::explain(view, namespace, &pod, is_stored, owner)?)
+        Question::Explain { pod, is_stored, owner, job } => {
+            value(question::explain(view, namespace, &pod, is_stored, owner, job)?)
         }
         Question::Capacity => value(question::capacity(view, namespace)),
         Question::Choices(options) => value(question::choices(view, namespace, &options)?),

@@ -16,6 +16,10 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create, get, update]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
+  - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list]}
+  - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
   - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
   - {apiGroups: [podberth.io], resources: [sizerecords], verbs: [get, list, watch, create, update, delete]}
   {{- if include "podberth.evicts" . }}

@@ -60,8 +60,12 @@ pub async fn check(client: &Client, pod_request: &PodRequest) -> Result<Checked>
 }
 
 async fn fit(client: &Client, namespace: &str, admitted: &Value) -> Result<PermanentFit> {
-    let asked =
-        Question::Explain { pod: snapshot::of_pod(admitted.clone()), is_stored: true, owner: None };
+    let asked = Question::Explain {
+        pod: snapshot::of_pod(admitted.clone()),
+        is_stored: true,
+        owner: None,
+        job: Default::default(),
+    };
     Ok(match question::ask::<Explanation>(client, namespace, &asked).await? {
         Err(cause) => PermanentFit::Unknown(cause.to_string()),
         Ok(Explanation { verdict: Verdict::Never, summary, .. }) => PermanentFit::Never(summary),

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::target::{self, Named, Target};
 use crate::cluster::workloads::Workloads;
 use crate::k8s::{Str, event::Event, meta::Key};
-use crate::report::{explain::explanation::Explanation, question::Question};
+use crate::report::{explain::explanation::Explanation, post_mortem::JobState, question::Question};
 use crate::schedule::verdict::Verdict;
 use crate::simulate::pod_request::PodRequest;
 use crate::source::kinds::{self, workload};
@@ -47,6 +47,7 @@ pub async fn of_new(client: &Client, pod_request: &PodRequest) -> Result<Explana
         pod: snapshot::of_pod(pod_request.json().clone()),
         is_stored: false,
         owner,
+        job: JobState::Unknown,
     };
     question(client, &pod_request.namespace, pod_request.title(), &asked).await
 }
@@ -122,7 +123,8 @@ impl<'a> Member<'a> {
 
     async fn of_stored(&self, key: &Key) -> Result<Explanation> {
         let pod = snapshot::of_pod(self.objects[&("Pod", key.name.clone())].clone());
-        let asked = Question::Explain { pod, is_stored: true, owner: None };
+        let job = JobState::of(&self.workloads, key, &self.workloads.pods[key]);
+        let asked = Question::Explain { pod, is_stored: true, owner: None, job };
         let mut explanation =
             question(self.client, self.namespace, format!("Pod {key}"), &asked).await?;
         // With no answer, podberth's earlier Events are all that there is.

@@ -12,7 +12,8 @@ use super::check::remark_on_unknown_namespaces;
 use super::options::{ClusterOptions, ExitStatus, runtime};
 use super::page::{self, Format, Page};
 use crate::k8s::{Str, meta::Key, pod::Pod};
-use crate::report::{explain::explanation::Explanation, post_mortem::PostMortem};
+use crate::report::explain::explanation::Explanation;
+use crate::report::post_mortem::{JobState, PostMortem};
 use crate::schedule::scenario::{Extent, Scenario};
 use crate::schedule::{occupancy::Occupancy, verdict::Verdict};
 use crate::simulate::pod_request::PodRequest;
@@ -114,7 +115,8 @@ impl ExplainArgs {
                 ),
             };
             if let Some((key, pod)) = last_killed {
-                explanation.last_kill = PostMortem::of_last_kill(&state.view, key, pod);
+                let job = JobState::of(&state.workloads, key, pod);
+                explanation.last_kill = PostMortem::of_last_kill(&state.view, key, pod, job);
             }
             explanations.push(explanation);
         } else {

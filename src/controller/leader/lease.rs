@@ -6,19 +6,20 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::{Api, Client, ResourceExt};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::warn;
 
-use crate::controller::{lost_a_race, post_params};
+use crate::controller::{lost_a_race, pods::term::TermStatus, post_params};
 use crate::source::api;
+use crate::source::installation::{LEASE as NAME, SAMPLE_GAP};
 
-const NAME: &str = "podberth";
-/// All that happened before this time has been told, though its Event may have expired since.
-const TOLD_UNTIL: &str = "podberth.io/told-until";
-const DURATION: Duration = Duration::from_secs(10);
+/// Stores the time of the last reported kill, so a new leader starts from there.
+const REPORTED_UNTIL: &str = "podberth.io/told-until";
+// These three are client-go's.
+const DURATION: Duration = Duration::from_secs(15);
+/// A leader that cannot renew for this long stops, well before another may start.
+const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const PERIOD: Duration = Duration::from_secs(2);
-/// A leader that cannot renew stops well before another may start.
-const GIVE_UP: Duration = Duration::from_secs(6);
 
 pub struct Election {
     leases: Api<Lease>,
@@ -35,14 +36,15 @@ impl Election {
         Self { leases: Api::namespaced(client.clone(), namespace), identity, held: None }
     }
 
-    /// Returns once this replica leads, with the time up to which the last leader had told everything.
+    /// Returns once this replica leads, with the time up to which the last leader had reported every kill.
     pub async fn win(&mut self) -> Option<Timestamp> {
         // Clocks differ, so a Lease is stale when it has not changed for a while by this replica's own.
-        let (mut seen, mut last_cause) = ((None, Instant::now()), String::new());
+        let mut seen = (None, Instant::now());
+        let mut last_cause = String::new();
         loop {
             match self.try_to_take(&mut seen).await {
                 Ok(Some(lease)) => {
-                    return self.held.insert(lease).annotations().get(TOLD_UNTIL)?.parse().ok();
+                    return self.held.insert(lease).annotations().get(REPORTED_UNTIL)?.parse().ok();
                 }
                 Err(error) if !lost_a_race(&error) && last_cause != api::describe(&error) => {
                     last_cause = api::describe(&error);
@@ -85,22 +87,50 @@ impl Election {
     }
 
     /// Returns once the Lease is lost.
-    pub async fn keep(&mut self, told_until: impl Fn() -> Option<Timestamp>) {
+    pub async fn keep(&mut self, status: impl Fn() -> TermStatus) {
         let mut renewed = Instant::now();
-        while let Some(mut lease) = self.held.clone() {
+        while self.held.is_some() {
             sleep(PERIOD).await;
-            lease.spec.get_or_insert_default().renew_time = Some(MicroTime(Timestamp::now()));
-            if let Some(time) = told_until() {
-                lease.annotations_mut().insert(TOLD_UNTIL.to_owned(), time.to_string());
-            }
             let sent = Instant::now();
-            match timeout(PERIOD, self.leases.replace(NAME, &post_params(), &lease)).await {
-                Ok(Ok(lease)) => (self.held, renewed) = (Some(lease), sent),
-                Ok(Err(error)) if lost_a_race(&error) => self.held = None,
-                Ok(Err(_)) | Err(_) if renewed.elapsed() >= GIVE_UP - PERIOD => self.held = None,
-                Ok(Err(_)) | Err(_) => {}
+            match timeout_at(renewed + RENEW_DEADLINE, self.renew(status())).await {
+                Ok(Ok(held)) => {
+                    self.held = held;
+                    renewed = sent;
+                }
+                Ok(Err(_)) if renewed.elapsed() + PERIOD < RENEW_DEADLINE => {}
+                Ok(Err(_)) | Err(_) => self.held = None,
             }
         }
+    }
+
+    /// None if another replica has taken the Lease.
+    async fn renew(&self, status: TermStatus) -> kube::Result<Option<Lease>> {
+        let Some(held) = self.held.clone() else { return Ok(None) };
+        match self.write(held, status).await {
+            Err(error) if lost_a_race(&error) => {}
+            written => return written.map(Some),
+        }
+        // A write whose answer was lost, or a new label, changes the version but not the holder.
+        let holder = |lease: &Lease| lease.spec.as_ref()?.holder_identity.clone();
+        match self.leases.get_opt(NAME).await? {
+            Some(lease) if holder(&lease).as_ref() == Some(&self.identity) => {
+                self.write(lease, status).await.map(Some)
+            }
+            Some(_) | None => Ok(None),
+        }
+    }
+
+    async fn write(&self, mut lease: Lease, status: TermStatus) -> kube::Result<Lease> {
+        lease.spec.get_or_insert_default().renew_time = Some(MicroTime(Timestamp::now()));
+        let annotations = lease.annotations_mut();
+        if let Some(time) = status.reported_until {
+            annotations.insert(REPORTED_UNTIL.to_owned(), time.to_string());
+        }
+        annotations.remove(SAMPLE_GAP);
+        annotations.extend(
+            status.sample_gap.map(|gap| (SAMPLE_GAP.to_owned(), gap.as_secs().to_string())),
+        );
+        self.leases.replace(NAME, &post_params(), &lease).await
     }
 
     /// Lets another replica take over at once.

@@ -252,7 +252,7 @@ fn size_that_starts<'a>(
     sizes: &PodResources,
 ) -> Option<(Clamp<'a>, PodResources)> {
     let (feasible, fit) = (sizing.widest(), &sizing.plan.fit);
-    let long_running = sizing.view.long_running.as_ref()?;
+    let long_running = sizing.view.long_running()?;
     if !feasible.growing_pools(sizing.view, demand).is_empty() {
         return None;
     }

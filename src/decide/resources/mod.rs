@@ -1,9 +1,11 @@
 //! Sets a pod's resources and fits it, so that a second pass finds nothing to do.
 
 mod fit;
+mod growth_bounds;
 mod learned;
 mod lowered_limit;
 mod node_share;
+mod replicas;
 mod set;
 mod shrink;
 mod sizing;
@@ -50,12 +52,13 @@ pub fn apply(
         feasible: feasible(&spec.placement),
         feasible_later: later.map(feasible),
         unbounded: uncertainty::of_pod(view, spec, &meta.labels),
+        counted_by_kueue: meta.is_counted_by_kueue().then(|| spec.sizes.effective()),
         has_claims: !spec.claims.is_empty(),
         wanted: spec.sizes.containers.iter().map(|container| rules.wanted(container)).collect(),
     };
     let sizes = &mut spec.sizes;
     set::apply(&sizing, sizes, findings);
-    learned::apply(&sizing, sizes, findings);
+    learned::apply(&sizing, admission, sizes, findings);
     let clamp = fit::apply(&sizing, sizes, findings)?;
     // A forced value comes back on each pass, and beside containers that are already smaller
     // its clamp can come out a little differently. Go on to where that ends.

@@ -121,6 +121,12 @@ impl Setter<'_> {
         }
     }
 
+    fn kueues_objection(&self, resource: &str) -> Option<String> {
+        let counted = self.sizing.counted_by_kueue.as_ref()?.get(resource);
+        (self.sizes.effective().get(resource) > counted)
+            .then(|| format!("Kueue has counted {counted} for the pod, from its Job's template"))
+    }
+
     /// Takes the changes to one resource back if the pod as a whole would be refused.
     fn undo_if_refused(
         &mut self,
@@ -129,8 +135,10 @@ impl Setter<'_> {
         outcome: Result<(), String>,
     ) {
         self.sizes.default_pod_request(resource);
-        let objection =
-            outcome.err().or_else(|| self.sizing.limits.pod_objection(resource, self.sizes));
+        let objection = outcome
+            .err()
+            .or_else(|| self.sizing.limits.pod_objection(resource, self.sizes))
+            .or_else(|| self.kueues_objection(resource));
         let Some(objection) = objection else { return };
         if self.values_of(resource) == before {
             return;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::cluster::view::View;
 use crate::decide::{plan::Plan, resource_rules::Targets};
-use crate::k8s::{limit_range::Limits, meta::Meta};
+use crate::k8s::{amounts::Amounts, limit_range::Limits, meta::Meta};
 use crate::schedule::uncertainty::{self, Doubt, Unbounded};
 use crate::schedule::{feasible::FeasibleNodes, filters::node_resources::Demand};
 
@@ -20,6 +20,8 @@ pub struct Sizing<'a> {
     /// Set if the pod itself puts its node beyond what is known.
     pub unbounded: Option<Unbounded>,
     pub has_claims: bool,
+    /// What Kueue has reserved for the pod, if it has admitted the pod's Job.
+    pub counted_by_kueue: Option<Amounts>,
     /// For each container, what the rules want of each resource.
     pub wanted: Vec<BTreeMap<&'a str, Targets<'a>>>,
 }

@@ -54,9 +54,8 @@ pub fn outcome_of(blocker: &EvictionBlocker) -> (ActionResult, String) {
         OnlyReplica(_) => {
             (ActionResult::Skipped, format!("{blocker}; --allow-downtime allows the gap"))
         }
-        Bare | Gone | NotReplaced(_) | Marked(_) | Denied(_) | NoPlace(_) | TooLarge(_) => {
-            (ActionResult::Skipped, blocker.to_string())
-        }
+        Bare | Gone | NotAllowed | NotReplaced(_) | Marked(_) | Denied(_) | NoPlace(_)
+        | TooLarge(_) => (ActionResult::Skipped, blocker.to_string()),
         SiblingNotReady { .. }
         | EarlierPodNotReady(_)
         | Refused(_)

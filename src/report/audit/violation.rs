@@ -10,7 +10,8 @@ use crate::decide::{self, grants::Grants, request::Request};
 use crate::k8s::pod::{Placement, Pod};
 use crate::k8s::toleration::Toleration;
 use crate::k8s::{meta::Key, meta::annotation, node::Node};
-use crate::report::{notice, post_mortem::PostMortem};
+use crate::report::notice;
+use crate::report::post_mortem::{JobState, PostMortem};
 use crate::schedule::wording::Audience;
 use crate::schedule::{constraints::Constraints, node_match};
 use crate::simulate::replacement::next_pod;
@@ -130,7 +131,7 @@ pub fn mishaps(view: &View, key: &Key, pod: &Pod) -> Vec<Violation> {
     if view.rules.settings.is_system(&key.namespace) {
         return found;
     }
-    if let Some(kill) = PostMortem::of_last_kill(view, key, pod) {
+    if let Some(kill) = PostMortem::of_last_kill(view, key, pod, JobState::Unknown) {
         found.push(Violation { kind: ViolationKind::OutOfMemory, message: kill.message });
     }
     if let Some(stuck) = notice::resize_stuck(view, pod) {

@@ -11,8 +11,9 @@ use crate::k8s::meta::{Key, annotation};
 use crate::k8s::{Str, map::ResourceList, node::Basis, pod::Pod};
 use crate::policy::{Policy, spec::FitMode};
 use crate::report::audit::violation;
+use crate::report::notice;
+use crate::report::post_mortem::{JobState, PostMortem};
 use crate::report::settings::{Setting, settings};
-use crate::report::{notice, post_mortem::PostMortem};
 use crate::schedule::rejection::{Cause, Rejection};
 use crate::schedule::{
     candidate::Candidate, evaluate::Evaluation, evaluate::evaluate, verdict::Verdict,
@@ -184,7 +185,8 @@ impl Explanation {
         all.scheduler =
             details.status.scheduled.as_ref().and_then(|condition| condition.message.clone());
         all.events = caveats::events(occupancy, &"Pod".into(), key, &details.uid);
-        all.last_kill = PostMortem::of_last_kill(view, key, pod);
+        let job = JobState::of(occupancy.workloads, key, pod);
+        all.last_kill = PostMortem::of_last_kill(view, key, pod, job);
         if !node.is_empty() {
             all.warnings = violation::of(view, key, pod)
                 .into_iter()

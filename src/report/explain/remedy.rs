@@ -85,10 +85,8 @@ impl<'a> Search<'a> {
             Resource::Cpu => fit.cpu = Some(FitMode::Clamp),
         }
         let spec = PolicySpec { fit: Some(Box::new(fit)), ..PolicySpec::default() };
-        let (view, tried) = (
-            self.scenario.occupancy.view,
-            Policy::new(Origin::NamespaceLabels, Str::default(), spec),
-        );
+        let (view, tried) =
+            (self.scenario.occupancy.view, Policy::new(Origin::WhatIf, Str::default(), spec));
         let namespace = view.rules.namespace(&self.pod_request.namespace);
         let decision = decide::decide_with(view, self.pod_request.request(&namespace), Some(tried));
         let pod_info = self.pod_request.admitted(view, &decision);

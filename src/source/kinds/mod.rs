@@ -6,7 +6,6 @@ mod csi_node;
 pub mod daemon_set;
 mod device_class;
 pub mod event;
-mod horizontal_autoscaler;
 mod karpenter;
 mod limit_range;
 mod machine_group;
@@ -14,6 +13,7 @@ pub mod namespace;
 pub mod node;
 mod node_shape;
 pub mod pod;
+mod pod_autoscaler;
 pub mod policy;
 mod priority_class;
 mod resource_quota;
@@ -65,7 +65,8 @@ pub static ALL: &[&Kind] = &[
     &workload::JOB,
     &workload::CRON_JOB,
     &resource_quota::KIND,
-    &horizontal_autoscaler::KIND,
+    &pod_autoscaler::HORIZONTAL,
+    &pod_autoscaler::VERTICAL,
     &size_record::KIND,
     &priority_class::KIND,
     &csi_node::KIND,
@@ -101,7 +102,8 @@ pub fn identify(document: &Document) -> Result<Option<(&'static Kind, Key)>> {
         return Ok(Some((kind, Key { namespace, name })));
     }
     // A pod or workload that has only a generateName is not in the cluster yet.
-    if kind.name == pod::KIND.name || matches!(kind.need, Need::Reports) {
+    let makes_pods = [pod::KIND.name, workload::DEPLOYMENT.name, workload::STATEFUL_SET.name];
+    if makes_pods.contains(&kind.name) || matches!(kind.need, Need::Reports) {
         return Ok(None);
     }
     Err(document.error("metadata.name is missing, or needs quotes"))

@@ -1,6 +1,8 @@
 //! Pods. The webhook keeps only what daemon pods and static pods request.
 
-use crate::cluster::{node_load::is_long_running, overhead::OverheadPod};
+use std::sync::Arc;
+
+use crate::cluster::{node_load::PodLoad, overhead::OverheadPod};
 use crate::k8s::{json::decode, meta::Key, pod::Pod};
 use crate::source::kind::{Flaw, Keep, Keep::All, Keep::Fields, Kind, Need, POD_SPEC, decoded};
 use crate::source::store::{Store, put};
@@ -16,7 +18,10 @@ pub static KIND: Kind = Kind {
 
 const STATE: Keep = Fields(&[
     ("running", Fields(&[])),
-    ("terminated", Fields(&[("reason", All), ("finishedAt", All), ("containerID", All)])),
+    (
+        "terminated",
+        Fields(&[("reason", All), ("exitCode", All), ("finishedAt", All), ("containerID", All)]),
+    ),
 ]);
 const CONTAINER_STATUS: Keep = Fields(&[
     ("name", All),
@@ -47,23 +52,19 @@ pub fn read(json: &str) -> Result<Pod, String> {
 }
 
 fn set(store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
-    let pod = decoded::<Pod>(json)?;
+    let pod = if store.workloads.is_some() { json.map(read).transpose()? } else { decoded(json)? };
     let overhead =
         pod.as_ref().and_then(|pod| OverheadPod::of(pod, &key.namespace, store.settings()));
     if put(&mut store.inventory.overhead_pods, key, overhead) {
         store.room_changed();
     }
-    if let Some(pod) = &pod
-        && is_long_running(pod, &key.namespace, store.settings())
-        && let Some(all) = &mut store.long_running_pods
-    {
-        all.insert(
-            key.clone(),
-            (pod.spec.placement.node_name.clone(), pod.spec.sizes.requested().cpu_and_memory),
-        );
+    let Some(pod) = pod else { return Ok(()) };
+    if let Some(loads) = &mut store.pod_loads {
+        let load = PodLoad::of(&key.namespace, &pod, &store.view.rules.settings);
+        put(loads, key, load.map(Arc::new));
     }
-    if let (Some(workloads), Some(pod)) = (&mut store.workloads, pod) {
-        workloads.pods.insert(key.clone(), pod.with_details(decoded(json)?.unwrap_or_default()));
+    if let Some(workloads) = &mut store.workloads {
+        workloads.pods.insert(key.clone(), pod);
     }
     Ok(())
 }

@@ -15,8 +15,9 @@ pub static KIND: Kind = Kind {
 };
 
 pub fn read(json: &str) -> Result<SizeRecord, String> {
-    let record: SizeRecord = decode_value(&pruned(Some(json))?.unwrap_or_default())?;
+    let mut record: SizeRecord = decode_value(&pruned(Some(json))?.unwrap_or_default())?;
     record.spec.check()?;
+    record.take_asked_from_status();
     Ok(record)
 }
 

@@ -1,23 +1,25 @@
 //! Kubernetes' own controllers of pods, for the pod that each would create next.
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::cluster::workloads::Workload;
 use crate::k8s::json::{decode, decode_value};
 use crate::k8s::meta::{Key, Meta};
+use crate::k8s::scale::{Scale, ScaleSpec};
 use crate::simulate::workload::{first_pod, read_pod, template_path};
 use crate::source::kind::{
-    CLAIM_SPEC, CONDITIONS, Flaw, Keep::All, Keep::Fields, Kind, Need, POD_TEMPLATE,
+    CLAIM_SPEC, CONDITIONS, Flaw, Keep::All, Keep::Fields, Kind, Need, POD_TEMPLATE, decoded,
 };
-use crate::source::store::Store;
+use crate::source::store::{Store, put_persistent};
 
 macro_rules! kind {
-    ($item:ident, $name:literal, $api_version:literal) => {
+    ($item:ident, $name:literal, $api_version:literal, $need:expr) => {
         pub static $item: Kind = Kind {
             name: $name,
             api_version: $api_version,
             is_namespaced: true,
-            need: Need::Reports,
+            need: $need,
             snapshot: &[
                 (
                     "spec",
@@ -29,6 +31,7 @@ macro_rules! kind {
                         ),
                         ("jobTemplate", Fields(&[("spec", Fields(&[POD_TEMPLATE]))])),
                         ("replicas", All),
+                        ("strategy", All),
                         ("ordinals", All),
                         ("parallelism", All),
                         ("completions", All),
@@ -47,11 +50,38 @@ macro_rules! kind {
     };
 }
 
-kind!(DEPLOYMENT, "Deployment", "apps/v1");
-kind!(REPLICA_SET, "ReplicaSet", "apps/v1");
-kind!(STATEFUL_SET, "StatefulSet", "apps/v1");
-kind!(JOB, "Job", "batch/v1");
-kind!(CRON_JOB, "CronJob", "batch/v1");
+kind!(DEPLOYMENT, "Deployment", "apps/v1", Need::Optional(|store| keys(&store.view.deployments)));
+kind!(REPLICA_SET, "ReplicaSet", "apps/v1", Need::Reports);
+kind!(
+    STATEFUL_SET,
+    "StatefulSet",
+    "apps/v1",
+    Need::Optional(|store| keys(&store.view.stateful_sets))
+);
+kind!(JOB, "Job", "batch/v1", Need::Reports);
+kind!(CRON_JOB, "CronJob", "batch/v1", Need::Reports);
+
+fn keys(scales: &imbl::OrdMap<Key, Scale>) -> Vec<Key> {
+    scales.keys().cloned().collect()
+}
+
+/// All that the webhook keeps of a Deployment or StatefulSet.
+fn set_scale(kind: &Kind, store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
+    #[derive(Deserialize)]
+    struct Scaled {
+        spec: Option<ScaleSpec>,
+    }
+    let scales = match kind.name {
+        "Deployment" => &mut store.view.deployments,
+        "StatefulSet" => &mut store.view.stateful_sets,
+        _ => return Ok(()),
+    };
+    let spec = decoded::<Scaled>(json)?.map(|object| object.spec.unwrap_or_default());
+    if put_persistent(scales, key, spec.and_then(|spec| Scale::of(kind.name, &spec))) {
+        store.view_changed();
+    }
+    Ok(())
+}
 
 pub fn read(kind: &Kind, key: &Key, json: &str) -> Result<Option<Workload>, String> {
     let mut object: Value = decode(json)?;
@@ -83,6 +113,7 @@ pub fn read(kind: &Kind, key: &Key, json: &str) -> Result<Option<Workload>, Stri
         pod,
         owner: meta.controller().cloned(),
         is_finished,
+        has_failed,
         replaces_pods,
         retries_per_index: spec["backoffLimitPerIndex"].as_u64(),
         replicas,
@@ -90,6 +121,7 @@ pub fn read(kind: &Kind, key: &Key, json: &str) -> Result<Option<Workload>, Stri
 }
 
 pub fn set(kind: &Kind, store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
+    set_scale(kind, store, key, json)?;
     if let (Some(workloads), Some(json)) = (&mut store.workloads, json)
         && let Some(workload) = read(kind, key, json)?
     {

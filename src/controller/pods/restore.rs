@@ -1,0 +1,95 @@
+//! Takes back a wrong cut: a running pod that outgrows its lowered request gets its author's again.
+
+use serde_json::{Value, json};
+
+use super::{progress::Restore, steps::PodState};
+use crate::k8s::resources::Role;
+use crate::k8s::{quantity::Quantity, units::readable};
+use crate::report::notice::{EventReason, PodNotice};
+use crate::simulate::successor;
+use crate::sizing::runs::Overuse;
+
+#[derive(Default)]
+pub struct RestorePlan {
+    /// Those whose request a learned size has lowered. A clamp or a forced value is no wrong cut.
+    pub overuses: Vec<Overuse>,
+    /// For `pods/resize`.
+    pub patch: Option<Value>,
+    /// Why one of them cannot be resized.
+    pub obstacle: Option<&'static str>,
+}
+
+pub fn plan(state: PodState, measured: &[Overuse]) -> RestorePlan {
+    let PodState { view, key, pod, .. } = state;
+    let mut plan = RestorePlan::default();
+    if pod.finished || state.is_deleted || pod.meta.is_deleting() {
+        return plan;
+    }
+    let sizes = &pod.spec.sizes;
+    let own = successor::unlearnt_sizes(view, &successor::as_authored(view, key, pod));
+    let mut containers = Vec::new();
+    let mut sidecars = Vec::new();
+    let mut spec = json!({});
+    for container in successor::sized_containers(view, key, pod) {
+        let overuse = measured.iter().find(|overuse| overuse.container == container.name);
+        let requests = container.memory(&own).request.zip(container.memory(sizes).request);
+        let Some((overuse, (own, given))) = overuse.zip(requests) else { continue };
+        if own <= given {
+            continue;
+        }
+        plan.overuses.push(overuse.clone());
+        let resources = json!({"requests": {"memory": own}});
+        let named = json!({"name": container.name, "resources": resources});
+        match container.index.map(|index| sizes.containers[index].role) {
+            _ if pod.details().restarted_by_resize.contains(&container.name) => {
+                plan.obstacle = Some("its resizePolicy would restart it");
+            }
+            Some(Role::Init) => plan.obstacle = Some("an init container cannot be resized"),
+            Some(Role::Sidecar) => sidecars.push(named),
+            Some(Role::Regular) => containers.push(named),
+            None => spec["resources"] = resources,
+        }
+    }
+    for (field, list) in [("containers", containers), ("initContainers", sidecars)] {
+        if !list.is_empty() {
+            spec[field] = list.into();
+        }
+    }
+    if spec != json!({}) {
+        plan.patch = Some(json!({"metadata": {"uid": pod.details().uid}, "spec": spec}));
+    }
+    plan
+}
+
+/// `state` has the pod as it is after the resize.
+pub fn notice(state: PodState, restore: &Restore) -> PodNotice {
+    let pod = state.pod;
+    let status = &pod.details().status;
+    let shown = |amount: Quantity| readable("memory", amount);
+    let usage =
+        |Overuse { container, used }: &Overuse| format!("{container} uses {}", shown(*used));
+    let uses: Vec<_> = restore.overuses.iter().take(4).map(usage).collect();
+    let wanted = pod.spec.sizes.requested().cpu_and_memory.memory;
+    let outcome = match &restore.failure {
+        Some(cause) => format!(
+            "podberth could not give the request back: {cause:.300}. Create the pod again to get a larger one"
+        ),
+        None if status.resize_pending.is_some() => {
+            "podberth asked for its author's request again, but its node has no room for that now"
+                .to_owned()
+        }
+        None if status.running_size(&pod.spec.sizes).cpu_and_memory.memory < wanted => {
+            "podberth has asked its node for its author's request again, which restarts nothing"
+                .to_owned()
+        }
+        None => format!(
+            "It has its author's request back, with no restart: the pod now requests {}",
+            shown(wanted)
+        ),
+    };
+    let message = format!(
+        "podberth lowered this pod's memory request too far: {}. {outcome}.",
+        uses.join(", ")
+    );
+    PodNotice::new(EventReason::Undersized, message)
+}

@@ -1,0 +1,111 @@
+//! How many pods a Deployment or StatefulSet has at once, and what autoscalers may change of it.
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde::Deserialize;
+
+use super::{Str, meta::Meta};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Scale {
+    pub replicas: u32,
+    pub surge: Surge,
+}
+
+/// The pods that a rollout adds before it removes any.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Surge {
+    Pods(u32),
+    Percent(u32),
+}
+
+impl Surge {
+    /// A Deployment's default, and that of an Argo Rollout.
+    pub const USUAL: Self = Self::Percent(25);
+}
+
+impl Scale {
+    /// None for any other kind.
+    pub fn of(kind: &str, spec: &ScaleSpec) -> Option<Self> {
+        let surge = match kind {
+            "Deployment" => spec.strategy.as_ref().map_or(Surge::USUAL, WireStrategy::surge),
+            "StatefulSet" => Surge::Pods(0),
+            _ => return None,
+        };
+        Some(Self { replicas: spec.replicas.unwrap_or(1), surge })
+    }
+
+    pub fn with_surge(self) -> u32 {
+        let surge = match self.surge {
+            Surge::Pods(count) => count,
+            Surge::Percent(percent) => self.replicas.saturating_mul(percent).div_ceil(100),
+        };
+        self.replicas.saturating_add(surge)
+    }
+}
+
+/// The fields of a workload's `spec` that give its scale.
+#[derive(Default, Deserialize)]
+pub struct ScaleSpec {
+    replicas: Option<u32>,
+    strategy: Option<WireStrategy>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireStrategy {
+    r#type: Option<Str>,
+    rolling_update: Option<WireRollingUpdate>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireRollingUpdate {
+    max_surge: Option<IntOrString>,
+}
+
+impl WireStrategy {
+    fn surge(&self) -> Surge {
+        if self.r#type.as_deref() == Some("Recreate") {
+            return Surge::Pods(0);
+        }
+        match self.rolling_update.as_ref().and_then(|update| update.max_surge.as_ref()) {
+            Some(IntOrString::Int(count)) => Surge::Pods(count.unsigned_abs()),
+            Some(IntOrString::String(text)) => {
+                text.trim_end_matches('%').parse().map_or(Surge::USUAL, Surge::Percent)
+            }
+            None => Surge::USUAL,
+        }
+    }
+}
+
+/// The workload that a horizontal or vertical autoscaler names.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct ScaleTarget {
+    kind: Str,
+    name: Str,
+}
+
+impl ScaleTarget {
+    /// `workload` is the pod's top owner, as KIND/NAME.
+    pub fn is(&self, workload: &str) -> bool {
+        workload.split_once('/') == Some((&self.kind, &self.name))
+    }
+
+    /// An operator's kind may make its pods through any other, so it may cover any but a Job's.
+    pub fn may_cover(&self, pod: &Meta, workload: &str) -> bool {
+        let traceable = ["Deployment", "ReplicaSet", "StatefulSet", "Rollout", "Job", "CronJob"];
+        let is_controller =
+            pod.controller().is_some_and(|own| own.kind == self.kind && own.name == self.name);
+        let is_batch = workload.starts_with("Job/") || workload.starts_with("CronJob/");
+        let is_operators = !traceable.contains(&self.kind.as_str()) && self.kind != "DaemonSet";
+        self.is(workload) || is_controller || is_operators && !is_batch
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HorizontalAutoscaler {
+    pub target: ScaleTarget,
+    pub max_replicas: u32,
+    /// Utilisation is use over request, so a new request would change the number of replicas.
+    pub scales_on_memory: bool,
+}
