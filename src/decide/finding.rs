@@ -344,6 +344,10 @@ impl Denial {
         }
     }
 
+    pub fn is_about_fit(&self) -> bool {
+        self.reason() == Reason::Fit
+    }
+
     /// Whether other policies or labels could have placed the pod as it is.
     pub fn is_about_placement(&self) -> bool {
         use Reason::{Conflict, Policy, ReservedTaint, Unplaced};

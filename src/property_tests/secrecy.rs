@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 use super::states::{load, object, pod_of_web, seeded};
 use crate::k8s::amounts::PerResource;
 use crate::k8s::meta::Key;
-use crate::report::notice::{self, Prospect};
 use crate::report::{choices::ChoiceOptions, post_mortem::PostMortem, question};
+use crate::report::{explain::for_member, notice};
 use crate::schedule::occupancy::Occupancy;
 use crate::simulate::dry_run::DryRun;
-use crate::simulate::pod_request::{PodRequest, as_stored};
+use crate::simulate::pod_request::PodRequest;
 use crate::simulate::workload::read_pod;
 
 const MARK: &str = "zsecret";
@@ -69,7 +69,7 @@ fn no_event_warning_or_answer_names_another_tenant() {
         stored["status"] = json!({"containerStatuses": [{"name": "main", "lastState": {"terminated": {"reason": "OOMKilled"}}}]});
         let pod = read_pod(&stored, &Value::Null).unwrap();
         let occupancy = Occupancy::with_running_pods(view, &state.workloads);
-        texts.push(Prospect::of(&as_stored(view, &key, &pod), &occupancy).into_notice().message);
+        texts.push(for_member::event(&occupancy, &key, &pod).message);
         texts.extend(notice::resized(view, &key, &pod).map(|notice| notice.message));
         texts.extend(
             PostMortem::of_last_kill(view, &key, &pod, Default::default()).map(|kill| kill.message),

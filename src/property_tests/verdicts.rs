@@ -6,14 +6,18 @@ use std::ops::Range;
 use serde_json::{Value, json};
 
 use super::states::{load, load_list, object, pod_of_web, policy, seeded};
+use crate::cluster::workloads::Workloads;
 use crate::decide::finding::Reason;
 use crate::k8s::{amounts::PerResource, meta::Key, quantity::Quantity};
 use crate::policy::values::Headroom;
 use crate::report::audit::{findings::Audit, repair, violation, violation::ViolationKind};
 use crate::report::choices::{self, ChoiceOptions};
 use crate::report::eviction::{self, Fate, Preview};
+use crate::report::explain::{
+    explained_pod::ExplainedPod, for_administrator, for_member, subject::Subject,
+};
 use crate::report::fit::{self, PermanentFit};
-use crate::report::{capacity, explain::explanation::Explanation};
+use crate::report::{capacity, notice::EventReason, question};
 use crate::schedule::scenario::{Extent, Scenario};
 use crate::schedule::{occupancy::Occupancy, verdict::Verdict};
 use crate::simulate::{pod_request::PodRequest, taint};
@@ -30,12 +34,13 @@ fn next_pod(state: &State) -> PodRequest {
     PodRequest::created("ReplicaSet".into(), key("web"), pod)
 }
 
-fn explain_with(state: &State, extent: Extent) -> Explanation {
+fn explain_with(state: &State, extent: Extent) -> ExplainedPod {
     let occupancy = Occupancy::with_running_pods(&state.view, &state.workloads);
-    Explanation::of_new(&next_pod(state), Scenario::new(&occupancy, extent))
+    let subject = Subject::new_pod(&next_pod(state), Scenario::new(&occupancy, extent));
+    for_administrator::explain(&subject, false)
 }
 
-fn explain(objects: &[Value]) -> Explanation {
+fn explain(objects: &[Value]) -> ExplainedPod {
     explain_with(&load(objects), Extent::AllPools)
 }
 
@@ -98,6 +103,65 @@ fn check_audit_and_explain_agree_and_deny_refuses_only_their_never() {
     }
     println!("{verdicts:?}; Deny refused {refused}");
     assert!(verdicts.len() == 6 && verdicts.values().all(|count| *count > 30) && refused > 200);
+}
+
+#[test]
+fn a_member_and_an_event_agree_with_an_administrator_on_all_that_they_judge() {
+    let mut agreed = BTreeMap::<_, usize>::new();
+    for seed in SEEDS {
+        let mut objects = seeded(seed);
+        let mut waiting = pod_of_web(&objects, "");
+        // In every fifth state, it needs a GPU and other pods have them all.
+        if seed % 5 == 0 {
+            waiting["spec"]["containers"][0]["resources"]["requests"]["example.org/gpu"] =
+                "1".into();
+            take_every_gpu(&mut objects);
+        }
+        let refusal = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+        waiting["status"] = json!({"phase": "Pending", "conditions": [refusal]});
+        objects.push(waiting.clone());
+        let state = load(&objects);
+        let pod = &state.workloads.pods[&key("web-1")];
+        let occupancy = Occupancy::with_running_pods(&state.view, &state.workloads);
+        let subject =
+            Subject::stored_pod(&key("web-1"), pod, Scenario::new(&occupancy, Extent::AllPools));
+        let administrators = for_administrator::explain(&subject, false).verdict;
+        let members =
+            question::explain(&state.view, &"t".into(), &waiting, true, None, Default::default())
+                .unwrap();
+        if members.verdict == Verdict::Denied || !members.not_judged.is_empty() {
+            continue;
+        }
+        assert_eq!(members.verdict, administrators, "seed {seed}: {}", members.summary);
+        let no_pods = Workloads::default();
+        let event =
+            for_member::event(&Occupancy::with_totals(&state.view, &no_pods), &key("web-1"), pod);
+        assert_eq!(
+            event.reason == EventReason::NeverFits,
+            administrators == Verdict::Never,
+            "seed {seed}"
+        );
+        assert!(event.message.starts_with(&members.summary), "seed {seed}");
+        *agreed.entry(administrators).or_default() += 1;
+    }
+    assert!(agreed.len() == 4 && agreed.values().all(|count| *count > 20), "{agreed:?}");
+}
+
+fn take_every_gpu(objects: &mut Vec<Value>) {
+    let mut holders = Vec::new();
+    for node in objects.iter_mut().filter(|object| object["kind"] == "Node") {
+        node["status"]["allocatable"]["example.org/gpu"] = "1".into();
+        let name = node["metadata"]["name"].as_str().unwrap();
+        let container =
+            json!({"name": "main", "resources": {"requests": {"example.org/gpu": "1"}}});
+        holders.push(object(
+            "v1",
+            "Pod",
+            &format!("x-gpu-{name}"),
+            json!({"nodeName": name, "containers": [container]}),
+        ));
+    }
+    objects.extend(holders);
 }
 
 #[test]
@@ -173,11 +237,9 @@ fn choices_agree_with_node_share() {
 fn all_reports(state: State) -> Value {
     let occupancy = Occupancy::with_running_pods(&state.view, &state.workloads);
     let stored = |name| {
-        Explanation::of_stored(
-            &key(name),
-            &state.workloads.pods[&key(name)],
-            Scenario::new(&occupancy, Extent::AllPools),
-        )
+        let scenario = Scenario::new(&occupancy, Extent::AllPools);
+        let subject = Subject::stored_pod(&key(name), &state.workloads.pods[&key(name)], scenario);
+        for_administrator::explain(&subject, false)
     };
     let reports = json!([
         explain_with(&state, Extent::AllPools),

@@ -10,7 +10,7 @@ use crate::k8s::pod_details::RestartPolicy;
 use crate::k8s::pod_status::{Kill, KillReason};
 use crate::k8s::resources::{PodResources, RequestAndLimit};
 use crate::k8s::{Str, meta::Key, meta::annotation, pod::Pod, quantity::Quantity, units::readable};
-use crate::policy::size_record::SizeGroup;
+use crate::policy::size_record::{AskedMemory, KilledPod, SizeGroup, SizeRecord};
 use crate::policy::spec::SizingMode;
 use crate::schedule::scenario::{Extent, Scenario};
 use crate::schedule::{evaluate::evaluate, occupancy::Occupancy};
@@ -145,6 +145,41 @@ impl PostMortem {
             asked: asked.limit.or(asked.request),
             lowered,
             message,
+        }
+    }
+
+    /// For a pod that is gone, from its group's record.
+    pub fn of_recorded(killed: &KilledPod, record: &SizeRecord) -> Self {
+        let KilledPod { pod, container, at, asked, given, .. } = killed;
+        let size = |memory: &AskedMemory| {
+            format!("a request of {} and a limit of {}", shown(memory.request), shown(memory.limit))
+        };
+        let what = if killed.evicted {
+            format!(
+                "The pod was evicted at {at}, when its node ran low on memory. Container {container}"
+            )
+        } else {
+            format!("Container {container} ran out of memory at {at}. It")
+        };
+        let peak = match killed.peak {
+            Some(peak) => format!("It was seen to use {}.", readable(MEMORY, peak)),
+            None => "Its use was never sampled.".to_owned(),
+        };
+        let figure = |memory: &AskedMemory| memory.limit.or(memory.request);
+        Self {
+            pod: pod.into(),
+            container: container.into(),
+            reason: if killed.evicted { KillReason::Evicted } else { KillReason::OomKilled },
+            limit: given.limit,
+            asked: figure(asked),
+            lowered: figure(given).zip(figure(asked)).is_some_and(|(given, asked)| given < asked),
+            message: format!(
+                "{what} asked for {}, and had {}. {peak} Just after that, a new pod of {} would get {}.",
+                size(asked),
+                size(given),
+                record.spec.group,
+                killed.next,
+            ),
         }
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::checked::Checked;
 use crate::k8s::review::Operation;
-use crate::report::{explain::explanation::Explanation, fit::PermanentFit, question::Question};
+use crate::report::{explain::explained_pod::ExplainedPod, fit::PermanentFit, question::Question};
 use crate::schedule::verdict::Verdict;
 use crate::simulate::pod_request::PodRequest;
 use crate::source::question::{self, ServerDryRun};
@@ -60,16 +60,14 @@ pub async fn check(client: &Client, pod_request: &PodRequest) -> Result<Checked>
 }
 
 async fn fit(client: &Client, namespace: &str, admitted: &Value) -> Result<PermanentFit> {
-    let asked = Question::Explain {
-        pod: snapshot::of_pod(admitted.clone()),
-        is_stored: true,
-        owner: None,
-        job: Default::default(),
-    };
-    Ok(match question::ask::<Explanation>(client, namespace, &asked).await? {
+    let mut pod = snapshot::of_pod(admitted.clone());
+    // It is Pending only because it is a dry run.
+    pod["status"] = Value::Null;
+    let asked = Question::Explain { pod, is_stored: true, owner: None, job: Default::default() };
+    Ok(match question::ask::<ExplainedPod>(client, namespace, &asked).await? {
         Err(cause) => PermanentFit::Unknown(cause.to_string()),
-        Ok(Explanation { verdict: Verdict::Never, summary, .. }) => PermanentFit::Never(summary),
-        Ok(Explanation { verdict: Verdict::Unknown, summary, .. }) => {
+        Ok(ExplainedPod { verdict: Verdict::Never, summary, .. }) => PermanentFit::Never(summary),
+        Ok(ExplainedPod { verdict: Verdict::Unknown, summary, .. }) => {
             PermanentFit::Unknown(summary)
         }
         Ok(_) => PermanentFit::Fits,

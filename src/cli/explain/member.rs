@@ -9,7 +9,9 @@ use serde_json::Value;
 use super::target::{self, Named, Target};
 use crate::cluster::workloads::Workloads;
 use crate::k8s::{Str, event::Event, meta::Key};
-use crate::report::{explain::explanation::Explanation, post_mortem::JobState, question::Question};
+use crate::report::{
+    explain::explained_pod::ExplainedPod, post_mortem::JobState, question::Question,
+};
 use crate::schedule::verdict::Verdict;
 use crate::simulate::pod_request::PodRequest;
 use crate::source::kinds::{self, workload};
@@ -30,18 +32,18 @@ async fn question(
     namespace: &str,
     title: String,
     question: &Question,
-) -> Result<Explanation> {
-    match ask::<Explanation>(client, namespace, question).await? {
-        Ok(explanation) => Ok(Explanation { pod: title, ..explanation }),
-        Err(cause @ NoAnswer::CallFailed(_)) => Ok(Explanation {
-            summary: format!("It was not judged, since {cause}"),
-            ..Explanation::blank(title, Verdict::Unknown)
-        }),
+) -> Result<ExplainedPod> {
+    match ask::<ExplainedPod>(client, namespace, question).await? {
+        Ok(explanation) => Ok(ExplainedPod { pod: title, ..explanation }),
+        Err(cause @ NoAnswer::CallFailed(_)) => {
+            let summary = format!("It was not judged, since {cause}");
+            Ok(ExplainedPod::in_short(title, Verdict::Unknown, summary))
+        }
         Err(cause) => Err(cause.into()),
     }
 }
 
-pub async fn of_new(client: &Client, pod_request: &PodRequest) -> Result<Explanation> {
+pub async fn of_new(client: &Client, pod_request: &PodRequest) -> Result<ExplainedPod> {
     let owner = pod_request.pod.meta.template_of.as_deref().map(str::to_owned);
     let asked = Question::Explain {
         pod: snapshot::of_pod(pod_request.json().clone()),
@@ -70,12 +72,16 @@ impl<'a> Member<'a> {
             &workload::CRON_JOB,
             &kinds::daemon_set::KIND,
             &kinds::event::KIND,
+            &kinds::size_record::KIND,
         ] {
             let feed = Feed { namespace: namespace.clone(), ..Feed::whole(kind) };
             let listed = feed.list(client, |raw| {
                 let (key, json) = (raw.key(), raw.json());
                 if kind.name == kinds::event::KIND.name {
                     return member.events.extend(serde_json::from_str(json).ok());
+                } else if kind.name == kinds::size_record::KIND.name {
+                    let record = kinds::size_record::read(json).map(|record| (key, record));
+                    return member.workloads.size_records.extend(record);
                 } else if feed.is_of_pods() {
                     member
                         .workloads
@@ -95,7 +101,7 @@ impl<'a> Member<'a> {
     }
 
     /// With no target, every Pending pod.
-    pub async fn explain(&self, target: Option<&str>) -> Result<Vec<Explanation>> {
+    pub async fn explain(&self, target: Option<&str>) -> Result<Vec<ExplainedPod>> {
         let Some(target) = target else {
             let mut all = Vec::new();
             for (key, _) in self.workloads.pods.iter().filter(|(_, pod)| pod.is_unbound()) {
@@ -107,6 +113,7 @@ impl<'a> Member<'a> {
         let mut all = Vec::new();
         match named {
             Named::Stored(key, _) => all.push(self.of_stored(key).await?),
+            Named::Settled(explained) => all.push(*explained),
             Named::Next(kind, key, _) => {
                 for pod_request in
                     PodRequest::of(&self.objects[&(kind, key.name)]).map_err(anyhow::Error::msg)?
@@ -121,7 +128,7 @@ impl<'a> Member<'a> {
         Ok(all)
     }
 
-    async fn of_stored(&self, key: &Key) -> Result<Explanation> {
+    async fn of_stored(&self, key: &Key) -> Result<ExplainedPod> {
         let pod = snapshot::of_pod(self.objects[&("Pod", key.name.clone())].clone());
         let job = JobState::of(&self.workloads, key, &self.workloads.pods[key]);
         let asked = Question::Explain { pod, is_stored: true, owner: None, job };

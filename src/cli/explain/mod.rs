@@ -12,7 +12,7 @@ use super::check::remark_on_unknown_namespaces;
 use super::options::{ClusterOptions, ExitStatus, runtime};
 use super::page::{self, Format, Page};
 use crate::k8s::{Str, meta::Key, pod::Pod};
-use crate::report::explain::explanation::Explanation;
+use crate::report::explain::{explained_pod::ExplainedPod, for_administrator, subject::Subject};
 use crate::report::post_mortem::{JobState, PostMortem};
 use crate::schedule::scenario::{Extent, Scenario};
 use crate::schedule::{occupancy::Occupancy, verdict::Verdict};
@@ -88,7 +88,7 @@ impl ExplainArgs {
         &self,
         state: &State,
         pod_requests: Option<Vec<PodRequest>>,
-    ) -> Result<(Str, Vec<Explanation>)> {
+    ) -> Result<(Str, Vec<ExplainedPod>)> {
         let occupancy = Occupancy::with_running_pods(&state.view, &state.workloads);
         // Every pod of a queue against every pool would take their product.
         let extent =
@@ -96,6 +96,13 @@ impl ExplainArgs {
         let scenario = || Scenario::new(&occupancy, extent);
         let namespace =
             self.namespace.as_deref().map_or(state.default_namespace.clone(), Str::from);
+        let is_webhook_down = matches!(self.cluster.probe(state)?, Some(NoAnswer::CallFailed(_)));
+        let of_new = |pod_request: &PodRequest| {
+            for_administrator::explain(&Subject::new_pod(pod_request, scenario()), is_webhook_down)
+        };
+        let of_stored = |key: &Key, pod: &Pod| {
+            for_administrator::explain(&Subject::stored_pod(key, pod, scenario()), is_webhook_down)
+        };
         let mut explanations = Vec::new();
         if let Some(pod_requests) = pod_requests {
             let placed = pod_requests
@@ -103,16 +110,15 @@ impl ExplainArgs {
                 .map(|pod| pod.placed_in(self.namespace.as_deref(), &namespace));
             let pod_requests: Vec<_> = placed.collect();
             remark_on_unknown_namespaces(&pod_requests, state);
-            explanations
-                .extend(pod_requests.iter().map(|pod| Explanation::of_new(pod, scenario())));
+            explanations.extend(pod_requests.iter().map(of_new));
         } else if let Some(target) = &self.target {
             let Target { named, last_killed } = target::find(target, &namespace, &state.workloads)?;
             let mut explanation = match named {
-                Named::Stored(key, pod) => Explanation::of_stored(key, pod, scenario()),
-                Named::Next(kind, key, pod) => Explanation::of_new(
-                    &PodRequest::created(kind.into(), key, pod.clone()),
-                    scenario(),
-                ),
+                Named::Stored(key, pod) => of_stored(key, pod),
+                Named::Next(kind, key, pod) => {
+                    of_new(&PodRequest::created(kind.into(), key, pod.clone()))
+                }
+                Named::Settled(explained) => *explained,
             };
             if let Some((key, pod)) = last_killed {
                 let job = JobState::of(&state.workloads, key, pod);
@@ -125,13 +131,7 @@ impl ExplainArgs {
                 pod.is_unbound() && (self.all_namespaces || key.namespace == namespace)
             };
             let waiting = state.workloads.pods.iter().filter(is_asked);
-            explanations
-                .extend(waiting.map(|(key, pod)| Explanation::of_stored(key, pod, scenario())));
-        }
-        if !explanations.is_empty()
-            && let Some(NoAnswer::CallFailed(_)) = self.cluster.probe(state)?
-        {
-            explanations.iter_mut().for_each(Explanation::note_outage);
+            explanations.extend(waiting.map(|(key, pod)| of_stored(key, pod)));
         }
         Ok((namespace, explanations))
     }
@@ -139,7 +139,7 @@ impl ExplainArgs {
     async fn as_member(
         &self,
         pod_requests: Option<Vec<PodRequest>>,
-    ) -> Result<(Str, Vec<Explanation>)> {
+    ) -> Result<(Str, Vec<ExplainedPod>)> {
         let client = self.cluster.connect().await?;
         let namespace = Str::from(self.namespace.as_deref().unwrap_or(client.default_namespace()));
         let mut explanations = Vec::new();

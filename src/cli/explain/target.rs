@@ -4,6 +4,8 @@ use anyhow::{Context, Result};
 
 use crate::cluster::{rules::in_namespace, workloads::Workloads};
 use crate::k8s::{Str, meta::Key, pod::Pod};
+use crate::report::explain::explained_pod::ExplainedPod;
+use crate::schedule::verdict::Verdict;
 
 /// Each kind with the names that kubectl takes for it.
 const KINDS: [(&str, &str); 7] = [
@@ -28,6 +30,8 @@ pub enum Named<'a> {
     Stored(&'a Key, &'a Pod),
     /// The pod that a workload of this kind would create next.
     Next(&'static str, Key, &'a Pod),
+    /// A pod that is gone, or a Job that has failed. No node has a bearing on either.
+    Settled(Box<ExplainedPod>),
 }
 
 pub struct Target<'a> {
@@ -42,11 +46,12 @@ pub fn find<'a>(target: &str, namespace: &Str, workloads: &'a Workloads) -> Resu
     let kind = kind_named(word).with_context(|| format!("there is no file {target}, and {word} is not one of pod, deploy, rs, sts, ds, job and cronjob"))?;
     let key = Key { namespace: namespace.clone(), name: name.into() };
     if kind == "Pod" {
-        let (key, pod) = workloads
-            .pods
-            .get_key_value(&key)
-            .with_context(|| format!("there is no file {target} and no pod {key}"))?;
-        return Ok(Target { named: Named::Stored(key, pod), last_killed: None });
+        let named = match workloads.pods.get_key_value(&key) {
+            Some((key, pod)) => Named::Stored(key, pod),
+            None => gone(&key, workloads)
+                .with_context(|| format!("there is no file {target} and no pod {key}"))?,
+        };
+        return Ok(Target { named, last_killed: None });
     }
     let workload = workloads
         .controllers
@@ -61,7 +66,28 @@ pub fn find<'a>(target: &str, namespace: &Str, workloads: &'a Workloads) -> Resu
         .filter_map(|(key, pod)| Some((pod.details().status.kills.last()?.at, (*key, *pod))));
     let named = match own.iter().find(|(_, pod)| pod.is_unbound()) {
         Some((key, pod)) => Named::Stored(key, pod),
+        None if workload.has_failed => {
+            let summary = "It has failed, and makes no new pod.".to_owned();
+            let explained = ExplainedPod {
+                advice: vec![format!(
+                    "delete it, and create it again: kubectl delete job {name} -n {namespace}"
+                )],
+                ..ExplainedPod::in_short(format!("{kind} {key}"), Verdict::Never, summary)
+            };
+            Named::Settled(Box::new(explained))
+        }
         None => Named::Next(kind, key, &workload.pod),
     };
     Ok(Target { named, last_killed: kills.max_by_key(|(at, _)| *at).map(|(_, killed)| killed) })
+}
+
+/// A pod that ran out of memory and was deleted, if its group's record still has it.
+fn gone<'a>(key: &Key, workloads: &Workloads) -> Option<Named<'a>> {
+    let mut found = Vec::new();
+    for (_, record) in in_namespace(&workloads.size_records, &key.namespace) {
+        let own = record.status.killed_pods.iter().filter(|killed| killed.pod == key.name);
+        found.extend(own.map(|killed| (killed, record)));
+    }
+    let (killed, record) = found.into_iter().max_by_key(|(killed, _)| killed.at)?;
+    Some(Named::Settled(Box::new(ExplainedPod::of_gone(key, killed, record))))
 }

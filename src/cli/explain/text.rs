@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::cli::page::{self, Page, count};
 use crate::k8s::units::readable;
-use crate::report::explain::explanation::{Explanation, PoolVerdict};
+use crate::report::explain::explained_pod::{ExplainedPod, PoolVerdict};
 use crate::report::settings::Setting;
 use crate::schedule::verdict::Verdict;
 
@@ -14,8 +14,8 @@ fn listed(items: &[impl ToString]) -> String {
     items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
 }
 
-pub fn by_cause(explanations: &[Explanation], page: &mut Page) {
-    let mut groups = BTreeMap::<_, BTreeMap<_, Vec<&Explanation>>>::new();
+pub fn by_cause(explanations: &[ExplainedPod], page: &mut Page) {
+    let mut groups = BTreeMap::<_, BTreeMap<_, Vec<&ExplainedPod>>>::new();
     for each in explanations {
         groups.entry(each.causes.first()).or_default().entry(&each.summary).or_default().push(each);
     }
@@ -57,7 +57,7 @@ pub fn by_cause(explanations: &[Explanation], page: &mut Page) {
     }
 }
 
-pub fn write(explanation: &Explanation, all_pools: bool, page: &mut Page) {
+pub fn write(explanation: &ExplainedPod, all_pools: bool, page: &mut Page) {
     let or = |list: &[String], nothing: &str| {
         if list.is_empty() { nothing.to_owned() } else { list.join(", ") }
     };
@@ -93,6 +93,13 @@ pub fn write(explanation: &Explanation, all_pools: bool, page: &mut Page) {
         .for_each(|event| page.line(page::PLAIN, format_args!("Event {event}")));
     explanation.warnings.iter().for_each(|warning| page.line(page::NOTICE, warning));
     pools(&explanation.pools, if all_pools { usize::MAX } else { NEAREST }, page);
+    // It is gone, has failed or got no answer, so neither its size nor its policies were looked at.
+    if explanation.requests.is_empty()
+        && explanation.pools.is_empty()
+        && explanation.sources.is_empty()
+    {
+        return;
+    }
 
     let requests: Vec<_> = explanation
         .requests

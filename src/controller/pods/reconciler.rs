@@ -17,6 +17,7 @@ use crate::cluster::workloads::Workloads;
 use crate::k8s::Str;
 use crate::k8s::meta::{Key, Owner};
 use crate::metrics::Metrics;
+use crate::report::explain::for_member;
 use crate::report::notice::{self, EventReason, PodNotice};
 use crate::report::post_mortem::{JobState, PostMortem};
 use crate::schedule::occupancy::Occupancy;
@@ -348,7 +349,7 @@ impl<Api: ClusterApi> Reconciler<Api> {
         let PodState { view, key, pod, now, .. } = state;
         let Some(since) = steps::refused_since(state, &self.progress(id)) else { return };
         let no_pods = Workloads::default();
-        let notice = notice::unscheduled(&Occupancy::with_totals(view, &no_pods), key, pod);
+        let notice = for_member::event(&Occupancy::with_totals(view, &no_pods), key, pod);
         let waited = now.duration_since(since);
         // Counted from the refusal, so that every leader gives a repeat the same number.
         let period = waited.as_secs() / REPEAT.as_secs();

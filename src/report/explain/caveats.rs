@@ -20,7 +20,9 @@ fn is_uncounted(pod_info: &PodInfo, node: &Node) -> bool {
 pub fn not_judged(occupancy: &Occupancy, pod_info: &PodInfo, best: Option<&Node>) -> Vec<Cause> {
     let (view, pod, is_new) = (occupancy.view, &pod_info.pod, pod_info.is_new);
     let lacks = |kind| !view.known_kinds.contains(kind);
-    let (details, no_pods) = (pod.details(), lacks("Pod"));
+    let details = pod.details();
+    // `serve` keeps only totals, and no claim's details.
+    let no_pods = lacks("Pod") || !occupancy.workloads.is_read;
     let has_volumes = !pod.spec.claims.is_empty() || !details.ephemeral.is_empty();
     let is_bound = |name: &Str| {
         let claim = view.storage.claim(&pod_info.key.namespace, name);

@@ -1,10 +1,15 @@
 //! Why a pod does or does not start, and what would change that.
+//!
+//! A `Subject` is judged once, into a typed `Explanation`. That is then put into words for an
+//! administrator, for a project's member or for an Event.
 
 pub mod advice;
 mod caveats;
-
 mod change;
+pub mod explained_pod;
 pub mod explanation;
-
+pub mod for_administrator;
+pub mod for_member;
 mod remedy;
+pub mod subject;
 mod words;

@@ -1,9 +1,10 @@
-//! A rejection on one node in words, with its arithmetic.
+//! Words that every reader gets, such as a rejection on one node with its arithmetic.
 
-use crate::cluster::fleet::NodeInfo;
+use crate::cluster::{fleet::NodeInfo, view::View};
 use crate::k8s::amounts::{PODS, Resource};
-use crate::k8s::quantity::Quantity;
 use crate::k8s::units::{Unit, readable};
+use crate::k8s::{pod::Pod, quantity::Quantity};
+use crate::report::notice;
 use crate::schedule::{cycle::Cycle, offer::Room, rejection::Rejection, wording::Audience};
 
 /// What the pod asks for, the node's room as a sum, and how far the first is above the second.
@@ -88,3 +89,31 @@ pub fn on_node(
         rejection.in_words(&cycle.pod_info.pod.spec.placement, audience)
     }
 }
+
+/// For a pod that has a node.
+pub fn on_its_node(view: &View, pod: &Pod, breaks_policy: bool) -> String {
+    let node = &pod.spec.placement.node_name;
+    let place = if pod.finished {
+        format!("It has ended, on node {node}.")
+    } else if breaks_policy {
+        format!("It is on node {node}, and breaks its policy.")
+    } else {
+        format!("It is on node {node}.")
+    };
+    match notice::resize_stuck(view, pod) {
+        Some(stuck) => format!("{place} {}", stuck.message),
+        None => place,
+    }
+}
+
+/// The summary and the advice for a pod that names a scheduler which has never answered.
+pub fn no_scheduler(pod: &Pod) -> [String; 2] {
+    let name = &pod.spec.scheduler_name;
+    [
+        format!("It will not start until scheduler {name} runs: that has never answered."),
+        format!("start scheduler {name}, or remove the pod's schedulerName"),
+    ]
+}
+
+pub const UNANSWERED: &str = "The scheduler has not answered yet.";
+pub const CHECK_SCHEDULER: &str = "if that lasts, check that kube-scheduler is running";

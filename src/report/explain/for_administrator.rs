@@ -1,0 +1,235 @@
+//! An explanation for a reader who may know the whole cluster: each pool, and proved remedies.
+
+use super::explained_pod::{ExplainedPod, PoolVerdict};
+use super::explanation::{Explanation, Standing};
+use super::remedy::{self, Remedy, Search};
+use super::{advice, caveats, subject::Subject, words};
+use crate::decide::{decision::Decision, guard::Enforcement, plan::FitPlan};
+use crate::k8s::{Str, amounts::Resource};
+use crate::policy::spec::FitMode;
+use crate::report::{audit::violation, post_mortem::JobState};
+use crate::schedule::{candidate::Candidate, evaluate::Evaluation, rejection::Rejection};
+use crate::schedule::{cycle::Cycle, preemption, verdict::Verdict, wording::Audience};
+
+/// While `is_webhook_down`, no pod that podberth places can be created.
+pub fn explain(subject: &Subject, is_webhook_down: bool) -> ExplainedPod {
+    let explanation = &Explanation::of(subject);
+    let Subject { scenario, pod_request, pod_info, .. } = subject;
+    let search = Search { scenario, pod_request, pod_info };
+    let cycle = Cycle::new(pod_info, scenario);
+    let mut remedies = proved_remedies(&search, explanation);
+    let must_wait_for_webhook =
+        is_webhook_down && remedies.iter().any(|remedy| remedy.changes.is_empty());
+    if must_wait_for_webhook {
+        remedies.clear();
+    }
+    // A pod that has a node is shown the pools too.
+    let shown = if subject.node().is_some() {
+        explanation.evaluation.as_ref()
+    } else {
+        explanation.relevant_evaluation()
+    };
+    let candidates = shown.iter().flat_map(|evaluation| &evaluation.candidates);
+    let pools: Vec<_> = candidates.map(|near| pool_verdict(&cycle, near, &remedies)).collect();
+    let remedies = remedy::offered(remedies);
+    let advice = if must_wait_for_webhook {
+        vec!["bring podberth back first, and then create the pod again".to_owned()]
+    } else {
+        advice_for(&search, explanation, &remedies)
+    };
+
+    let key = &pod_info.key;
+    let mut violations = Vec::new();
+    if let Some(pod) = subject.stored
+        && subject.node().is_some()
+    {
+        violations = violation::of(subject.view(), key, pod);
+    }
+    let preempts_on = node_to_preempt(explanation);
+    let mut summary = summary(explanation, &cycle, pools.first(), !violations.is_empty());
+    if let (Some(node), Standing::Evaluated) = (&preempts_on, &explanation.standing) {
+        summary += &format!(
+            " The scheduler can make room on node {node} by preempting pods of lower priority, unless a disruption budget steers it elsewhere."
+        );
+    }
+    let workloads = scenario.occupancy.workloads;
+    let job = subject.stored.map_or(JobState::Unknown, |pod| JobState::of(workloads, key, pod));
+    let common = ExplainedPod::new(explanation, job, summary);
+    let mut warnings = Vec::new();
+    if is_webhook_down {
+        warnings.push("podberth is not reviewing pods: podberth status says why".to_owned());
+    }
+    warnings.extend(violations.into_iter().map(|violation| violation.message));
+    warnings.extend(common.warnings);
+    let uid = subject.stored.map_or("", |pod| &pod.details().uid);
+    let events = caveats::events(scenario.occupancy, &pod_request.kind, key, uid);
+    ExplainedPod { warnings, events, preempts_on, pools, remedies, advice, ..common }
+}
+
+/// The evaluation, if by that the pod does not start now.
+fn stuck<'e, 'a>(explanation: &'e Explanation<'a>) -> Option<&'e Evaluation<'a>> {
+    explanation.relevant_evaluation().filter(|evaluation| evaluation.verdict != Verdict::Fits)
+}
+
+fn proved_remedies(search: &Search, explanation: &Explanation) -> Vec<Remedy> {
+    match (stuck(explanation), &explanation.standing) {
+        (None, _) | (_, Standing::NoScheduler) => Vec::new(),
+        (Some(evaluation), _) => search.remedies(evaluation),
+    }
+}
+
+fn node_to_preempt(explanation: &Explanation) -> Option<Str> {
+    let evaluation = stuck(explanation).filter(|evaluation| evaluation.pod_wide.is_empty())?;
+    preemption::node(&explanation.subject.pod_info, &explanation.subject.scenario, evaluation)
+}
+
+fn advice_for(search: &Search, explanation: &Explanation, remedies: &[Remedy]) -> Vec<String> {
+    match (&explanation.standing, stuck(explanation)) {
+        (Standing::NoScheduler, _) => {
+            let [_, advice] = words::no_scheduler(&search.pod_info.pod);
+            vec![advice]
+        }
+        (Standing::Unanswered, _) => vec![words::CHECK_SCHEDULER.to_owned()],
+        (Standing::Denied(denial), _) if !denial.is_about_fit() => {
+            vec![
+                "change the pod, or have an administrator change what the message names".to_owned(),
+            ]
+        }
+        (_, Some(evaluation)) => fixes(search, &explanation.subject.decision, evaluation, remedies),
+        (_, None) => Vec::new(),
+    }
+}
+
+fn summary(
+    explanation: &Explanation,
+    cycle: &Cycle,
+    best: Option<&PoolVerdict>,
+    breaks_policy: bool,
+) -> String {
+    let subject = explanation.subject;
+    let pod = subject.stored.unwrap_or(&subject.pod_info.pod);
+    let evaluated = explanation.evaluation.as_ref();
+    let on_nodes = evaluated.map(|own| summary_of_nodes(cycle, own, best)).unwrap_or_default();
+    match &explanation.standing {
+        Standing::Bound => words::on_its_node(subject.view(), pod, breaks_policy),
+        Standing::Denied(denial) => format!("podberth denies it: {denial}"),
+        Standing::NoScheduler => {
+            let [summary, _] = words::no_scheduler(pod);
+            summary
+        }
+        Standing::Unanswered => format!("{on_nodes} {}", words::UNANSWERED),
+        Standing::Unexplained => {
+            "The scheduler refused it, and podberth finds no cause. The cluster may have changed since.".to_owned()
+        }
+        Standing::Evaluated | Standing::TooLarge(_) | Standing::Withheld => on_nodes,
+    }
+}
+
+/// The proved remedies in words, then advice.
+fn fixes(
+    search: &Search,
+    decision: &Decision,
+    evaluation: &Evaluation,
+    remedies: &[Remedy],
+) -> Vec<String> {
+    let mut fixes: Vec<_> = remedies.iter().map(|remedy| remedy.text.clone()).collect();
+    // Where a new pod would start, nothing about the cluster needs to change.
+    if let Some(again) = remedies.iter().find(|remedy| remedy.changes.is_empty()) {
+        return vec![again.text.clone()];
+    }
+    fixes.extend(clamp_advice(search, decision, evaluation));
+    let advice = advice::of(search.scenario.occupancy.view, search.pod_info, evaluation);
+    if evaluation.verdict == Verdict::AfterScaleUp {
+        [advice, fixes].concat()
+    } else {
+        [fixes, advice].concat()
+    }
+}
+
+fn clamp_advice(search: &Search, decision: &Decision, evaluation: &Evaluation) -> Option<String> {
+    if !evaluation.pod_wide.is_empty() || evaluation.uncertainty.is_some() {
+        return None;
+    }
+    let best = evaluation.candidates.first()?;
+    let [Rejection::TooSmall { resource, .. }] = &best.rejections[..] else { return None };
+    let resource = Resource::named(resource)?;
+    if decision.denial.is_some() || !search.would_be_clamped(resource, best.index) {
+        return None;
+    }
+    let enforced = Enforcement::Enforced.pick(&decision.policies);
+    match FitPlan::new(&enforced).modes[resource].map_or(FitMode::Ignore, |mode| mode.value) {
+        FitMode::Clamp => None,
+        FitMode::Trim => {
+            Some(format!("raise fit.maxShrinkPercent, or set fit.{resource}: Clamp, in a policy"))
+        }
+        FitMode::Ignore | FitMode::Warn | FitMode::Deny => {
+            Some(format!("set fit.{resource}: Clamp in a policy"))
+        }
+    }
+}
+
+fn pool_verdict(cycle: &Cycle, near: &Candidate, remedies: &[Remedy]) -> PoolVerdict {
+    let (view, pod_info) = (cycle.view(), cycle.pod_info);
+    let mut reasons = Vec::new();
+    for rejection in &near.rejections {
+        // What will pass is beside the point where something else never will.
+        if !near.verdict.is_permanent() || rejection.is_permanent() {
+            reasons.push(words::on_node(rejection, cycle, &near.info, Audience::Administrator));
+        }
+    }
+    let mut remedy =
+        remedies.iter().find(|remedy| remedy.node == near.index).map(|remedy| remedy.text.clone());
+    if remedy.is_none() && near.verdict != Verdict::Fits {
+        remedy = advice::for_pool(view, pod_info, near);
+    }
+    let pool = view.fleet.variant_of(&near.info);
+    PoolVerdict {
+        pool: pool.name.clone(),
+        title: view.fleet.title_of(&near.info).to_string(),
+        basis: pool.basis,
+        verdict: near.verdict,
+        reason: if reasons.is_empty() {
+            words::fits(cycle, &near.info)
+        } else {
+            reasons.join("; ")
+        },
+        causes: near.rejections.iter().map(Rejection::cause).collect(),
+        remedy,
+    }
+}
+
+fn summary_of_nodes(cycle: &Cycle, evaluation: &Evaluation, best: Option<&PoolVerdict>) -> String {
+    let placement = &cycle.pod_info.pod.spec.placement;
+    let mut pod_wide = evaluation.pod_wide.iter();
+    let is_only_cause =
+        evaluation.verdict != Verdict::Never || pod_wide.any(Rejection::is_permanent);
+    if !evaluation.pod_wide.is_empty() && is_only_cause {
+        let reasons: Vec<_> = evaluation
+            .pod_wide
+            .iter()
+            .map(|rejection| rejection.in_words(placement, Audience::Administrator))
+            .collect();
+        return format!("It cannot start: {}.", reasons.join("; "));
+    }
+    let but = evaluation.uncertainty.as_ref().map(ToString::to_string);
+    let Some(PoolVerdict { title, reason, verdict, .. }) = best else {
+        return format!(
+            "It fits no known node, but {}.",
+            but.as_deref().unwrap_or("no pool is known at all")
+        );
+    };
+    let but = but.map(|why| format!(" But {why}.")).unwrap_or_default();
+    match evaluation.verdict {
+        Verdict::Fits => format!("It fits on {title}."),
+        Verdict::AfterScaleUp => format!("It fits once {title} has a node."),
+        Verdict::NotNow => format!("It does not fit at the moment: on {title}, {reason}."),
+        Verdict::Unknown if *verdict < Verdict::Unknown => {
+            format!("It is not known whether it fits: {title} has the room.{but}")
+        }
+        Verdict::Unknown => format!("It fits no known node: on {title}, {reason}.{but}"),
+        _ if *verdict == Verdict::Never => format!("It will never fit: on {title}, {reason}.{but}"),
+        _ => format!(
+            "It will never fit: it can reach no known pool. On {title}, the nearest, {reason}.{but}"
+        ),
+    }
+}
