@@ -5,7 +5,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
 use futures::FutureExt;
-use futures::stream::{self, BoxStream, SelectAll, StreamExt};
+use futures::stream::{self, AbortHandle, BoxStream, SelectAll, StreamExt};
 use kube::api::{ApiResource, ListParams, WatchEvent, WatchParams};
 use kube::{Api, Client, ResourceExt};
 use tokio::sync::mpsc;
@@ -156,6 +156,8 @@ struct Watched {
     /// The objects that could not be read.
     unreadable: HashSet<Key>,
     state: FeedState,
+    /// None once its namespace is gone. The next feed to start then takes its place.
+    closer: Option<AbortHandle>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -195,13 +197,37 @@ impl Watches {
     }
 
     fn start(&mut self, feed: Feed) {
-        self.watched.push(Watched {
+        let new = Watched {
             feed,
             unlisted: HashSet::new(),
             unreadable: HashSet::new(),
             state: FeedState::Lagging,
-        });
-        self.open(self.watched.len() - 1);
+            closer: None,
+        };
+        if let Some(closed) = self.watched.iter().position(|watched| watched.closer.is_none()) {
+            self.watched[closed] = new;
+            self.open(closed);
+        } else {
+            self.watched.push(new);
+            self.open(self.watched.len() - 1);
+        }
+    }
+
+    /// The position of the open watch of a system namespace's pods.
+    fn static_pods_of(&self, namespace: &str) -> Option<usize> {
+        self.watched.iter().position(|Watched { feed, closer, .. }| {
+            feed.is_of_pods() && feed.namespace == namespace && closer.is_some()
+        })
+    }
+
+    fn close(&mut self, index: usize) {
+        let watched = &mut self.watched[index];
+        if let Some(closer) = watched.closer.take() {
+            closer.abort();
+        }
+        watched.unlisted = held(watched.feed.kind, &self.store);
+        self.drop_unlisted(index);
+        self.set_state(index, FeedState::Absent);
     }
 
     /// Lists everything afresh, on new connections.
@@ -209,8 +235,10 @@ impl Watches {
         warn!("the API server does not answer, so the view is stale until it does");
         self.updates.clear();
         for index in 0..self.watched.len() {
-            self.set_state(index, FeedState::Lagging);
-            self.open(index);
+            if self.watched[index].closer.is_some() {
+                self.set_state(index, FeedState::Lagging);
+                self.open(index);
+            }
         }
     }
 
@@ -222,7 +250,9 @@ impl Watches {
             let (client, namespace) = (client.clone(), namespace.clone());
             async move { api::served(&client, kind, &namespace).await }
         };
-        self.updates.push(follow(api, params).map(move |update| (index, update)).boxed());
+        let (updates, closer) = stream::abortable(follow(api, params));
+        self.watched[index].closer = Some(closer);
+        self.updates.push(updates.map(move |update| (index, update)).boxed());
     }
 
     pub async fn run(mut self) -> Result<()> {
@@ -328,7 +358,7 @@ impl Watches {
         let (kind, key) = (self.watched[index].feed.kind, raw.key());
         if kind.name == kinds::namespace::KIND.name
             && self.store.settings().is_system(&key.name)
-            && !self.watched.iter().any(|watched| watched.feed.namespace == key.name)
+            && self.static_pods_of(&key.name).is_none()
         {
             self.start(Feed::static_pods(key.name.clone()));
         }
@@ -343,6 +373,11 @@ impl Watches {
     fn remove(&mut self, kind: &Kind, key: &Key) {
         // With nothing to read, nothing can be wrong.
         let _ = (kind.set)(&mut self.store, key, None);
+        if kind.name == kinds::namespace::KIND.name
+            && let Some(index) = self.static_pods_of(&key.name)
+        {
+            self.close(index);
+        }
     }
 
     /// Removes what was deleted while the watch was down.
