@@ -644,8 +644,9 @@ spec:
                     pattern: ^(\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,9})?)$
                     x-kubernetes-int-or-string: true
                   mode:
-                    description: Advise (the default) keeps SizeRecords. Grow also gives more to a container that ran out of memory. Auto also lowers memory requests to what the group uses.
+                    description: Advise (the default) keeps SizeRecords. Grow also gives more to a container that ran out of memory. Auto also lowers memory requests to what the group uses. "Off", in quotes, does nothing. A PodPolicy may pick a lower mode than an administrator's.
                     enum:
+                    - "Off"
                     - Advise
                     - Grow
                     - Auto
@@ -1321,8 +1322,9 @@ spec:
                     pattern: ^(\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,9})?)$
                     x-kubernetes-int-or-string: true
                   mode:
-                    description: Advise (the default) keeps SizeRecords. Grow also gives more to a container that ran out of memory. Auto also lowers memory requests to what the group uses.
+                    description: Advise (the default) keeps SizeRecords. Grow also gives more to a container that ran out of memory. Auto also lowers memory requests to what the group uses. "Off", in quotes, does nothing. A PodPolicy may pick a lower mode than an administrator's.
                     enum:
+                    - "Off"
                     - Advise
                     - Grow
                     - Auto
@@ -1784,14 +1786,55 @@ spec:
             description: What a group's containers have used.
             properties:
               containers:
-                description: One entry for each container.
+                description: One entry for each container, and for each size that its author has given it.
                 items:
                   properties:
+                    asked:
+                      description: The memory that its author gave it. The entry applies only to a container that asks for this. If absent, it applies to any size.
+                      properties:
+                        limit:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: The limit. If absent, it had none.
+                          maxLength: 64
+                          minimum: 0
+                          pattern: ^(\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,9})?)$
+                          x-kubernetes-int-or-string: true
+                        request:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: The request. If absent, the limit.
+                          maxLength: 64
+                          minimum: 0
+                          pattern: ^(\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,9})?)$
+                          x-kubernetes-int-or-string: true
+                        wholePod:
+                          description: Whether these are of all the pod's containers together, in whole MiB.
+                          type: boolean
+                      type: object
                     calmRuns:
                       description: The measured runs in a row that stayed within its author's size. Ten forget a kill.
                       maximum: 65535
                       minimum: 0
                       type: integer
+                    ceiling:
+                      description: Set for a day when a grown pod found no node.
+                      properties:
+                        request:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: The most that the request may grow to.
+                          maxLength: 64
+                          minimum: 0
+                          pattern: ^(\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,9})?)$
+                          x-kubernetes-int-or-string: true
+                        since:
+                          description: When that was found.
+                          type: string
+                      type: object
                     evictedAt:
                       anyOf:
                       - type: integer
@@ -1802,7 +1845,7 @@ spec:
                       pattern: ^(\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,9})?)$
                       x-kubernetes-int-or-string: true
                     forgottenKills:
-                      description: How many kills have been forgotten. A kill that comes after one of those is kept.
+                      description: How many kills have been forgotten. A kill that comes after one of those needs 50 calm runs.
                       maximum: 65535
                       minimum: 0
                       type: integer
@@ -1816,8 +1859,11 @@ spec:
                       pattern: ^(\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,9})?)$
                       x-kubernetes-int-or-string: true
                     name:
-                      description: The container's name.
+                      description: The container's name, or (pod) for a pod's own resources.
                       type: string
+                    namedAfterPod:
+                      description: Whether it had its pod's name. It is then the same container as any other that has.
+                      type: boolean
                     peaks:
                       description: The most memory that it used in each of the last 50 runs, oldest first.
                       items:
@@ -1834,11 +1880,37 @@ spec:
                       anyOf:
                       - type: integer
                       - type: string
-                      description: The most that a run which has not ended has used so far.
+                      description: The most that was used by a run which has not ended, or which was seen too little to count.
                       maxLength: 64
                       minimum: 0
                       pattern: ^(\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,9})?)$
                       x-kubernetes-int-or-string: true
+                    runningPeakSeen:
+                      description: When a pod last used about that much. Two days later it joins the peaks.
+                      type: string
+                    today:
+                      description: For a service, the part of its current day that has been sampled.
+                      properties:
+                        killed:
+                          description: Whether a replica ran out of memory.
+                          type: boolean
+                        peak:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: The most that any replica used.
+                          maxLength: 64
+                          minimum: 0
+                          pattern: ^(\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,9})?)$
+                          x-kubernetes-int-or-string: true
+                        sampledSeconds:
+                          description: For how long every replica was sampled.
+                          minimum: 0
+                          type: integer
+                        since:
+                          description: When the day began.
+                          type: string
+                      type: object
                   type: object
                 maxItems: 32
                 type: array
@@ -1850,6 +1922,9 @@ spec:
                       type: string
                     description: The annotations that they share.
                     type: object
+                  image:
+                    description: A hash of an image's name, for the kills of lone Jobs and bare pods that run it.
+                    type: string
                   labels:
                     additionalProperties:
                       type: string
@@ -1876,6 +1951,86 @@ spec:
                 description: The latest kills, so that none is counted twice.
                 items:
                   type: string
+                type: array
+              killedPods:
+                description: The last five pods that ran out of memory, oldest first. podberth explain shows them.
+                items:
+                  properties:
+                    asked:
+                      description: The container's memory as its author gave it.
+                      properties:
+                        limit:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: The limit. If absent, it had none.
+                          maxLength: 64
+                          minimum: 0
+                          pattern: ^(\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,9})?)$
+                          x-kubernetes-int-or-string: true
+                        request:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: The request. If absent, the limit.
+                          maxLength: 64
+                          minimum: 0
+                          pattern: ^(\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,9})?)$
+                          x-kubernetes-int-or-string: true
+                        wholePod:
+                          description: Whether these are of all the pod's containers together, in whole MiB.
+                          type: boolean
+                      type: object
+                    at:
+                      description: When that was.
+                      type: string
+                    container:
+                      description: The container that ran out of memory.
+                      type: string
+                    evicted:
+                      description: Whether the pod was evicted, and not killed by the kernel.
+                      type: boolean
+                    given:
+                      description: The same as the pod got it.
+                      properties:
+                        limit:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: The limit. If absent, it had none.
+                          maxLength: 64
+                          minimum: 0
+                          pattern: ^(\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,9})?)$
+                          x-kubernetes-int-or-string: true
+                        request:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: The request. If absent, the limit.
+                          maxLength: 64
+                          minimum: 0
+                          pattern: ^(\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,9})?)$
+                          x-kubernetes-int-or-string: true
+                        wholePod:
+                          description: Whether these are of all the pod's containers together, in whole MiB.
+                          type: boolean
+                      type: object
+                    next:
+                      description: The container's request and limit in a pod that was created just after.
+                      type: string
+                    peak:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: The most that it was seen to use.
+                      maxLength: 64
+                      minimum: 0
+                      pattern: ^(\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,9})?)$
+                      x-kubernetes-int-or-string: true
+                    pod:
+                      description: The pod's name.
+                      type: string
+                  type: object
                 type: array
               kills:
                 description: How often a container ran out of memory.
