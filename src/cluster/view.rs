@@ -106,5 +106,6 @@ fn entries_in<'a, V>(
 #[derive(Debug, PartialEq)]
 pub struct Reported {
     pub generation: i64,
+    pub resource_version: Str,
     pub status: PolicyStatus,
 }

@@ -47,16 +47,15 @@ async fn write(client: &Client, view: Arc<View>) -> kube::Result<()> {
             condition.last_transition_time =
                 unchanged.map_or(&now, |old| &old.last_transition_time).clone();
         }
-        (status != reported.status).then_some((key, status))
+        // The version keeps a replica whose view lags from writing over a newer status.
+        let metadata = json!({"resourceVersion": reported.resource_version});
+        (status != reported.status).then(|| (key, json!({"metadata": metadata, "status": status})))
     });
     let outdated: Vec<_> = outdated.take(MAX_WRITES).collect();
     drop(view);
-    for (key, status) in outdated {
+    for (key, patch) in outdated {
         let api = api::of(client, kinds::policy::kind_of(&key), &key.namespace);
-        match api
-            .patch_status(&key.name, &patch_params(), &Patch::Merge(json!({"status": status})))
-            .await
-        {
+        match api.patch_status(&key.name, &patch_params(), &Patch::Merge(patch)).await {
             Err(error) if !lost_a_race(&error) => return Err(error),
             _ => {}
         }

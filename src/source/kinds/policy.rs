@@ -39,6 +39,7 @@ fn set(store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
     let policy = object.as_ref().map(|object| Policy::read(origin, key.name.clone(), object));
     let reported = object.map(|object| Reported {
         generation: object["metadata"]["generation"].as_i64().unwrap_or_default(),
+        resource_version: object["metadata"]["resourceVersion"].as_str().unwrap_or_default().into(),
         status: PolicyStatus::deserialize(&object["status"]).unwrap_or_default(),
     });
     let problem = policy.as_ref().and_then(|policy| policy.problem.clone());
