@@ -32,7 +32,7 @@ enum MachinesOutput {
 #[derive(clap::Args)]
 pub struct MachinesArgs {
     /// Whose types and reservations to use
-    #[arg(long)]
+    #[arg(long, value_parser = super::options::provider())]
     provider: Provider,
     /// The pod's memory request
     #[arg(long, required_unless_present = "from")]
@@ -128,7 +128,7 @@ impl MachinesArgs {
         }
         let daemons = state.as_ref().map_or(&[][..], |state| &state.view.fleet.daemons);
         let machine = Machine { max_pods: self.max_pods, ..Machine::of(self.provider) };
-        let catalogue = catalogue::read(&self.cluster.settings.catalog_files)?;
+        let catalogue = catalogue::read(&self.cluster.flags.settings().catalog_files)?;
         let types: Vec<_> =
             self.provider.clouds().iter().flat_map(|cloud| &catalogue.of(*cloud).types).collect();
         let known: BTreeSet<_> = types.iter().map(|one| one.name.to_lowercase()).collect();

@@ -3,12 +3,13 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use kube::config::Kubeconfig;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use strum::VariantNames;
 
-use super::page::remark;
-use crate::cluster::settings::Settings;
+use super::{decision_flags::DecisionFlags, page::remark, progress};
+use crate::machine::reservation::Provider;
 use crate::report::question::Question;
 use crate::schedule::uncertainty::NO_POOLS;
 use crate::source::feed::{Coverage, ListError};
@@ -32,7 +33,7 @@ pub struct ClusterOptions {
     #[arg(long, value_name = "NAME")]
     pub context: Vec<String>,
     #[command(flatten)]
-    pub settings: Settings,
+    pub flags: DecisionFlags,
 }
 
 pub fn runtime() -> Result<tokio::runtime::Runtime> {
@@ -125,13 +126,13 @@ impl ClusterOptions {
     }
 
     pub fn read(&self, scope: Coverage) -> Result<State> {
-        let mut loader = Loader::new(&catalogue::added_to(&self.settings)?, scope);
+        let mut loader = Loader::new(&catalogue::added_to(&self.flags.settings())?, scope);
         let mut default_namespace = "default".to_owned();
         if self.is_live()? {
             runtime()?.block_on(async {
                 let client = self.connect().await?;
                 client.default_namespace().clone_into(&mut default_namespace);
-                loader.add_cluster(&client).await
+                loader.add_cluster(&client, progress::of_listing()).await
             })?;
         }
         loader.add_paths(&self.state)?;
@@ -161,4 +162,8 @@ pub fn duration(text: &str) -> Result<Duration> {
         Duration::try_from(span.to_duration(jiff::SpanRelativeTo::days_are_24_hours())?)?;
     ensure!(duration.as_secs() <= 36_500 * 86_400, "the limit is 36500d");
     Ok(duration)
+}
+
+pub fn provider() -> impl TypedValueParser<Value = Provider> {
+    PossibleValuesParser::new(Provider::VARIANTS).try_map(|name| name.parse())
 }

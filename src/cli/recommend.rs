@@ -51,8 +51,12 @@ pub struct RecommendArgs {
     /// Only this namespace
     #[arg(short, long)]
     namespace: Option<String>,
-    #[command(flatten)]
-    rule: Rule,
+    /// What to add to the largest peak, in place of the rule of learned sizes
+    #[arg(long, value_name = "PERCENT")]
+    margin: Option<u16>,
+    /// Give no size for a group with fewer runs: a run is a pod, or one day of it
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
+    min_pods: u16,
     /// What to print
     #[arg(short, long, default_value = "text")]
     output: RecommendOutput,
@@ -76,12 +80,13 @@ impl RecommendArgs {
             (60..=400 * 86_400).contains(&self.window.as_secs()),
             "--window must be from 1m to 400d"
         );
+        let rule = Rule { margin: self.margin, min_pods: self.min_pods };
         let mut entries = Vec::new();
         if let Some(url) = &self.prometheus {
             entries = recommend::all(
                 &runtime()?.block_on(self.history(url))?,
                 self.group_by.as_deref(),
-                self.rule,
+                rule,
             );
         }
         let state = match self.cluster.load(Coverage::Everything) {
@@ -93,8 +98,7 @@ impl RecommendArgs {
         };
         if let Some(state) = &state {
             if self.prometheus.is_none() {
-                entries =
-                    recommend::of_records(&state.workloads, self.namespace.as_deref(), self.rule);
+                entries = recommend::of_records(&state.workloads, self.namespace.as_deref(), rule);
                 ensure!(
                     !entries.is_empty(),
                     "there is no SizeRecord: label a namespace podberth.io/sizing=advise and let its pods run, or give --prometheus"
@@ -114,12 +118,11 @@ impl RecommendArgs {
                         notes.join("; ")
                     ));
                 }
+                let from_flags = self.cluster.flags.settings();
                 let policies = policy::all(
                     &entries,
                     state.as_ref().map(|state| &state.workloads),
-                    state
-                        .as_ref()
-                        .map_or(&self.cluster.settings, |state| &state.view.rules.settings),
+                    state.as_ref().map_or(&from_flags, |state| &state.view.rules.settings),
                 );
                 page::emit_yaml(
                     policies.into_iter().filter_map(|policy| policy.map_err(remark).ok()),
@@ -149,7 +152,7 @@ impl RecommendArgs {
             from: to - self.window.as_secs() as i64,
             to,
         };
-        ask.read(&prometheus).await
+        ask.read(&prometheus, super::progress::of_queries()).await
     }
 }
 

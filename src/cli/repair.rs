@@ -97,7 +97,7 @@ impl RepairArgs {
         }
         // The client would retry a refused eviction by itself, long after the checks.
         config.default_retry = false;
-        let settings = catalogue::added_to(&self.cluster.settings)?;
+        let settings = catalogue::added_to(&self.cluster.flags.settings())?;
         let mut repairer =
             Repairer::new(api::client(config)?, settings, self.allowances(), self.timeout);
         let mut failed_move = None;

@@ -255,7 +255,7 @@ impl ServeArgs {
         let webhook = Webhook::new(Some((client.clone(), sender)));
         let Webhook { latest, metrics, .. } = &*webhook;
         metrics.view_stale.set(1);
-        let settings = Arc::new(catalogue::added_to(&self.cluster.settings)?);
+        let settings = Arc::new(catalogue::added_to(&self.cluster.flags.settings())?);
         tasks.start(
             "watch",
             Watches::new(client.clone(), settings, latest.clone(), metrics.clone()).run(),
@@ -342,7 +342,7 @@ impl ServeArgs {
                 tasks.start("certificate", files.keep_loaded(identity, pair));
             }
             (None, Some(client)) => {
-                let namespace = self.cluster.settings.own_namespace().to_owned();
+                let namespace = self.cluster.flags.settings().own_namespace().to_owned();
                 let name = format!("{}.{namespace}.svc", options.service);
                 let names = vec![format!("{name}.cluster.local"), name];
                 let spec = CertificateSpec {

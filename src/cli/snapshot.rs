@@ -28,11 +28,21 @@ impl SnapshotArgs {
         let (mut snapshot, settings) = if self.cluster.is_live()? {
             runtime()?.block_on(async {
                 let client = self.cluster.connect().await?;
-                let mut loader =
-                    Loader::new(&catalogue::added_to(&self.cluster.settings)?, Coverage::Webhook);
+                let mut loader = Loader::new(
+                    &catalogue::added_to(&self.cluster.flags.settings())?,
+                    Coverage::Webhook,
+                );
                 let settings = loader.add_webhook_settings(&client).await?;
                 loader.finish("default").skipped.iter().for_each(remark);
-                anyhow::Ok((snapshot::Snapshot::of_cluster(&client, &settings).await?, settings))
+                anyhow::Ok((
+                    snapshot::Snapshot::of_cluster(
+                        &client,
+                        &settings,
+                        super::progress::of_listing(),
+                    )
+                    .await?,
+                    settings,
+                ))
             })?
         } else {
             let settings = self.cluster.load(Coverage::Webhook)?.view.rules.settings;

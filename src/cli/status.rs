@@ -66,7 +66,7 @@ impl StatusArgs {
     async fn look(&self) -> Result<Report> {
         let client = self.cluster.connect().await?;
         let installation =
-            Installation::read(&client, self.cluster.settings.own_namespace()).await?;
+            Installation::read(&client, self.cluster.flags.settings().own_namespace()).await?;
         let mut answer = Err(NoAnswer::NotAsked);
         if installation.has_configuration != Some(false) {
             let first = self.namespace.as_deref().unwrap_or(&installation.namespace);

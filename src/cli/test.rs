@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 use quick_xml::escape::escape;
 use serde_json::{Value, json};
 
+use super::decision_flags::DecisionFlags;
 use super::options::ExitStatus;
 use super::page::{self, Page, remark};
-use crate::cluster::settings::Settings;
 use crate::source::suites::Runner;
 use crate::suite::results::{CaseResult, Results};
 use crate::suite::verify::{Difference, Shown};
@@ -38,14 +38,14 @@ pub struct TestArgs {
     #[arg(short, long, default_value = "text")]
     output: TestOutput,
     #[command(flatten)]
-    settings: Settings,
+    flags: DecisionFlags,
 }
 
 impl TestArgs {
     pub fn run(self) -> Result<ExitStatus> {
         let filter = self.filter.as_deref().unwrap_or_default();
         let mut runner = Runner {
-            settings: &self.settings,
+            settings: &self.flags.settings(),
             filter,
             results: Results::default(),
             skipped: Vec::new(),

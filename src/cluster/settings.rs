@@ -6,39 +6,28 @@ use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use crate::k8s::Str;
-use crate::k8s::well_known::{Conventions, any_glob};
+use crate::k8s::well_known::Conventions;
 use crate::machine::{catalogue::Catalogue, instance_type::InstanceType};
 
 /// The flags that change a decision. One that is not given is as the cluster's webhook has it.
-#[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Decision")]
+#[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// Leave the pods of these namespaces alone, as in kube-system (repeatable)
-    #[arg(long = "system-namespace", value_name = "GLOB", value_parser = glob)]
     pub system_namespaces: Vec<WildMatch>,
-    /// The namespace that podberth runs in, which is a system namespace [default: podberth]
-    #[arg(long, value_name = "NAME", env = "POD_NAMESPACE")]
     pub own_namespace: Option<String>,
-    #[command(flatten)]
     pub conventions: Conventions,
-    /// Pools of such a name may get a node of any size, so their pods are not clamped (repeatable)
-    #[arg(long = "open-ended-pool", value_name = "GLOB", value_parser = any_glob)]
     pub open_ended_pools: Vec<WildMatch>,
-    /// Honour the namespace annotations of PodTolerationRestriction, PodNodeSelector and OpenShift
-    #[arg(long)]
     pub legacy_annotations: bool,
-    /// More instance types, as `aws`, `az` or `gcloud` lists them in JSON (repeatable)
-    #[arg(long = "catalog", value_name = "FILE")]
     pub catalog_files: Vec<PathBuf>,
     /// The built-in types, and those of the files once they are read.
-    #[arg(skip)]
     pub catalogue: Arc<Catalogue>,
 }
 
-pub fn glob(pattern: &str) -> Result<WildMatch, String> {
+pub fn namespace_glob(pattern: &str) -> Result<WildMatch, &'static str> {
     let is_legal = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'*' | b'?');
-    (pattern.bytes().all(is_legal).then(|| WildMatch::new(pattern)))
-        .ok_or_else(|| "give one namespace name, in which * and ? are wildcards".to_owned())
+    if !pattern.bytes().all(is_legal) {
+        return Err("give one namespace name, in which * and ? are wildcards");
+    }
+    Ok(WildMatch::new(pattern))
 }
 
 /// The settings as `serve` publishes them and a snapshot keeps them.

@@ -68,7 +68,7 @@ impl Repairer {
             Some(_) | None => {
                 let (mut loader, started) =
                     (Loader::new(&self.settings, Coverage::Everything), Instant::now());
-                loader.add_cluster(&self.client).await?;
+                loader.add_cluster(&self.client, |_| {}).await?;
                 (loader.finish("default"), Instant::now() + FRESH_TIME.max(started.elapsed() * 5))
             }
         };

@@ -126,18 +126,10 @@ fn is_transient_taint(Taint { key, value, .. }: &Taint) -> bool {
 }
 
 /// What a cluster's administrator adds to the lists here.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default)]
 pub struct Conventions {
-    /// Treat taints with such a key as transient, like not-ready (repeatable)
-    #[arg(long = "transient-taint", value_name = "GLOB", value_parser = any_glob)]
     pub transient_taints: Vec<WildMatch>,
-    /// This label also names a node's pool (repeatable)
-    #[arg(long = "pool-label", value_name = "KEY", value_parser = label_key)]
     pub pool_labels: Vec<Str>,
-}
-
-pub fn any_glob(pattern: &str) -> Result<WildMatch, std::convert::Infallible> {
-    Ok(WildMatch::new(pattern))
 }
 
 pub fn label_key(key: &str) -> Result<Str, String> {

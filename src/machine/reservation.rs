@@ -9,8 +9,19 @@ use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::quantity::Quantity;
 use crate::k8s::{Str, json::is_default, map::ResourceList, names::LabelValue};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::EnumString,
+    strum::VariantNames,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Provider {
     Aks,
     AksLegacy,
@@ -40,7 +51,7 @@ impl Provider {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, clap::Args)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-validations" = [
     {
@@ -54,36 +65,28 @@ impl Provider {
 ]))]
 pub struct Machine {
     /// Whose reservations apply. aks-legacy is AKS before 1.29.
-    #[arg(long)]
     pub provider: Provider,
     /// A type in the catalogue, which then gives the memory, the vCPUs, the GPUs and on eks the pods.
-    #[arg(long, value_name = "NAME")]
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<LabelValue>")]
     pub instance_type: Option<Str>,
     /// The machine's nominal memory, such as 16Gi.
-    #[arg(long, required_unless_present = "instance_type")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<Quantity>,
     /// The number of vCPUs.
-    #[arg(long, required_unless_present = "instance_type")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu: Option<Quantity>,
     /// The most pods on a node. eks needs it or an instance type; aks assumes 250, its maximum.
-    #[arg(long)]
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub max_pods: Option<u16>,
     /// The memory that such a node reports. If absent, 92.5% of nominal, which is a lower bound.
-    #[arg(long)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub capacity: Option<Quantity>,
     /// For gke: a shared-core E2 machine.
-    #[arg(long)]
     #[serde(default, skip_serializing_if = "is_default")]
     pub shared_core: bool,
     /// NVIDIA GPUs that are attached, in place of those of the instance type.
-    #[arg(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gpus: Option<u16>,
 }

@@ -12,13 +12,11 @@ const CPU_MARGIN_PERCENT: i128 = 15;
 const OOM_PERCENT: i128 = 125;
 const DAY: i64 = 86_400;
 
-#[derive(Clone, Copy, clap::Args)]
+#[derive(Clone, Copy)]
 pub struct Rule {
-    /// What to add to the largest peak, in place of the rule of learned sizes
-    #[arg(long, value_name = "PERCENT")]
+    /// The percentage to add to the largest peak, in place of the rule of learned sizes.
     pub margin: Option<u16>,
-    /// Give no size for a group with fewer runs: a run is a pod, or one day of it
-    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
+    /// A group with fewer runs gets no size.
     pub min_pods: u16,
 }
 

@@ -3,7 +3,6 @@
 use std::fmt;
 
 use anyhow::{Result, anyhow};
-use indicatif::{ProgressBar, ProgressStyle};
 use kube::{Client, api::ListParams};
 
 use super::api::{self, Raw};
@@ -77,23 +76,20 @@ impl Feed {
         ListParams::default().labels(&self.labels).fields(&self.fields).limit(PAGE_SIZE)
     }
 
-    /// Pages through the feed, with a count on a terminal. A cluster that lacks a custom kind has
-    /// none of it. Returns the refusal, if the kind is forbidden and can be done without.
+    /// Pages through the feed. A cluster that lacks a custom kind has none of it.
+    /// Returns the refusal, if the kind is forbidden and can be done without.
     pub async fn list(&self, client: &Client, mut each: impl FnMut(Raw)) -> Result<Option<String>> {
         let api = match api::served(client, self.kind, &self.namespace).await {
             Err(error) if api::has_code(&error, 404) => return Ok(None),
             api => api.map_err(|error| anyhow!("cannot list {self}: {}", api::describe(&error)))?,
         };
 
-        let style = ProgressStyle::with_template("Reading {msg}: {pos}")?;
-        let progress = ProgressBar::no_length().with_style(style).with_message(self.to_string());
         let is_required = matches!(self.kind.need, Need::Required(_));
-        let counted = |raw| {
-            progress.inc(1);
+        let take = |raw| {
             each(raw);
             std::future::ready(())
         };
-        match listing::list(client, api.resource_url(), self.params(), counted).await {
+        match listing::list(client, api.resource_url(), self.params(), take).await {
             Ok(_) => Ok(None),
             Err(error)
                 if api::has_code(&error, 404)

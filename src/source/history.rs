@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
-use indicatif::{ProgressBar, ProgressStyle};
 
 use super::prometheus::{Prometheus, Sample, TooManySamples};
 use crate::k8s::{Str, amounts::Resource, meta::Key, quantity::Quantity};
@@ -267,7 +266,12 @@ impl Ask<'_> {
         Some(())
     }
 
-    pub async fn read(&self, prometheus: &Prometheus) -> Result<History> {
+    /// After each query, `on_query` is told how many are left.
+    pub async fn read(
+        &self,
+        prometheus: &Prometheus,
+        mut on_query: impl FnMut(usize),
+    ) -> Result<History> {
         let mut parts = Vec::new();
         for from in (self.from..self.to).step_by(DAY as usize) {
             let part = Part { from, to: self.to.min(from + DAY), endings: NAME_ENDINGS };
@@ -277,15 +281,12 @@ impl Ask<'_> {
         }
         // Oldest first, so that the latest request is the one that stays.
         parts.reverse();
-        let progress = ProgressBar::new(parts.len() as u64)
-            .with_style(ProgressStyle::with_template("Querying Prometheus: {pos} of {len}")?);
         let mut history = History { window_seconds: self.to - self.from, ..History::default() };
         let mut targets = ScrapeTargets::default();
         while let Some((topic, part)) = parts.pop() {
             match (prometheus.query(&self.query(topic, part), part.to).await, part.halves()) {
                 (Err(error), Some([first, second])) if error.is::<TooManySamples>() => {
                     parts.extend([(topic, second), (topic, first)]);
-                    progress.inc_length(2);
                 }
                 (samples, _) => {
                     for sample in samples? {
@@ -301,9 +302,8 @@ impl Ask<'_> {
                     }
                 }
             }
-            progress.inc(1);
+            on_query(parts.len());
         }
-        progress.finish_and_clear();
         ensure_one_cluster(&targets)?;
         self.check(&history)?;
         Ok(history)

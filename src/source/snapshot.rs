@@ -57,13 +57,18 @@ impl Snapshot {
         Ok(snapshot)
     }
 
-    pub async fn of_cluster(client: &kube::Client, settings: &Arc<Settings>) -> Result<Self> {
+    pub async fn of_cluster(
+        client: &kube::Client,
+        settings: &Arc<Settings>,
+        mut on_object: impl FnMut(&Feed),
+    ) -> Result<Self> {
         let mut snapshot = Self::default();
         let mut feeds = Feed::all(Coverage::Everything);
         feeds.sort_by_key(|feed| !feed.kind.name.ends_with("PodPolicy"));
         for feed in feeds {
             let skipped_before = snapshot.skipped.len();
             let listed = feed.list(client, |raw| {
+                on_object(&feed);
                 snapshot.note_group_keys(feed.kind.name, raw.json());
                 match trim(feed.kind, &raw.key(), raw.json(), settings, &snapshot.group_keys) {
                     Ok(item) => snapshot.items.extend(item),

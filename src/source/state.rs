@@ -173,7 +173,11 @@ impl Loader {
         Ok(Arc::clone(&self.store.view.rules.settings))
     }
 
-    pub async fn add_cluster(&mut self, client: &kube::Client) -> Result<()> {
+    pub async fn add_cluster(
+        &mut self,
+        client: &kube::Client,
+        mut on_object: impl FnMut(&Feed),
+    ) -> Result<()> {
         self.add_webhook_settings(client).await?;
         let mut feeds = Feed::all(self.scope);
         if self.scope != Coverage::Everything {
@@ -182,6 +186,7 @@ impl Loader {
         while let Some(feed) = feeds.pop() {
             let (kind, mut is_readable) = (feed.kind, true);
             let listed = feed.list(client, |raw| {
+                on_object(&feed);
                 let key = raw.key();
                 if kind.name == kinds::namespace::KIND.name
                     && self.scope != Coverage::Everything

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use wildmatch::WildMatch;
 
-use crate::cluster::settings::{Settings, glob};
+use crate::cluster::settings::{Settings, namespace_glob};
 use crate::k8s::well_known::label_key;
 use crate::policy::API_VERSION;
 
@@ -180,7 +180,8 @@ impl Suite {
     pub fn settings(&self, mut settings: Settings, folder: &Path) -> Result<Settings, String> {
         for pattern in &self.settings.system_namespaces {
             settings.system_namespaces.push(
-                glob(pattern).map_err(|cause| format!("settings.systemNamespaces: {cause}"))?,
+                namespace_glob(pattern)
+                    .map_err(|cause| format!("settings.systemNamespaces: {cause}"))?,
             );
         }
         let globs = |patterns: &[String]| {
