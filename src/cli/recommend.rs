@@ -9,7 +9,7 @@ use super::options::{ClusterOptions, duration, runtime};
 use super::page::{self, Page, count, remark};
 use crate::k8s::{Str, quantity::Quantity, units::readable, well_known::label_key};
 use crate::plan::recommend::{self, Recommendation};
-use crate::plan::{history::History, policy, room, rule::Rule};
+use crate::plan::{from_records, history::History, policy, room, rule::Rule};
 use crate::source::{feed::Coverage, history::Ask, prometheus, prometheus::Prometheus};
 
 const BAR_WIDTH: usize = 30;
@@ -98,7 +98,12 @@ impl RecommendArgs {
         };
         if let Some(state) = &state {
             if self.prometheus.is_none() {
-                entries = recommend::of_records(&state.workloads, self.namespace.as_deref(), rule);
+                entries = from_records::all(
+                    &state.view,
+                    &state.workloads,
+                    self.namespace.as_deref(),
+                    rule,
+                );
                 ensure!(
                     !entries.is_empty(),
                     "there is no SizeRecord: label a namespace podberth.io/sizing=advise and let its pods run, or give --prometheus"
@@ -178,8 +183,11 @@ fn text(entries: &[Recommendation]) -> Page {
             Some(new) => page.line(
                 page::GOOD,
                 format_args!(
-                    "  Request {}. It is now {}.",
+                    "  Request {}{}. It is now {}.",
                     size(Some(new.memory), new.cpu),
+                    new.memory_limit
+                        .map(|limit| format!(", with a memory limit of {limit}"))
+                        .unwrap_or_default(),
                     size(requested.memory, requested.cpu)
                 ),
             ),

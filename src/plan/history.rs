@@ -6,9 +6,11 @@ use crate::k8s::{Str, amounts::PerResource, map::Labels, meta::Key, quantity::Qu
 
 /// One container of one pod.
 #[derive(Clone, Default)]
-pub struct Run {
+pub struct PastRun {
     /// None if it was never scraped.
     pub peak: Option<Quantity>,
+    /// The most that its processes held, without the page cache.
+    pub peak_rss: Option<Quantity>,
     /// The 95th percentile of its CPU use.
     pub cpu: Option<Quantity>,
     pub scrapes: u64,
@@ -26,7 +28,7 @@ pub struct Run {
     pub is_init: bool,
 }
 
-impl Run {
+impl PastRun {
     pub fn seconds(&self) -> i64 {
         self.last_seen.zip(self.first_seen).map_or(0, |(last, first)| (last - first).max(0))
     }
@@ -44,7 +46,7 @@ pub type Controller = (Str, Str);
 
 #[derive(Default)]
 pub struct PastPod {
-    pub containers: BTreeMap<Str, Run>,
+    pub containers: BTreeMap<Str, PastRun>,
     pub owner: Option<Controller>,
     pub labels: Labels,
     pub annotations: Labels,

@@ -1,5 +1,6 @@
 //! Advice that changes no pod: sizes from a history, and the machines that hold them.
 
+pub mod from_records;
 pub mod history;
 pub mod machines;
 pub mod policy;

@@ -95,10 +95,9 @@ pub fn all(
                 name += &format!("-{}", policies.len());
             }
             let rule = |entry: &Recommendation| {
-                let size = entry.recommended?;
-                let mut requests = json!({"memory": size.memory});
-                size.cpu.into_iter().for_each(|cpu| requests["cpu"] = json!(cpu));
-                Some(json!({"containers": [entry.container], "requests": requests}))
+                let mut rule = entry.recommended?.resources();
+                rule["containers"] = json!([entry.container]);
+                Some(rule)
             };
             policies.push(Ok(json!({
                 "apiVersion": API_VERSION,

@@ -3,24 +3,41 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::history::{History, PastPod, Run};
+use super::history::{History, PastPod, PastRun};
 use super::rule::{self, Backtest, PastUse, Rule};
-use crate::cluster::workloads::Workloads;
 use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::{Str, map::Labels, quantity::Quantity};
-use crate::k8s::{meta::Key, resources::Role};
 use crate::policy::size_record::SizeGroup;
 use crate::sizing::group;
 
 const BUCKETS: i128 = 5;
-const RETIRED: &str = "the group's pods no longer have this container";
+pub const RETIRED: &str = "the group's pods no longer have this container";
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Size {
     pub memory: Quantity,
+    /// Set if the limit must rise too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_limit: Option<Quantity>,
     /// None if Prometheus has no CPU use.
     pub cpu: Option<Quantity>,
+}
+
+impl Size {
+    /// As a container's `resources`.
+    pub fn resources(self) -> Value {
+        let mut resources = json!({"requests": {"memory": self.memory}});
+        if let Some(cpu) = self.cpu {
+            resources["requests"]["cpu"] = json!(cpu);
+        }
+        if let Some(limit) = self.memory_limit {
+            resources["limits"] = json!({"memory": limit});
+        }
+        resources
+    }
 }
 
 #[derive(Serialize)]
@@ -95,7 +112,7 @@ pub fn total(group: &[Recommendation], resource: Resource) -> Quantity {
 }
 
 /// Its kind, its name, and the labels that select it.
-fn titled(group: &SizeGroup) -> (Str, Str, Labels) {
+pub fn titled(group: &SizeGroup) -> (Str, Str, Labels) {
     if let Some((kind, name)) = group.owner.split_once('/') {
         return (kind.into(), name.into(), Labels::default());
     }
@@ -146,7 +163,7 @@ pub fn all(history: &History, label: Option<&str>, rule: Rule) -> Vec<Recommenda
     let mut found = Vec::new();
     for ((namespace, kind, group), (selector, pods)) in groups {
         let (mut labels, mut containers) =
-            (pods[0].labels.clone(), BTreeMap::<&Str, Vec<&Run>>::new());
+            (pods[0].labels.clone(), BTreeMap::<&Str, Vec<&PastRun>>::new());
         for pod in &pods {
             labels.retain(|key, value| pod.labels.get(key) == Some(value));
             for (name, run) in &pod.containers {
@@ -187,88 +204,24 @@ pub fn all(history: &History, label: Option<&str>, rule: Rule) -> Vec<Recommenda
     found
 }
 
-/// A group's SizeRecord in place of its history. It has no CPU use.
-pub fn of_records(
-    workloads: &Workloads,
-    namespace: Option<&str>,
-    rule: Rule,
-) -> Vec<Recommendation> {
-    let mut found = Vec::new();
-    for (key, record) in workloads
-        .size_records
-        .iter()
-        .filter(|(key, _)| namespace.is_none_or(|asked| asked == key.namespace))
-    {
-        let (kind, group, selector) = titled(&record.spec.group);
-        let template = workloads
-            .controllers
-            .get(&(Key { namespace: key.namespace.clone(), name: group.clone() }, kind.clone()));
-        for container in &record.spec.containers {
-            let own = template.and_then(|workload| {
-                workload.pod.spec.sizes.containers.iter().find(|own| own.name == container.name)
-            });
-            let request = |resource: Resource| {
-                own.map(|own| own.resources.span(resource.name()))
-                    .and_then(|span| span.request.or(span.limit))
-            };
-            let mut entry = Recommendation {
-                namespace: key.namespace.clone(),
-                group: group.clone(),
-                kind: kind.clone(),
-                container: container.name.clone(),
-                init: own.is_some_and(|own| own.role == Role::Init),
-                pods: container.peaks.len(),
-                requested: PerResource::from_fn(request),
-                peak_memory: container.largest(),
-                histogram: histogram(&container.peaks),
-                oom_kills: if container.killed_at.is_some() {
-                    record.status.kills.max(1) as usize
-                } else {
-                    0
-                },
-                labels: selector.clone(),
-                selector: selector.clone(),
-                ..Recommendation::default()
-            };
-            let evidence = PastUse {
-                largest: container.largest().max(container.evicted_at).unwrap_or_default(),
-                killed_at: container.killed_at.unwrap_or_default(),
-                runs: container.peaks.len(),
-            };
-            if template.is_some() && own.is_none() {
-                entry.notes.push(RETIRED.to_owned());
-            } else if container.killed_at.is_none()
-                && let Some(lack) = too_few(evidence, rule)
-            {
-                entry.notes.push(lack);
-            } else {
-                give_memory(&mut entry, evidence, rule, container.is_rising());
-            }
-            found.push(entry);
-        }
-    }
-    found.sort_by(|a, b| (&a.namespace, &a.kind, &a.group).cmp(&(&b.namespace, &b.kind, &b.group)));
-    found
-}
-
-fn too_few(evidence: PastUse, rule: Rule) -> Option<String> {
+pub fn too_few(evidence: PastUse, rule: Rule) -> Option<String> {
     (evidence.runs < rule.min_pods.into()).then(|| {
         format!("too few pods: {} measured, and --min-pods is {}", evidence.runs, rule.min_pods)
     })
 }
 
-fn give_memory(entry: &mut Recommendation, evidence: PastUse, rule: Rule, is_rising: bool) {
+pub fn give_memory(entry: &mut Recommendation, evidence: PastUse, rule: Rule, is_rising: bool) {
     let mut memory = rule.memory(evidence);
     entry.notes.push(rule.arithmetic(evidence));
     if is_rising {
         memory = memory.max(entry.requested.memory.unwrap_or_default());
         entry.notes.push("its use keeps rising, as a leak's does, so its peak is not known and its request is not lowered".to_owned());
     }
-    entry.recommended = Some(Size { memory, cpu: None });
+    entry.recommended = Some(Size { memory, memory_limit: None, cpu: None });
 }
 
 /// Why a service's scrapes say too little of its peak.
-fn thin_history(runs: &[&Run], window_seconds: i64) -> Option<String> {
+fn thin_history(runs: &[&PastRun], window_seconds: i64) -> Option<String> {
     const SLOWEST_SCRAPE: i64 = 600;
     const FEWEST_SCRAPES: u64 = 10;
     let (scrapes, seconds) = (
@@ -281,7 +234,20 @@ fn thin_history(runs: &[&Run], window_seconds: i64) -> Option<String> {
     is_thin.then(|| format!("only {scrapes} scrapes of it are in the window, which is too few to know a service's peak"))
 }
 
-fn size(entry: &mut Recommendation, runs: &[&Run], rule: Rule, window_seconds: i64) {
+/// Page cache fills whatever limit it is given, so a size that followed it would rise without end.
+fn mostly_page_cache(runs: &[&PastRun], evidence: PastUse) -> Option<String> {
+    let resident = runs.iter().filter_map(|run| run.peak_rss).max()?;
+    if evidence.killed_at > Quantity::ZERO || resident >= evidence.largest.scale(1, 2) {
+        return None;
+    }
+    Some(format!(
+        "its processes held at most {} of its peak of {}, and the rest is page cache, which grows with the limit",
+        resident.ceil(Quantity::MI),
+        evidence.largest.ceil(Quantity::MI)
+    ))
+}
+
+fn size(entry: &mut Recommendation, runs: &[&PastRun], rule: Rule, window_seconds: i64) {
     let short = runs.iter().filter(|run| run.scrapes < 2).count();
     let evidence = runs.iter().copied().fold(PastUse::default(), PastUse::with);
     let is_service = ["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"]
@@ -294,6 +260,8 @@ fn size(entry: &mut Recommendation, runs: &[&Run], rule: Rule, window_seconds: i
             "{short} of {} pods were scraped once or never: they are shorter than the scrape interval, so their peaks are not known",
             runs.len()
         ))
+    } else if let Some(cache) = mostly_page_cache(runs, evidence) {
+        Some(cache)
     } else if is_service {
         too_few(evidence, rule).or_else(|| thin_history(runs, window_seconds))
     } else {
@@ -320,7 +288,7 @@ fn size(entry: &mut Recommendation, runs: &[&Run], rule: Rule, window_seconds: i
     entry.backtest = Some(rule.backtest(runs)).filter(|backtest| backtest.pods > 0);
 }
 
-fn histogram(peaks: &[Quantity]) -> Vec<Bucket> {
+pub fn histogram(peaks: &[Quantity]) -> Vec<Bucket> {
     let Some(most) = peaks.iter().max() else { return Vec::new() };
     let width = most.ceil(Quantity::MI.scale(BUCKETS, 1)).scale(1, BUCKETS).max(Quantity::MI);
     let bucket = |step: i128| {

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::history::Run;
+use super::history::PastRun;
 use crate::k8s::{quantity::Quantity, units::readable};
-use crate::sizing::rule::{arithmetic, request_for};
+use crate::sizing::rule::{arithmetic, limit_after_kill, request_for};
 
 const CPU_STEP: Quantity = Quantity::from_millis(10);
 const CPU_MARGIN_PERCENT: i128 = 15;
@@ -41,7 +41,7 @@ pub struct PastUse {
 }
 
 impl PastUse {
-    pub fn with(mut self, run: &Run) -> Self {
+    pub fn with(mut self, run: &PastRun) -> Self {
         self.largest = self.largest.max(run.peak.unwrap_or_default());
         if run.was_oom_killed {
             self.killed_at = self.killed_at.max(run.peak.max(run.memory_limit).unwrap_or_default());
@@ -62,9 +62,8 @@ impl Rule {
     pub fn memory(self, evidence: PastUse) -> Quantity {
         let size = match self.margin {
             Some(margin) => evidence.need().scale(100 + i128::from(margin), 100),
-            None => {
-                request_for(evidence.largest, evidence.runs).max(evidence.killed_at.scale(2, 1))
-            }
+            None => request_for(evidence.largest, evidence.runs)
+                .max(limit_after_kill(evidence.killed_at)),
         };
         size.ceil(Quantity::MI).max(Quantity::MI)
     }
@@ -78,7 +77,7 @@ impl Rule {
                 shown(evidence.need())
             ),
             Some(margin) => format!("{} at the largest peak + {margin}%", shown(largest)),
-            None if size > request_for(largest, runs) => {
+            None if size > request_for(largest, runs) || largest == Quantity::ZERO => {
                 format!("twice the {} at which a pod was OOM-killed", shown(killed_at))
             }
             None => arithmetic(largest, runs),
@@ -87,7 +86,7 @@ impl Rule {
     }
 
     /// `runs` come oldest first.
-    pub fn backtest(self, runs: &[&Run]) -> Backtest {
+    pub fn backtest(self, runs: &[&PastRun]) -> Backtest {
         let (mut outcome, mut earlier) = (Backtest::default(), PastUse::default());
         for run in runs {
             let need = PastUse::default().with(run).need();
@@ -106,7 +105,7 @@ impl Rule {
 }
 
 /// What 95% of the pods stay under, and the request for that. Too little CPU only slows a pod.
-pub fn cpu(runs: &[&Run]) -> Option<(Quantity, Quantity)> {
+pub fn cpu(runs: &[&PastRun]) -> Option<(Quantity, Quantity)> {
     let mut used: Vec<_> = runs.iter().filter_map(|run| run.cpu).collect();
     used.sort_unstable();
     let high = *used.get((used.len() * 95).div_ceil(100).checked_sub(1)?)?;

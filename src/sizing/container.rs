@@ -4,7 +4,7 @@ use crate::k8s::amounts::Resource;
 use crate::k8s::meta::{Meta, annotation};
 use crate::k8s::resources::{Container, PodResources, RequestAndLimit, Role};
 use crate::k8s::{Str, image::ImageId, quantity::Quantity};
-use crate::policy::size_record::{AskedMemory, MAX_CONTAINERS};
+use crate::policy::size_record::{AskedMemory, ContainerRecord, MAX_CONTAINERS, RecordSpec};
 
 const MEMORY: &str = "memory";
 /// No container can have either of these names.
@@ -17,6 +17,12 @@ pub struct EntryKey<'a> {
     pub name: &'a str,
     pub named_after_pod: bool,
     pub asked: Option<AskedMemory>,
+}
+
+impl<'a> From<&'a ContainerRecord> for EntryKey<'a> {
+    fn from(entry: &'a ContainerRecord) -> Self {
+        Self { name: &entry.name, named_after_pod: entry.named_after_pod, asked: entry.asked }
+    }
 }
 
 /// A container or, for a pod that has pod-level memory, the pod as a whole.
@@ -112,6 +118,10 @@ impl SizedContainer {
             }
         }
         for_any_size
+    }
+
+    pub fn entry_in<'a>(&self, record: &'a RecordSpec) -> Option<&'a ContainerRecord> {
+        record.containers.get(self.entry_among(record.containers.iter().map(EntryKey::from))?)
     }
 
     fn asks_for(&self, asked: AskedMemory) -> bool {

@@ -24,12 +24,7 @@ pub fn entry_for<'a>(
     container: &SizedContainer,
 ) -> &'a mut ContainerRecord {
     let entries = &mut record.containers;
-    let keys = entries.iter().map(|entry| EntryKey {
-        name: &entry.name,
-        named_after_pod: entry.named_after_pod,
-        asked: entry.asked,
-    });
-    let position = match container.entry_among(keys) {
+    let position = match container.entry_among(entries.iter().map(EntryKey::from)) {
         Some(position) if entries[position].asked.is_some() => position,
         // An entry for any size was written by hand. It stays, and gives this size its start.
         for_any_size => {

@@ -30,6 +30,10 @@ pub fn arithmetic(largest: Quantity, runs: usize) -> String {
     format!("{shown} at the largest of {runs} peaks x (1.1 + 2/{divisor}) + {cushion}")
 }
 
+pub fn limit_after_kill(killed_at: Quantity) -> Quantity {
+    killed_at.scale(2, 1)
+}
+
 /// The request that the peaks call for, and never under a quarter of `own` or under a size that
 /// was too small. None if there are too few peaks.
 pub fn lowered_request(own: Quantity, evidence: &Evidence) -> Option<Quantity> {
@@ -63,7 +67,7 @@ impl MemorySize {
     /// The limit doubles after a kill, and the request keeps its ratio to it. An eviction raises
     /// the request. Neither passes `cap`, and neither goes down.
     pub fn grown(self, shortage: Shortage, cap: Self) -> Self {
-        let doubled = shortage.killed_at.scale(2, 1);
+        let doubled = limit_after_kill(shortage.killed_at);
         let limit = self.limit.map(|limit| doubled.min(cap.most()).max(limit));
         let request = self.request_beside(limit).max(shortage.evicted_at).min(cap.request);
         let request = request.min(limit.unwrap_or(request)).max(self.request);

@@ -29,6 +29,7 @@ pub struct Ask<'a> {
 #[derive(Clone, Copy, strum::VariantArray)]
 enum Topic {
     Peak,
+    PeakRss,
     Scrapes,
     FirstSeen,
     LastSeen,
@@ -149,12 +150,17 @@ impl Ask<'_> {
         let reasons = [
             "kube_pod_container_status_last_terminated_reason",
             "kube_pod_container_status_terminated_reason",
+            "kube_pod_init_container_status_last_terminated_reason",
+            "kube_pod_init_container_status_terminated_reason",
         ];
         let killed = reasons
             .map(|metric| format!("{} > 0", highest(metric, ",reason=\"OOMKilled\"")))
             .join(" or ");
         match topic {
             Topic::Peak => format!("max {by} (max_over_time({memory}[{span}]))"),
+            Topic::PeakRss => {
+                format!("max {by} (max_over_time(container_memory_rss{{{containers}}}[{span}]))")
+            }
             Topic::Scrapes => format!("max {by} (count_over_time({memory}[{span}]))"),
             // To the minute. The timestamp of a bare selector is exact, and takes Prometheus many times as long.
             Topic::FirstSeen => format!("min_over_time(timestamp(max {by} ({memory}))[{span}:1m])"),
@@ -187,8 +193,9 @@ impl Ask<'_> {
             ),
             // A later pod of the same name may have had a higher limit, and not been killed.
             Topic::Limit => format!(
-                "max {by} ({} and on (namespace,pod,uid,container) ({killed}))",
-                highest("kube_pod_container_resource_limits", ",resource=\"memory\"")
+                "max {by} (({} or {}) and on (namespace,pod,uid,container) ({killed}))",
+                highest("kube_pod_container_resource_limits", ",resource=\"memory\""),
+                highest("kube_pod_init_container_resource_limits", ",resource=\"memory\"")
             ),
             Topic::OomKill => format!("max {by} ({killed})"),
             Topic::InitContainer => format!(
@@ -246,6 +253,7 @@ impl Ask<'_> {
             Some(Quantity::from_millis((value * 1000.0).round() as i128).min(Quantity::MAX));
         match topic {
             Topic::Peak => run.peak = run.peak.max(amount),
+            Topic::PeakRss => run.peak_rss = run.peak_rss.max(amount),
             Topic::Scrapes => {
                 (run.scrapes, run.first_seen) =
                     (run.scrapes.saturating_add(value as u64), run.first_seen.or(Some(part.to)))

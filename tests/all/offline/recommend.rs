@@ -165,3 +165,67 @@ fn with_no_prometheus_it_reads_size_records() {
         &["no SizeRecord"],
     );
 }
+
+#[test]
+fn from_a_record_it_gives_the_webhooks_own_figure() {
+    let record = |name: &str, owner: &str, entry: &str| {
+        let spec = format!("group: {{owner: {owner}}}, containers: [{{name: c0, {entry}}}]");
+        object("podberth.io/v1", "SizeRecord", name).within("t").spec(&spec)
+    };
+    let web =
+        workload("Deployment", "web", &pod(&["requests: {memory: 256Mi}, limits: {memory: 1Gi}"]));
+    let state = [
+        namespace("t", "podberth.io/sizing: advise"),
+        node("a", "16Gi"),
+        web,
+        record("a", "Deployment/web", "asked: {request: 256Mi, limit: 1Gi}, killedAt: 1Gi"),
+        record("b", "Job/gone", "asked: {limit: 32Mi}, killedAt: 32Mi"),
+        record("c", "Job/idle", "asked: {request: 8Gi}, peaks: [10Mi, 10Mi, 10Mi]"),
+    ];
+    let entries = with_state(&state).run("recommend --state state.json -o json").exited(0).json();
+    let size = |entry: &Value| {
+        json!([entry["recommended"]["memory"], entry["recommended"]["memoryLimit"]])
+    };
+    let sizes: Vec<_> = items(&entries).iter().map(size).collect();
+    assert_eq!(json!(sizes), json!([["512Mi", "2Gi"], ["64Mi", "64Mi"], ["2Gi", null]]));
+}
+
+#[test]
+fn page_cache_gives_no_size_and_a_sidecars_kill_counts() {
+    needs_tools!();
+    let prometheus = Prometheus::start(&[], "");
+    let main = ("container", "main");
+    let pods = |name: &str, extra: &[Constant]| {
+        let owner: Constant =
+            ("kube_pod_owner", &[("owner_kind", "Job"), ("owner_name", name)], 1.0);
+        let extra = [extra, &[owner]].concat();
+        let one = |number: i64| {
+            past_pod(&format!("{name}-{number}"), hours_ago(4 - number), &[2000; 4], &extra)
+        };
+        (0..3).flat_map(one).collect::<Vec<_>>()
+    };
+    let backup = pods("backup", &[("container_memory_rss", &[main], 180e6)]);
+    let proxy = pods(
+        "proxy",
+        &[
+            (
+                "kube_pod_init_container_status_last_terminated_reason",
+                &[main, ("reason", "OOMKilled")],
+                1.0,
+            ),
+            (
+                "kube_pod_init_container_resource_limits",
+                &[main, ("resource", "memory")],
+                3.0 * 1_073_741_824.0,
+            ),
+        ],
+    );
+    prometheus.plant(&[backup, proxy].concat());
+    let entries = recommend(&prometheus, &[], "-o json").exited(0).json();
+    assert_eq!(entries[0]["recommended"], Value::Null);
+    assert_says(&entries[0]["notes"].to_string(), &["page cache"]);
+    assert_eq!(
+        json!([entries[1]["oomKills"], entries[1]["recommended"]["memory"]]),
+        json!([3, "6Gi"])
+    );
+}
