@@ -12,6 +12,7 @@ pub mod names;
 pub mod node;
 pub mod pod;
 pub mod pod_affinity;
+pub mod pod_autoscaler;
 pub mod pod_details;
 pub mod pod_status;
 pub mod quantity;

@@ -31,7 +31,7 @@ const CATCH_UP_TIME: Duration = Duration::from_secs(1);
 const MAX_EARLIER_RULES: usize = 16;
 
 /// How far a request got on one thread.
-enum Progress {
+enum ReviewProgress {
     Answered(Vec<u8>),
     Question(Box<Asked>),
     /// The review must be worked out again, in the lane for costly ones.
@@ -70,17 +70,19 @@ async fn read_and_answer(
 ) -> Result<Vec<u8>, Refusal> {
     let started = Instant::now();
     let body = body::read(request, &webhook.budget).await?;
-    let mut progress = Progress::TooCostly;
+    let mut progress = ReviewProgress::TooCostly;
     if !body.is_large() {
         progress = webhook.answer(route, &body, started, Thread::ForOrdinaryReviews).await?;
     }
-    if let Progress::TooCostly = progress {
+    if let ReviewProgress::TooCostly = progress {
         progress = Box::pin(answer_in_lane(webhook, route, body, started)).await?;
     }
     match progress {
-        Progress::Answered(answer) => Ok(answer),
-        Progress::Question(asked) => Ok(Box::pin(question::answer(webhook, *asked)).await),
-        Progress::TooCostly => Err(Refusal(RefusalCause::Busy, "the review is too costly".into())),
+        ReviewProgress::Answered(answer) => Ok(answer),
+        ReviewProgress::Question(asked) => Ok(Box::pin(question::answer(webhook, *asked)).await),
+        ReviewProgress::TooCostly => {
+            Err(Refusal(RefusalCause::Busy, "the review is too costly".into()))
+        }
     }
 }
 
@@ -89,7 +91,7 @@ async fn answer_in_lane(
     route: Route,
     body: Received,
     started: Instant,
-) -> Result<Progress, Refusal> {
+) -> Result<ReviewProgress, Refusal> {
     let namespace = body.namespace();
     let bytes = body.len();
     let runtime = tokio::runtime::Handle::current();
@@ -105,7 +107,7 @@ impl Webhook {
         body: &Received,
         started: Instant,
         thread: Thread,
-    ) -> Result<Progress, Refusal> {
+    ) -> Result<ReviewProgress, Refusal> {
         let text = body.text()?;
         let view = || {
             self.latest.get().ok_or_else(|| {
@@ -114,9 +116,9 @@ impl Webhook {
         };
         if route == Route::ValidatePolicy {
             if thread == Thread::ForOrdinaryReviews {
-                return Ok(Progress::TooCostly);
+                return Ok(ReviewProgress::TooCostly);
             }
-            return policies::answer(text, &*view()?).map(Progress::Answered);
+            return policies::answer(text, &*view()?).map(ReviewProgress::Answered);
         }
         let unread = if route == Route::Mutate { unread::BY_MUTATE } else { unread::BY_VALIDATE };
         let lean = unread::emptied(text, unread);
@@ -129,13 +131,13 @@ impl Webhook {
         if route == Route::Mutate
             && let Some(asked) = Asked::of(&review, &view)
         {
-            return Ok(Progress::Question(Box::new(asked)));
+            return Ok(ReviewProgress::Question(Box::new(asked)));
         }
         if thread == Thread::ForOrdinaryReviews
             && let Some(pod) = &review.object
             && cost::is_high(&view, review.namespace(), pod)
         {
-            return Ok(Progress::TooCostly);
+            return Ok(ReviewProgress::TooCostly);
         }
         let (outcome, decision) = self.judge(route, &review, problem, &view).await?;
         let warnings = decision.warnings();
@@ -144,7 +146,7 @@ impl Webhook {
         let metrics =
             if route == Route::Mutate { &self.metrics.mutate } else { &self.metrics.validate };
         metrics.observe(outcome, started.elapsed().as_secs_f64());
-        Ok(Progress::Answered(answer))
+        Ok(ReviewProgress::Answered(answer))
     }
 
     async fn judge(

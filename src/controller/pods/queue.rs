@@ -24,7 +24,7 @@ pub enum Task {
 }
 
 #[derive(Default)]
-struct NamespaceQueue {
+struct NamespaceTasks {
     /// By task, each pod's uid with the time at which that is due.
     by_task: BTreeMap<Task, BTreeSet<(Timestamp, Str)>>,
     due: BTreeMap<(Str, Task), Timestamp>,
@@ -35,7 +35,7 @@ struct NamespaceQueue {
 
 #[derive(Default)]
 pub struct FairQueue {
-    by_namespace: BTreeMap<Str, NamespaceQueue>,
+    by_namespace: BTreeMap<Str, NamespaceTasks>,
     turns: u64,
 }
 

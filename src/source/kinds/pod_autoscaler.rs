@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::k8s::meta::Key;
-use crate::k8s::scale::{HorizontalAutoscaler, ScaleTarget};
+use crate::k8s::pod_autoscaler::{HorizontalAutoscaler, ScaleTarget};
 use crate::source::kind::{Flaw, Keep::All, Keep::Fields, Kind, Need, decoded};
 use crate::source::store::{Store, put_persistent};
 

@@ -1,0 +1,36 @@
+//! The workload that a horizontal or vertical pod autoscaler acts on.
+
+use serde::Deserialize;
+
+use super::{Str, meta::Meta};
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct ScaleTarget {
+    kind: Str,
+    name: Str,
+}
+
+impl ScaleTarget {
+    /// `workload` is the pod's top owner, as KIND/NAME.
+    pub fn is(&self, workload: &str) -> bool {
+        workload.split_once('/') == Some((&self.kind, &self.name))
+    }
+
+    /// An operator's kind may make its pods through any other, so it may cover any but a Job's.
+    pub fn may_cover(&self, pod: &Meta, workload: &str) -> bool {
+        let traceable = ["Deployment", "ReplicaSet", "StatefulSet", "Rollout", "Job", "CronJob"];
+        let is_controller =
+            pod.controller().is_some_and(|own| own.kind == self.kind && own.name == self.name);
+        let is_batch = workload.starts_with("Job/") || workload.starts_with("CronJob/");
+        let is_operators = !traceable.contains(&self.kind.as_str()) && self.kind != "DaemonSet";
+        self.is(workload) || is_controller || is_operators && !is_batch
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HorizontalAutoscaler {
+    pub target: ScaleTarget,
+    pub max_replicas: u32,
+    /// Utilisation is use over request, so a new request would change the number of replicas.
+    pub scales_on_memory: bool,
+}
