@@ -97,7 +97,7 @@ async fn audit(client: &Client, view: &View, metrics: &Metrics) -> Result<()> {
     });
     listed.await?;
     let others = auditor
-        .without_pods()
+        .of_workloads()
         .map(|(_, violation)| violation)
         .chain(setup::flaws(view).into_iter().map(|(.., violation)| violation));
     for violation in others {

@@ -6,6 +6,9 @@ use crate::k8s::amounts::Resource;
 use crate::k8s::selector::{Relation, Requirement};
 use crate::k8s::{Str, pod::Pod, quantity::Quantity, resources::PodResources};
 
+/// The names under which a quota counts memory.
+pub const MEMORY_NAMES: [&str; 3] = ["memory", "requests.memory", "limits.memory"];
+
 /// A pod that the scenario takes to have left gives its share back.
 pub fn rejections(scenario: &Scenario, pod_info: &PodInfo) -> Vec<Rejection> {
     let workloads = scenario.occupancy.workloads;

@@ -9,7 +9,6 @@ use crate::schedule::{filters::node_resources::Demand, offer::Room, quota, uncer
 use crate::sizing::rule::MemorySize;
 
 const MEMORY: &str = "memory";
-const QUOTA_NAMES: [&str; 3] = [MEMORY, "requests.memory", "limits.memory"];
 
 pub struct GrowthBounds<'a> {
     sizing: &'a Sizing<'a>,
@@ -109,7 +108,7 @@ impl<'a> GrowthBounds<'a> {
     /// A review lacks what a quota's scopes ask about, so every quota is taken to count the pod.
     fn quota_bound(&self, sizes: &PodResources) -> Option<GrowthBound> {
         for (name, quota) in self.sizing.view.quotas_in(self.sizing.namespace) {
-            for resource in QUOTA_NAMES {
+            for resource in quota::MEMORY_NAMES {
                 let Some(hard) = quota.hard.amount(resource) else { continue };
                 let usage = quota::usage(resource, sizes);
                 if usage <= quota::usage(resource, self.own) {

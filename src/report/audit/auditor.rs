@@ -13,9 +13,9 @@ use crate::k8s::meta::{Key, annotation};
 use crate::k8s::resources::{PodResources, RequestAndLimit};
 use crate::k8s::{Str, pod::Pod, quantity::Quantity, units::readable};
 use crate::report::fit::{self, PermanentFit};
-use crate::schedule::occupancy::Occupancy;
+use crate::schedule::{occupancy::Occupancy, quota};
 use crate::simulate::pod_request::{PodRequest, as_stored};
-use crate::simulate::replacement::next_pod;
+use crate::simulate::{replacement::next_pod, successor};
 
 type PodSize = PerResource<RequestAndLimit>;
 
@@ -40,6 +40,8 @@ struct Known {
     is_finished: bool,
     has_pods: bool,
     has_had_pods: bool,
+    /// How many more pods it wants than it has.
+    missing_pods: usize,
 }
 
 /// The pods and workloads that are not known to fit, for one reason.
@@ -64,6 +66,8 @@ pub struct Auditor<'a> {
     empty_nodes: Occupancy<'a>,
     workloads: HashMap<(Key, Str), Known>,
     unknown_fits: BTreeMap<String, UnknownFit>,
+    /// By namespace and the name of a quota on memory, what podberth has added to its pods.
+    growth: HashMap<(Str, &'static str), Quantity>,
 }
 
 fn size(sizes: &PodResources) -> PodSize {
@@ -124,6 +128,7 @@ impl<'a> Auditor<'a> {
             empty_nodes: Occupancy::empty(view, context),
             workloads: HashMap::default(),
             unknown_fits: BTreeMap::new(),
+            growth: HashMap::default(),
         }
     }
 
@@ -170,6 +175,11 @@ impl<'a> Auditor<'a> {
             is_finished: workload.is_finished,
             has_pods: false,
             has_had_pods: false,
+            missing_pods: if ["CronJob", "Deployment"].contains(&kind) || workload.is_finished {
+                0
+            } else {
+                workload.replicas
+            },
         };
         self.workloads.insert((key.clone(), kind.into()), known);
     }
@@ -190,7 +200,9 @@ impl<'a> Auditor<'a> {
         let parent = owner.as_ref().and_then(|owner| self.workloads.get(owner)?.parent.clone());
         for key in owner.iter().chain(&parent) {
             if let Some(known) = self.workloads.get_mut(key) {
-                (known.has_pods, known.has_had_pods) = (known.has_pods || is_governed, true);
+                known.has_pods |= is_governed;
+                known.has_had_pods = true;
+                known.missing_pods = known.missing_pods.saturating_sub(is_governed.into());
             }
         }
         let mut found = violation::of(self.view, key, pod);
@@ -198,6 +210,7 @@ impl<'a> Auditor<'a> {
         if !is_governed {
             return found;
         }
+        self.count_growth(key, pod);
         let Outlook { violation, mut why_fit_is_unknown, asked, given, is_clamped, is_learned } =
             match owner.and_then(|owner| self.workloads.get(&owner)) {
                 Some(Known { first_pod: Some(first), .. }) => {
@@ -231,6 +244,40 @@ impl<'a> Auditor<'a> {
         found
     }
 
+    fn count_growth(&mut self, key: &Key, pod: &Pod) {
+        if pod.meta.annotations.get(annotation::ORIGINAL_RESOURCES).is_none() {
+            return;
+        }
+        let authored = successor::authored_sizes(self.view, key, pod);
+        for name in quota::MEMORY_NAMES {
+            let added = quota::usage(name, &pod.spec.sizes).less(quota::usage(name, &authored));
+            *self.growth.entry((key.namespace.clone(), name)).or_default() += added;
+        }
+    }
+
+    /// Set if a quota refuses the workload's next pod only because podberth has grown other pods.
+    fn held_up_by_growth(&self, namespace: &Str, known: &Known) -> Option<Violation> {
+        let size = known.outlook.given.memory;
+        for (quota_name, quota) in self.view.quotas_in(namespace) {
+            for name in quota::MEMORY_NAMES {
+                let needed = if name.starts_with("limits.") { size.limit } else { size.request };
+                if let Some(added) = self.growth.get(&(namespace.clone(), name))
+                    && let Some(hard) = quota.hard.amount(name)
+                    && let Some(used) = quota.used.as_ref().and_then(|used| used.amount(name))
+                    && let Some(needed) = needed
+                    && used + needed > hard
+                    && used.less(*added) + needed <= hard
+                {
+                    let message = format!(
+                        "ResourceQuota {quota_name} has no room for its next pod, since podberth has given the namespace's pods {added} more than their authors asked for"
+                    );
+                    return Some(Violation { kind: ViolationKind::QuotaFilledByGrowth, message });
+                }
+            }
+        }
+        None
+    }
+
     /// The workloads that no pod spoke for.
     fn podless(&self) -> impl Iterator<Item = (&(Key, Str), &Known)> {
         self.workloads
@@ -249,14 +296,17 @@ impl<'a> Auditor<'a> {
         all
     }
 
-    /// Once every pod has been judged: the violations of workloads that have none.
-    pub fn without_pods(&self) -> impl Iterator<Item = (&(Key, Str), Violation)> {
-        self.podless().filter_map(|(key, known)| {
+    /// Once every pod has been judged: the violations of workloads that have none, or lack some.
+    pub fn of_workloads(&self) -> impl Iterator<Item = (&(Key, Str), Violation)> {
+        let podless = self.podless().filter_map(|(key, known)| {
             let Outlook { violation, asked, given, .. } = known.outlook.clone();
-            Some((
-                key,
-                violation.or_else(|| resized(asked, given).filter(|_| !known.has_had_pods))?,
-            ))
-        })
+            let resize = if known.has_had_pods { None } else { resized(asked, given) };
+            Some((key, violation.or(resize)?))
+        });
+        let lacking = self.workloads.iter().filter(|(_, known)| known.missing_pods > 0);
+        podless.chain(lacking.filter_map(|(key, known)| {
+            let violation = self.held_up_by_growth(&key.0.namespace, known)?;
+            Some((known.parent.as_ref().unwrap_or(key), violation))
+        }))
     }
 }

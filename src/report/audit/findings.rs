@@ -58,7 +58,8 @@ fn remedy(kind: ViolationKind, namespace: &str, owner: &str, pod: Option<&Str>) 
         ViolationKind::WouldBeResized => "check that it works at that size, or change its manifest or policy".to_owned(),
         ViolationKind::WebhookDown => "podberth status".to_owned(),
         ViolationKind::ResizeStuck => format!("podberth explain {} -n {namespace}", explain_target("", pod)),
-        ViolationKind::NeverFits | ViolationKind::OutOfMemory | ViolationKind::ClampedAndPending => format!("podberth explain {} -n {namespace}", explain_target(owner, pod)),
+        ViolationKind::NeverFits | ViolationKind::OutOfMemory | ViolationKind::ClampedAndPending | ViolationKind::GrownAndPending => format!("podberth explain {} -n {namespace}", explain_target(owner, pod)),
+        ViolationKind::QuotaFilledByGrowth => "raise the quota, or set sizing.maxMemory in a policy and restart the workloads that have grown".to_owned(),
         ViolationKind::DaemonSetLeftOut => "add the toleration to its template".to_owned(),
         ViolationKind::BadPolicy => "correct the policy, or the namespace's label".to_owned(),
         ViolationKind::BadShape => "correct the NodeShape, or import the pool again".to_owned(),
@@ -137,7 +138,7 @@ impl Audit {
                 add(&key.namespace, owner, violation, Some(&key.name));
             }
         }
-        for ((key, kind), violation) in auditor.without_pods() {
+        for ((key, kind), violation) in auditor.of_workloads() {
             add(&key.namespace, format!("{kind}/{}", key.name), violation, None);
         }
         for (namespace, owner, violation) in

@@ -14,7 +14,7 @@ use crate::report::notice;
 use crate::report::post_mortem::{JobState, PostMortem};
 use crate::schedule::wording::Audience;
 use crate::schedule::{constraints::Constraints, node_match};
-use crate::simulate::replacement::next_pod;
+use crate::simulate::{replacement::next_pod, successor};
 
 #[derive(
     Clone,
@@ -43,6 +43,8 @@ pub enum ViolationKind {
     OutOfMemory,
     ResizeStuck,
     ClampedAndPending,
+    GrownAndPending,
+    QuotaFilledByGrowth,
     WebhookDown,
     DaemonSetLeftOut,
     BadPolicy,
@@ -137,14 +139,22 @@ pub fn mishaps(view: &View, key: &Key, pod: &Pod) -> Vec<Violation> {
     if let Some(stuck) = notice::resize_stuck(view, pod) {
         found.push(Violation { kind: ViolationKind::ResizeStuck, message: stuck.message });
     }
-    if pod.is_unbound()
-        && pod.details().status.refusal().is_some()
-        && let Some(resources) = pod.meta.annotations.get(annotation::CLAMPED)
-    {
+    if !pod.is_unbound() || pod.details().status.refusal().is_none() {
+        return found;
+    }
+    if let Some(resources) = pod.meta.annotations.get(annotation::CLAMPED) {
         let message = format!(
             "podberth lowered its {resources:.32} to fit a node, and the scheduler still finds none"
         );
         found.push(Violation { kind: ViolationKind::ClampedAndPending, message });
+    }
+    let asked = successor::authored_sizes(view, key, pod).effective().cpu_and_memory.memory;
+    let given = pod.spec.sizes.requested().cpu_and_memory.memory;
+    if given > asked {
+        let message = format!(
+            "podberth raised its memory request from {asked} to {given}, and the scheduler finds no node"
+        );
+        found.push(Violation { kind: ViolationKind::GrownAndPending, message });
     }
     found
 }
