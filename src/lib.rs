@@ -16,6 +16,8 @@ mod property_tests;
 mod report;
 mod schedule;
 mod simulate;
+#[cfg(test)]
+mod simulation_tests;
 mod sizing;
 mod source;
 mod suite;
