@@ -28,8 +28,8 @@ struct NamespaceTasks {
     /// By task, each pod's uid with the time at which that is due.
     by_task: BTreeMap<Task, BTreeSet<(Timestamp, Str)>>,
     due: BTreeMap<(Str, Task), Timestamp>,
-    /// It has one turn at a time, so its trouble holds up no other namespace.
-    is_in_turn: bool,
+    /// The uid of the pod whose turn it is. With one at a time, its trouble holds up no other namespace.
+    in_turn: Option<Str>,
     last_turn: u64,
 }
 
@@ -68,9 +68,11 @@ impl FairQueue {
         now: Timestamp,
         recent_use: impl Fn(&Str, Task) -> Option<usize>,
     ) -> Option<(PodId, Task)> {
-        self.by_namespace.retain(|_, queue| queue.is_in_turn || !queue.due.is_empty());
+        self.by_namespace.retain(|_, queue| queue.in_turn.is_some() || !queue.due.is_empty());
         let mut ready = Vec::new();
-        for (namespace, queue) in self.by_namespace.iter().filter(|(_, queue)| !queue.is_in_turn) {
+        for (namespace, queue) in
+            self.by_namespace.iter().filter(|(_, queue)| queue.in_turn.is_none())
+        {
             for (task, waiting) in &queue.by_task {
                 if let Some((due, uid)) = waiting.first()
                     && *due <= now
@@ -86,14 +88,20 @@ impl FairQueue {
         self.set(&pod, task, None);
         self.turns += 1;
         let queue = self.by_namespace.get_mut(&pod.namespace)?;
-        queue.is_in_turn = true;
+        queue.in_turn = Some(pod.uid.clone());
         queue.last_turn = self.turns;
         Some((pod, task))
     }
 
+    pub fn is_in_turn(&self, pod: &PodId) -> bool {
+        self.by_namespace
+            .get(&pod.namespace)
+            .is_some_and(|queue| queue.in_turn.as_ref() == Some(&pod.uid))
+    }
+
     pub fn end_turn(&mut self, namespace: &Str) {
         if let Some(queue) = self.by_namespace.get_mut(namespace) {
-            queue.is_in_turn = false;
+            queue.in_turn = None;
         }
     }
 }

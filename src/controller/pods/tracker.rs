@@ -243,7 +243,7 @@ impl Tracker {
                 }
                 None => !has_work && tracked.progress.is_blank(now),
             };
-            if is_over {
+            if is_over && !self.queue.is_in_turn(id) {
                 let key = Key { namespace: id.namespace.clone(), name: tracked.name.clone() };
                 forgotten.push((id.clone(), key, tracked.gone_since.is_some()));
             }
