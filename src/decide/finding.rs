@@ -176,7 +176,9 @@ impl fmt::Display for PeakSum {
 pub enum Growth {
     #[error("a pod of its group was killed at {0}, and the next gets up to twice that")]
     Killed(Quantity),
-    #[error("a pod of its group needed {0} when its node ran out of memory")]
+    #[error(
+        "a pod of its group was ended when its node ran out of memory, and the next requests up to {0}"
+    )]
     Evicted(Quantity),
 }
 

@@ -232,13 +232,13 @@ impl KillReport<'_> {
             (KillReason::OomKilled, Some(limit)) if had.request.is_some_and(|own| own < limit) => {
                 format!(
                     "Container {container} ran out of memory, either when its node did or at its limit of {}",
-                    shown(self.limit)
+                    shown(Some(limit.ceil(Quantity::MI)))
                 )
             }
-            (KillReason::OomKilled, Some(_)) => {
+            (KillReason::OomKilled, Some(limit)) => {
                 format!(
                     "Container {container} ran out of memory at its limit of {}",
-                    shown(self.limit)
+                    shown(Some(limit.ceil(Quantity::MI)))
                 )
             }
         }
