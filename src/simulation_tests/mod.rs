@@ -57,8 +57,7 @@ fn no_workload_is_worse_off_with_podberth_and_every_promise_holds() {
         }
     }
     let with = |count: Counter| all.iter().map(|one| count(&one.with.tally)).sum::<u64>();
-    let without =
-        |count: Counter| all.iter().map(|one| count(&one.without.tally)).sum::<u64>();
+    let without = |count: Counter| all.iter().map(|one| count(&one.without.tally)).sum::<u64>();
     println!(
         "{} seeds, {workloads} workloads: {helped} better off, {} worse off",
         all.len(),

@@ -8,4 +8,6 @@ pub mod learn;
 pub mod mode;
 pub mod rule;
 pub mod runs;
+#[cfg(test)]
+mod tests;
 pub mod tools;

@@ -8,7 +8,7 @@ use crate::decide::{decision::Decision, finding::Finding};
 use crate::k8s::amounts::Resource;
 use crate::k8s::pod_status::{Kill, KillReason};
 use crate::k8s::resources::{PodResources, RequestAndLimit};
-use crate::k8s::{Str, meta::Key, quantity::Quantity, units::readable};
+use crate::k8s::{Str, meta::Key, quantity::Quantity, text::printable, units::readable};
 use crate::policy::size_record::{KilledPod, SizeGroup, SizeRecord};
 use crate::policy::spec::SizingMode;
 use crate::simulate::{pod_request::PodRequest, successor};
@@ -234,6 +234,7 @@ fn note_on(
 fn mark_as_seen(record: &mut SizeRecord, now: Timestamp) {
     let status = &mut record.status;
     status.group = record.spec.group.to_string();
+    printable(&mut status.group);
     if status
         .last_seen
         .is_none_or(|seen| now.duration_since(seen).abs() >= SignedDuration::from_hours(24))

@@ -2,18 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::support::api::{Api, collection, path};
+use crate::support::api::{collection, path};
 use crate::support::cluster::Cluster;
-use crate::support::kubelet::{Kubelet, is_ready, report_kill};
+use crate::support::kubelet::{Kubelet, ready_pods, report_kill};
 use crate::support::objects::*;
-use crate::support::{assert_says, eventually};
+use crate::support::{assert_says, eventually, text};
 
 fn limited() -> Value {
     pod(&["limits: {memory: 100Mi}"])
-}
-
-fn ready_pods(api: &Api, app: &str) -> Vec<Value> {
-    api.pods("t", &format!("app%3D{app}")).into_iter().filter(is_ready).collect()
 }
 
 #[test]
@@ -47,7 +43,14 @@ fn a_killed_job_and_a_deployment_in_a_kill_loop_get_more() {
         &["100Mi -> 200Mi", "killed at 100Mi"],
     );
     eventually(["200Mi/200Mi"; 2], || sizes("web"));
-    eventually(true, || podberth.log().contains("volume data has data on the node"));
+    assert_says(
+        &cluster.told(&api.pods("t", "app%3Ddata")[0], "NotReplaced"),
+        &["volume data has data on the node", "kubectl delete pod"],
+    );
+    eventually(true, || !cluster.events("t", "Replaced").is_empty());
+    let replaced = &cluster.events("t", "Replaced")[0];
+    assert_eq!(replaced["involvedObject"]["kind"], "ReplicaSet");
+    assert_says(text(&replaced["message"]), &["kept running out of memory", "limit of 200Mi"]);
     assert_eq!(podberth.metric("kill_loop_evictions_total"), 2.0);
 
     let table = cluster.run("kubectl get sizerecords -n t").exited(0).stdout;
@@ -61,7 +64,7 @@ fn a_killed_job_and_a_deployment_in_a_kill_loop_get_more() {
         &["metrics.k8s.io does not answer"],
     );
 
-    // Advise undoes it, and so does deleting the record, which is all that a tenant may do to one.
+    // Advise undoes it, and so does deleting the records, which is all that a tenant may do to one.
     let next = || {
         memory_of(&api.dry_run(&owned_by("Job", "build", limited()).meta("ownerReferences: [{apiVersion: batch/v1, kind: Job, name: build, uid: x, controller: true}]")).json())
     };
@@ -70,13 +73,10 @@ fn a_killed_job_and_a_deployment_in_a_kill_loop_get_more() {
         eventually([size], next);
     }
     let tenant = cluster.editor_of("t");
-    let record = tenant
-        .list("/apis/podberth.io/v1/namespaces/t/sizerecords")
-        .into_iter()
-        .find(|record| record["spec"]["group"]["owner"] == "Job/build")
-        .unwrap();
-    assert_eq!(tenant.try_patch(&record, "spec: {containers: []}").status, 403);
-    tenant.delete(&record);
+    for record in tenant.list("/apis/podberth.io/v1/namespaces/t/sizerecords") {
+        assert_eq!(tenant.try_patch(&record, "spec: {containers: []}").status, 403);
+        tenant.delete(&record);
+    }
     eventually(["100Mi/100Mi"], next);
     api.create(
         &object("podberth.io/v1", "SizeRecord", "bad")
@@ -140,6 +140,7 @@ fn records_are_bounded_in_number_and_expire() {
     assert!(api.get(&path(&oldest)).is_ok());
 
     report_kill(api, &api.create(&limited().spec("nodeName: a")), "Failed", 1);
-    eventually(951, || api.list(&collection(&oldest)).len());
+    // The pod's own record, and that of its image.
+    eventually(950 + 2, || api.list(&collection(&oldest)).len());
     assert_eq!(api.get(&path(&oldest)).status, 404);
 }

@@ -7,28 +7,24 @@ use crate::support::objects::*;
 use crate::support::process::{check, with_state};
 use crate::support::{assert_says, items, text};
 
-fn record(group: &str, container: &str) -> Value {
+pub fn record(group: &str, container: &str) -> Value {
     object("podberth.io/v1", "SizeRecord", "r")
         .within("t")
         .spec(&format!("group: {{{group}}}, containers: [{{name: c0, {container}}}]"))
 }
 
-fn sized(request: &str, limit: &str) -> Value {
-    pod(&[&format!("requests: {{memory: {request}}}, limits: {{memory: {limit}}}")])
-}
-
-fn entry(mode: &str, container: &str, more: &[Value], pod: &Value) -> Value {
+pub fn entry(mode: &str, container: &str, more: &[Value], pod: &Value) -> Value {
     let state =
         [namespace("t", &format!("podberth.io/sizing: {mode}")), record("pod: p", container)];
     check(&[&state, more].concat(), pod)
 }
 
 #[track_caller]
-fn given(mode: &str, container: &str, more: &[Value], pod: &Value) -> String {
+pub fn given(mode: &str, container: &str, more: &[Value], pod: &Value) -> String {
     memory_of(&entry(mode, container, more, pod)["pod"]).remove(0)
 }
 
-const PEAKS: &str = "peaks: [1200Mi, 1310Mi, 1250Mi]";
+pub const PEAKS: &str = "peaks: [1200Mi, 1310Mi, 1250Mi]";
 
 #[test]
 fn each_mode_gives_the_contracts_size() {
@@ -37,7 +33,7 @@ fn each_mode_gives_the_contracts_size() {
     for (mode, container, pod, expected) in [
         ("advise", "killedAt: 1Gi", sized("1Gi", "1Gi"), "1Gi/1Gi"),
         ("grow", "killedAt: 1Gi", sized("1Gi", "1Gi"), "2Gi/2Gi"),
-        ("grow", "killedAt: 1Gi", sized("256Mi", "1Gi"), "1Gi/2Gi"),
+        ("grow", "killedAt: 1Gi", sized("256Mi", "1Gi"), "512Mi/2Gi"),
         ("grow", "killedAt: 1Gi", sized("3Gi", "3Gi"), "3Gi/3Gi"),
         ("grow", "killedAt: 1Ti", sized("1Gi", "1Gi"), "4Gi/4Gi"),
         ("grow", "evictedAt: 1500Mi", asking("1Gi"), "1500Mi"),

@@ -11,6 +11,7 @@ mod import_pools;
 mod imports;
 mod interface;
 mod learned;
+mod no_harm;
 mod outputs;
 mod placement;
 mod project;

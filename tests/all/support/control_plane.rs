@@ -96,6 +96,10 @@ impl ControlPlane {
         ];
     }
 
+    pub fn stop_controllers(&mut self) {
+        self.controllers.clear();
+    }
+
     pub fn start_api_server(&mut self) {
         let mut process = start(&self.scratch, "kube-apiserver", &self.flags.join(" "));
         let log = || fs::read_to_string(self.scratch.path().join("kube-apiserver.log")).unwrap();

@@ -21,12 +21,12 @@ pub fn is_ready(pod: &Value) -> bool {
             .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }
 
-/// Reports that the container `c0` was killed for memory, for the `number`th time.
+/// Reports that the first container was killed for memory, for the `number`th time.
 pub fn report_kill(api: &Api, pod: &Value, phase: &str, number: u32) {
     let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
     let id = format!("test://{}", fastrand::u64(..));
     let ended = json!({"terminated": {"reason": "OOMKilled", "exitCode": 137, "finishedAt": now, "containerID": id}});
-    let mut container = json!({"name": "c0", "image": "i", "imageID": "", "ready": false, "restartCount": number - 1, "state": ended});
+    let mut container = json!({"name": pod["spec"]["containers"][0]["name"], "image": "i", "imageID": "", "ready": false, "restartCount": number - 1, "state": ended});
     if phase == "Running" {
         container["lastState"] = std::mem::replace(
             &mut container["state"],
@@ -87,4 +87,13 @@ impl Drop for Kubelet {
         let outcome = self.thread.take().map(thread::JoinHandle::join);
         assert!(thread::panicking() || matches!(outcome, Some(Ok(()))));
     }
+}
+
+/// Those of a workload in namespace `t`.
+pub fn ready_pods(api: &Api, app: &str) -> Vec<Value> {
+    api.pods("t", &format!("app%3D{app}")).into_iter().filter(is_ready).collect()
+}
+
+pub fn ready_sizes(api: &Api, app: &str) -> Vec<String> {
+    ready_pods(api, app).iter().flat_map(super::objects::memory_of).collect()
 }

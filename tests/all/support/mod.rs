@@ -5,6 +5,7 @@ pub mod etcd;
 pub mod https;
 pub mod kubelet;
 pub mod objects;
+pub mod pod_metrics;
 pub mod process;
 pub mod prometheus;
 pub mod proxy;

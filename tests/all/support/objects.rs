@@ -169,6 +169,10 @@ pub fn asking(memory: &str) -> Value {
     pod(&[&format!("requests: {{memory: {memory}}}")])
 }
 
+pub fn sized(request: &str, limit: &str) -> Value {
+    pod(&[&format!("requests: {{memory: {request}}}, limits: {{memory: {limit}}}")])
+}
+
 pub fn required(terms: &str) -> String {
     format!(
         "nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: [{terms}]}}}}"
