@@ -1,5 +1,7 @@
 //! Prometheus metrics. Every label value but a pool's name is a constant, so no user can add a series.
 
+use std::sync::atomic::AtomicU64;
+
 use prometheus_client::encoding::text;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
@@ -9,6 +11,7 @@ use strum::{IntoStaticStr, VariantArray};
 use crate::decide::finding::Reason;
 use crate::k8s::Str;
 use crate::k8s::amounts::PerResource;
+use crate::policy::size_totals::{SizeTotals, in_hours};
 
 type Labelled<M, const N: usize = 1> = Family<[(&'static str, &'static str); N], M>;
 
@@ -95,6 +98,55 @@ impl PoolGauges {
     pub const MAX_POOLS: usize = 100;
 }
 
+/// What `podberth savings` adds up, as it goes into SizeRecords.
+pub struct SizingMetrics {
+    gib_hours: Labelled<Counter<f64, AtomicU64>>,
+    core_hours: Labelled<Counter<f64, AtomicU64>>,
+    outcomes: Labelled<Counter>,
+}
+
+impl SizingMetrics {
+    fn new(registry: &mut Registry) -> Self {
+        let metrics = Self {
+            gib_hours: register(
+                registry,
+                "sizing_memory_gib_hours",
+                "Memory that sized pods asked for, were given and used",
+            ),
+            core_hours: register(
+                registry,
+                "sizing_cpu_core_hours",
+                "CPU that sized pods asked for, were given and used",
+            ),
+            outcomes: register(registry, "sizing_outcomes", "What became of sized pods"),
+        };
+        // So that each series starts at zero.
+        metrics.add(&SizeTotals::default());
+        metrics
+    }
+
+    pub fn add(&self, totals: &SizeTotals) {
+        for (amount, seconds) in
+            [("asked", totals.asked), ("given", totals.given), ("used", totals.used)]
+        {
+            let hours = in_hours(seconds);
+            self.gib_hours.get_or_create(&[("amount", amount)]).inc_by(hours.memory);
+            self.core_hours.get_or_create(&[("amount", amount)]).inc_by(hours.cpu);
+        }
+        for (outcome, count) in [
+            ("run", totals.runs),
+            ("unsampled_run", totals.unsampled_runs),
+            ("killed", totals.kills),
+            ("rescued", totals.rescued),
+            ("cut_taken_back", totals.cuts_taken_back),
+            ("lowered_and_killed", totals.lowered_and_killed),
+            ("grown_and_waited", totals.grown_and_waited),
+        ] {
+            self.outcomes.get_or_create(&[("outcome", outcome)]).inc_by(count);
+        }
+    }
+}
+
 /// Each series is looked up once, here, and not on each request.
 pub struct Metrics {
     registry: Registry,
@@ -108,6 +160,7 @@ pub struct Metrics {
     pub usage_available: Gauge,
     pub kill_loop_evictions: Counter,
     pub requests_restored: Counter,
+    pub sizing: SizingMetrics,
     pub size_facts_dropped: Counter,
     watch_healthy: Labelled<Gauge>,
     watch_errors: Labelled<Counter>,
@@ -231,6 +284,7 @@ impl Default for Metrics {
                 "requests_restored",
                 "Running pods that outgrew a lowered request, and were resized to their author's",
             ),
+            sizing: SizingMetrics::new(all),
             size_facts_dropped: register(
                 all,
                 "size_observations_dropped",

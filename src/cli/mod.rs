@@ -19,6 +19,7 @@ mod preview_taint;
 mod progress;
 mod recommend;
 mod repair;
+mod savings;
 mod serve;
 mod snapshot;
 mod status;
@@ -68,6 +69,8 @@ enum Command {
     Choices(choices::ChoicesArgs),
     /// Size pods from their SizeRecords, or from Prometheus
     Recommend(recommend::RecommendArgs),
+    /// Show what learned sizes reserved, saved, rescued and harmed
+    Savings(savings::SavingsArgs),
     /// Rank instance types for a pod size
     Machines(machines::MachinesArgs),
     /// Work out the allocatable of a machine that is not rented yet
@@ -93,7 +96,7 @@ const JOBS: [(&str, &[&str]); 6] = [
     ("Check", &["check", "test", "snapshot"]),
     ("Diagnose", &["explain", "audit", "capacity"]),
     ("Adopt", &["preview-taint", "repair", "import"]),
-    ("Plan", &["recommend", "choices", "machines", "estimate"]),
+    ("Plan", &["savings", "recommend", "choices", "machines", "estimate"]),
     ("Other", &["crds", "schema", "completions"]),
 ];
 
@@ -129,6 +132,7 @@ fn dispatch(command: Command) -> Result<ExitStatus> {
         Command::Capacity(command) => command.run(),
         Command::Choices(command) => command.run(),
         Command::Recommend(command) => command.run(),
+        Command::Savings(command) => command.run(),
         Command::Machines(command) => command.run(),
         Command::Estimate(command) => command.run(),
 

@@ -40,6 +40,10 @@ pub fn runtime() -> Result<tokio::runtime::Runtime> {
     Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
 }
 
+fn is_forbidden(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<ListError>().is_some_and(|error| error.is_forbidden)
+}
+
 impl ClusterOptions {
     pub fn is_live(&self) -> Result<bool> {
         ensure!(
@@ -85,12 +89,7 @@ impl ClusterOptions {
     /// None for a user who has the rights of a namespace, and not of the cluster.
     pub fn load_if_allowed(&self, scope: Coverage) -> Result<Option<State>> {
         match self.load(scope) {
-            Err(error)
-                if self.with.is_empty()
-                    && error
-                        .downcast_ref::<ListError>()
-                        .is_some_and(|error| error.is_forbidden) =>
-            {
+            Err(error) if self.with.is_empty() && is_forbidden(&error) => {
                 remark(
                     "you may not list the cluster, so this is podberth's answer for your namespace: it leaves out other projects' pools and pods",
                 );
@@ -98,6 +97,34 @@ impl ClusterOptions {
             }
             state => state.map(Some),
         }
+    }
+
+    /// The cluster with its SizeRecords or, for a member of `namespace`, that namespace alone.
+    pub fn load_records(&self, namespace: Option<&str>) -> Result<State> {
+        let error = match self.read(Coverage::Everything) {
+            Ok(state) => {
+                if !state
+                    .workloads
+                    .size_records
+                    .keys()
+                    .any(|key| Some(key.namespace.as_str()) == namespace)
+                {
+                    state.pods_in(namespace)?;
+                }
+                return Ok(state);
+            }
+            Err(error) if is_forbidden(&error) => error,
+            Err(error) => return Err(error),
+        };
+        let namespace =
+            namespace.with_context(|| format!("give a namespace of yours with -n: {error}"))?;
+        remark(
+            "you may not list the cluster, so its nodes and an administrator's policies are left out",
+        );
+        let mut loader = Loader::new(&self.flags.settings(), Coverage::Everything);
+        runtime()?
+            .block_on(async { loader.add_namespace(&self.connect().await?, namespace).await })?;
+        Ok(loader.finish(namespace))
     }
 
     /// Asks the webhook about a namespace, which is the kubeconfig's if none is given.

@@ -23,6 +23,14 @@ pub enum Format {
     Json,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum FormatOrHtml {
+    Text,
+    Json,
+    /// One page that needs no other file
+    Html,
+}
+
 pub fn plain(text: impl Display) -> String {
     text.to_string().replace(char::is_control, " ")
 }

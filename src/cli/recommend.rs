@@ -9,7 +9,7 @@ use super::options::{ClusterOptions, duration, runtime};
 use super::page::{self, Page, count, remark};
 use crate::k8s::{Str, quantity::Quantity, units::readable, well_known::label_key};
 use crate::plan::recommend::{self, Recommendation};
-use crate::plan::{from_records, history::History, policy, room, rule::Rule};
+use crate::plan::{from_records, history::History, patch, policy, room, rule::Rule};
 use crate::source::{feed::Coverage, history::Ask, prometheus, prometheus::Prometheus};
 
 const BAR_WIDTH: usize = 30;
@@ -20,6 +20,8 @@ enum RecommendOutput {
     Json,
     /// ClusterPodPolicies, to review and apply
     Policy,
+    /// A patch of each workload's own manifest, for kustomize or kubectl patch
+    Patch,
 }
 
 #[derive(clap::Args)]
@@ -48,7 +50,7 @@ pub struct RecommendArgs {
     /// Group the pods that have this label by its value, and not by their owner
     #[arg(long, value_name = "LABEL", value_parser = label_key, requires = "prometheus")]
     group_by: Option<Str>,
-    /// Only this namespace
+    /// Only this namespace. A member of it needs no other rights
     #[arg(short, long)]
     namespace: Option<String>,
     /// What to add to the largest peak, in place of the rule of learned sizes
@@ -89,7 +91,13 @@ impl RecommendArgs {
                 rule,
             );
         }
-        let state = match self.cluster.load(Coverage::Everything) {
+        let loaded = if self.prometheus.is_some() {
+            self.cluster.load(Coverage::Everything)
+        } else {
+            let state = self.cluster.load_records(self.namespace.as_deref());
+            state.inspect(|state| state.skipped.iter().for_each(remark))
+        };
+        let state = match loaded {
             Err(error) if self.prometheus.is_some() && !self.cluster.names_a_cluster() => {
                 remark(format_args!("the sizes are not checked against any node's room: {error}"));
                 None
@@ -116,6 +124,10 @@ impl RecommendArgs {
         match self.output {
             RecommendOutput::Text => text(&entries).emit(),
             RecommendOutput::Json => page::emit_json(&entries),
+            RecommendOutput::Patch => {
+                let patches = entries.chunk_by(Recommendation::is_with).filter_map(patch::of_group);
+                page::emit_yaml(patches.filter_map(|patch| patch.map_err(remark).ok()))
+            }
             RecommendOutput::Policy => {
                 for Recommendation { namespace, group, container, notes, .. } in &entries {
                     remark(format_args!(

@@ -5,16 +5,16 @@ use std::fmt;
 use strum::IntoStaticStr;
 use thiserror::Error;
 
+use super::size_change::{CpuSum, Growth, GrowthBound, MemoryChange, PeakSum};
 use crate::cluster::pools::pool::PoolTitle;
 use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::meta::annotation::{ALLOW_LIST, NODE_SHARE, SIZING};
-use crate::k8s::resources::RequestAndLimit;
 use crate::k8s::toleration::{Taint, Toleration};
 use crate::k8s::{Str, quantity::Quantity};
 use crate::policy::{PolicyId, values::Share};
 use crate::schedule::offer::Room;
 use crate::schedule::uncertainty::{Doubt, Unbounded};
-use crate::sizing::rule;
+use crate::sizing::evidence::CpuEvidence;
 
 /// The variant's name, in kebab case, is its code.
 #[derive(Clone, Debug, PartialEq, Error, IntoStaticStr)]
@@ -25,11 +25,11 @@ pub enum Finding {
     )]
     BadFitLabel { namespace: Str, value: Str },
     #[error(
-        "namespace {namespace} has podberth.io/sizing={value}, which is ignored: use off, advise, grow or auto"
+        "namespace {namespace} has podberth.io/sizing={value}, which is ignored: use off, advise, grow, auto or full"
     )]
     BadSizingLabel { namespace: Str, value: Str },
     #[error(
-        "the annotation {SIZING}={0:.64} keeps the pod's size as it is: use off, advise, grow or auto"
+        "the annotation {SIZING}={0:.64} keeps the pod's size as it is: use off, advise, grow, auto or full"
     )]
     BadSizingAnnotation(String),
     #[error("{policy} wants {dropped}, which is left out: no node can also have {kept}")]
@@ -105,6 +105,8 @@ pub enum Finding {
     Grown { change: Box<MemoryChange>, why: Growth },
     #[error("{change}: {peaks}")]
     SizedDown { change: Box<MemoryChange>, peaks: PeakSum },
+    #[error("cpu request of {container} {from} -> {to}: {}", CpuSum(*cpu, *to))]
+    CpuLowered { container: Str, from: Quantity, to: Quantity, cpu: CpuEvidence },
     #[error("{container} ran out of memory and would get {wanted}, but {bound}")]
     GrowthStopped { container: Str, wanted: Quantity, bound: GrowthBound },
 
@@ -138,72 +140,6 @@ pub enum Finding {
     AnnotationLeftOut(&'static str),
     #[error("left the pod as it is: {0}")]
     Undecided(String),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct MemoryChange {
-    pub container: Str,
-    pub from: RequestAndLimit,
-    pub to: RequestAndLimit,
-}
-
-impl fmt::Display for MemoryChange {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "memory of {} {}", self.container, self.from.change_to(self.to))
-    }
-}
-
-/// The request that a group's peaks call for.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct PeakSum {
-    pub largest: Quantity,
-    pub runs: u8,
-    /// Whether the container got more than that.
-    pub is_at_floor: bool,
-}
-
-impl fmt::Display for PeakSum {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&rule::arithmetic(self.largest, self.runs.into()))?;
-        if self.is_at_floor {
-            f.write_str(" is less, but a request keeps a quarter of its author's, what a LimitRange needs, and what once was too little")?;
-        }
-        Ok(())
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Error)]
-pub enum Growth {
-    #[error("a pod of its group was killed at {0}, and the next gets up to twice that")]
-    Killed(Quantity),
-    #[error(
-        "a pod of its group was ended when its node ran out of memory, and the next requests up to {0}"
-    )]
-    Evicted(Quantity),
-}
-
-#[derive(Clone, Debug, PartialEq, Error)]
-pub enum GrowthBound {
-    #[error("sizing.maxMemory is {0}")]
-    MaxMemory(Quantity),
-    #[error("growth stops at {0}, four times what its author gave it")]
-    FourTimes(Quantity),
-    #[error("no node that it can reach has more than {0}")]
-    Room(Box<Room>),
-    #[error("{0}")]
-    LimitRange(String),
-    #[error("ResourceQuota {0} has no more left")]
-    Quota(Str),
-    #[error(
-        "ResourceQuota {quota} has no more for all {pods} pods that its workload may have at once"
-    )]
-    QuotaOfReplicas { quota: Str, pods: u32 },
-    #[error("the nodes have no more for all {0} pods that its workload may have at once")]
-    RoomOfReplicas(u32),
-    #[error("a larger pod of its group found no node in the last day")]
-    FoundNoNode,
-    #[error("Kueue has counted the size in its Job's template")]
-    Kueue,
 }
 
 /// A larger pool that a clamped pod cannot go to. If that is a surprise, podberth's view is wrong.
@@ -240,7 +176,13 @@ impl Finding {
 
     /// Whether it is a learned size at work, and so nothing for an owner to mend.
     pub fn is_routine(&self) -> bool {
-        matches!(self, Self::Grown { .. } | Self::SizedDown { .. } | Self::NodeShare { .. })
+        matches!(
+            self,
+            Self::Grown { .. }
+                | Self::SizedDown { .. }
+                | Self::CpuLowered { .. }
+                | Self::NodeShare { .. }
+        )
     }
 
     pub fn is_warning(&self) -> bool {

@@ -18,6 +18,7 @@ pub mod resize;
 mod resource_rules;
 mod resources;
 mod secrecy;
+pub mod size_change;
 pub mod tolerate;
 pub mod validate;
 mod warn_mode;

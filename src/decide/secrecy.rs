@@ -66,6 +66,7 @@ fn withhold_in_finding(finding: &mut Finding) {
         | Finding::NoCandidate(_)
         | Finding::Grown { .. }
         | Finding::SizedDown { .. }
+        | Finding::CpuLowered { .. }
         | Finding::GrowthStopped { .. }
         | Finding::SizesNotApplied { .. }
         | Finding::RuleNotApplied { .. }

@@ -32,6 +32,9 @@ const SIZE_VARIABLES: [(&str, Resource, bool); 4] = [
     ("CPU_GUARANTEE", Resource::Cpu, false),
 ];
 
+/// As the downward API names it.
+pub const CPU_REQUEST: &str = "requests.cpu";
+
 static ROWS: LazyLock<foldhash::HashMap<&str, usize>> =
     LazyLock::new(|| MEMORY_SETTINGS.iter().map(|(name, _)| *name).zip(0..).collect());
 
@@ -41,6 +44,8 @@ pub struct Scan {
     pub largest: Option<MemorySetting>,
     pub heap_percent: Option<u8>,
     pub size_variables: Vec<SizeVariable>,
+    /// Whether it gives a program a CPU request, through the downward API.
+    pub names_cpu_request: bool,
     /// The row of the setting whose value comes next.
     awaited: Option<usize>,
     /// How many lists deep the reader is, and at which item of the outermost.
@@ -123,6 +128,7 @@ impl Scan {
             let mut builder = AhoCorasick::builder();
             builder.match_kind(MatchKind::LeftmostLongest).prefilter(false).build(names).ok()
         });
+        self.names_cpu_request |= text == CPU_REQUEST;
         if let Some(row) = self.awaited.take() {
             self.note(row, text);
         }
@@ -161,6 +167,9 @@ impl<'de> DeserializeSeed<'de> for &mut Scan {
 enum EnvField {
     Name,
     Value,
+    /// On the way to the resource that the downward API gives.
+    #[serde(alias = "resourceFieldRef", alias = "resource", alias = "items")]
+    ValueFrom,
     #[serde(other)]
     Other,
 }
@@ -196,6 +205,9 @@ impl<'de> Visitor<'de> for &mut Scan {
                     self.depth = depth.saturating_add(1);
                     fields.next_value_seed(&mut *self)?;
                     (self.depth, has_value) = (depth, true);
+                }
+                EnvField::ValueFrom => {
+                    self.names_cpu_request |= fields.next_value::<Scan>()?.names_cpu_request
                 }
                 EnvField::Other => drop(fields.next_value::<IgnoredAny>()?),
             }

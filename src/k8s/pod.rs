@@ -253,6 +253,8 @@ struct WirePodVolume {
     persistent_volume_claim: Option<WireClaimSource>,
     empty_dir: Option<WireEmptyDir>,
     host_path: Option<IgnoredAny>,
+    #[serde(default, rename = "downwardAPI")]
+    downward_api: Scan,
 }
 
 #[derive(Deserialize)]
@@ -283,6 +285,8 @@ struct WireContainer {
     resources: Option<Object<Requirements>>,
     ports: Option<Vec<WireHostPort>>,
     security_context: Option<WireSecurityContext>,
+    startup_probe: Option<IgnoredAny>,
+    liveness_probe: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -373,6 +377,8 @@ fn container(Object(wire): Object<WireContainer>, is_init: bool) -> Container {
         has_resources,
         image: wire.image,
         is_privileged,
+        is_killed_if_slow: wire.startup_probe.is_some() || wire.liveness_probe.is_some(),
+        reads_cpu_request: wire.env.names_cpu_request || wire.args.names_cpu_request,
         memory_setting,
         heap_percent: wire
             .command
@@ -405,8 +411,15 @@ impl From<Object<WirePod>> for Pod {
         let regular =
             spec.containers.unwrap_or_default().into_iter().map(|each| container(each, false));
         let phase = status.and_then(|status| status.phase);
-        let (mut claims, mut memory_volume) = (Vec::new(), None);
+        let mut containers: Vec<_> = init.chain(regular).collect();
+        let mut claims = Vec::new();
+        let mut memory_volume = None;
         for volume in spec.volumes.unwrap_or_default() {
+            if volume.downward_api.names_cpu_request
+                && let Some(first) = containers.first_mut()
+            {
+                first.reads_cpu_request = true;
+            }
             claims.extend(volume.persistent_volume_claim.and_then(|source| source.claim_name));
             if let Some(WireEmptyDir { medium: Some(medium), size_limit }) = volume.empty_dir
                 && medium == "Memory"
@@ -432,7 +445,7 @@ impl From<Object<WirePod>> for Pod {
             anti_affinity: anti_affinity.required.unwrap_or_default(),
             pull_secrets: spec.image_pull_secrets.unwrap_or_default(),
             sizes: PodResources {
-                containers: init.chain(regular).collect(),
+                containers,
                 pod_level: spec.resources.map(|level| level.0),
                 overhead: spec.overhead,
             },

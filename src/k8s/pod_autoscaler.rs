@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Str, meta::Meta};
+use super::{Str, amounts::PerResource, meta::Meta};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct ScaleTarget {
@@ -32,5 +32,5 @@ pub struct HorizontalAutoscaler {
     pub target: ScaleTarget,
     pub max_replicas: u32,
     /// Utilisation is use over request, so a new request would change the number of replicas.
-    pub scales_on_memory: bool,
+    pub scales_on: PerResource<bool>,
 }

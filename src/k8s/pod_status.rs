@@ -14,6 +14,7 @@ use super::{Str, json::nullable, map::ResourceList, quantity::Quantity};
 pub struct PodStatus {
     pub is_pending: bool,
     pub is_running: bool,
+    pub has_succeeded: bool,
     pub is_ready: bool,
     pub started: Option<Timestamp>,
     pub scheduled: Option<PodCondition>,
@@ -276,6 +277,7 @@ impl From<WirePodStatus> for PodStatus {
         let mut status = Self {
             is_pending: wire.phase.as_deref() == Some("Pending"),
             is_running: wire.phase.as_deref() == Some("Running"),
+            has_succeeded: wire.phase.as_deref() == Some("Succeeded"),
             started: wire.start_time,
             nominated_node: wire.nominated_node_name.unwrap_or_default(),
             addresses: wire.pod_ips.iter().flatten().flat_map(|pod| pod.ip.parse()).collect(),

@@ -77,6 +77,10 @@ pub struct Container {
     pub has_resources: bool,
     pub image: Option<ImageId>,
     pub is_privileged: bool,
+    /// It has a startup or liveness probe.
+    pub is_killed_if_slow: bool,
+    /// It is told its own CPU request, or that of another container of its pod.
+    pub reads_cpu_request: bool,
     pub memory_setting: Option<MemorySetting>,
     /// The share of its limit that a setting gives its heap.
     pub heap_percent: Option<u8>,

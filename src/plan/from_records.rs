@@ -57,6 +57,9 @@ fn pod_like(record: &SizeRecord) -> Pod {
                 resources[field] = json!({"memory": amount});
             }
         }
+        if let Some(cpu) = entry.asked_cpu {
+            resources["requests"]["cpu"] = json!(cpu);
+        }
         if entry.name == POD_LEVEL {
             pod["spec"]["resources"] = resources;
             containers.push(json!({"name": "main"}));
@@ -70,7 +73,7 @@ fn pod_like(record: &SizeRecord) -> Pod {
     decode_value(&pod).unwrap_or_default()
 }
 
-/// The decision on the pod, if this were its group's record and podberth sized it all it can.
+/// The decision on the pod, if this were its group's record under `Auto` if it has that and else `Full`.
 fn decide(view: &View, key: &Key, record: &SizeRecord, pod: &Pod) -> Decision {
     let mut view = view.clone();
     let mut spec = record.spec.clone();
@@ -78,7 +81,13 @@ fn decide(view: &View, key: &Key, record: &SizeRecord, pod: &Pod) -> Decision {
     view.size_records = Default::default();
     view.size_records.set(key, Some(&spec));
     let pod_request = PodRequest::created("Pod".into(), key.clone(), pod.clone());
-    successor::under_mode(&view, &pod_request, SizingMode::Auto)
+    let is_auto =
+        successor::group_of(&view, key, pod).is_some_and(|(_, mode)| mode == SizingMode::Auto);
+    successor::under_mode(
+        &view,
+        &pod_request,
+        if is_auto { SizingMode::Auto } else { SizingMode::Full },
+    )
 }
 
 fn of_record(
@@ -132,7 +141,9 @@ fn is_about(finding: &Finding, name: &Str) -> bool {
         Finding::Grown { change, .. } | Finding::SizedDown { change, .. } => {
             change.container == *name
         }
-        Finding::GrowthStopped { container, .. } => container == name,
+        Finding::GrowthStopped { container, .. } | Finding::CpuLowered { container, .. } => {
+            container == name
+        }
         _ => false,
     }
 }
@@ -149,6 +160,8 @@ impl Recommendation {
 
     fn show_requests(&mut self, container: &SizedContainer, authored: &PodResources) {
         self.init = matches!(container.parts(authored), [Container { role: Role::Init, .. }]);
+        self.is_sidecar =
+            matches!(container.parts(authored), [Container { role: Role::Sidecar, .. }]);
         self.requested =
             PerResource::from_fn(|resource| container.amounts(resource, authored).request);
     }
@@ -176,7 +189,11 @@ impl Recommendation {
                 let memory_limit = given
                     .and_then(|given| given.limit)
                     .filter(|limit| Some(*limit) != container.asked.limit);
-                self.recommended = Some(Size { memory, memory_limit, cpu: None });
+                let cpu = decision
+                    .result
+                    .as_ref()
+                    .and_then(|spec| container.amounts(Resource::Cpu, &spec.sizes).request);
+                self.recommended = Some(Size { memory, memory_limit, cpu });
                 let reasons =
                     decision.findings.iter().filter(|finding| is_about(finding, &container.name));
                 self.notes.extend(reasons.map(ToString::to_string));

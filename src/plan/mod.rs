@@ -3,6 +3,7 @@
 pub mod from_records;
 pub mod history;
 pub mod machines;
+pub mod patch;
 pub mod policy;
 pub mod recommend;
 pub mod room;

@@ -60,6 +60,8 @@ pub struct Recommendation {
     /// Whether it runs to its end before the others start.
     #[serde(default)]
     pub init: bool,
+    #[serde(skip)]
+    pub is_sidecar: bool,
     #[serde(default)]
     pub pods: usize,
     /// By the latest pod.

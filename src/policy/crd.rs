@@ -88,6 +88,7 @@ pub fn definitions() -> [Definition; 4] {
                 column("Kills", "integer", ".status.kills"),
                 column("Asked", "string", ".status.asked"),
                 column("Next", "string", ".status.next"),
+                column("Full-CPU", "string", ".status.cpuUnderFull"),
                 column("Note", "string", ".status.note"),
                 age,
             ]),

@@ -6,6 +6,7 @@ pub mod namespace;
 pub mod schema;
 pub mod shape;
 pub mod size_record;
+pub mod size_totals;
 pub mod spec;
 pub mod status;
 mod validate;

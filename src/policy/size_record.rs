@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::size_totals::DayTotals;
 use crate::k8s::json::is_default;
 use crate::k8s::{Str, quantity::Quantity, text::stable_hash};
 
@@ -126,6 +127,13 @@ pub struct ContainerRecord {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(length(max = MAX_PEAKS))]
     pub peaks: Vec<Quantity>,
+    /// The mean CPU use of each of the last 50 runs, oldest first.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(length(max = MAX_PEAKS))]
+    pub cpu: Vec<Quantity>,
+    /// The CPU request that its author gave it in those runs. If absent, they count for any.
+    #[serde(skip_serializing_if = "is_default")]
+    pub asked_cpu: Option<Quantity>,
     /// The most that was used by a run which has not ended, or which was seen too little to count.
     #[serde(skip_serializing_if = "is_default")]
     pub running_peak: Option<Quantity>,
@@ -177,6 +185,9 @@ pub struct ServiceDay {
     pub sampled_seconds: u32,
     /// The most that any replica used.
     pub peak: Quantity,
+    /// A replica's mean CPU use over that time. Absent if part of it had no reading of CPU.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cpu: Option<Quantity>,
     /// Whether a replica ran out of memory.
     #[serde(skip_serializing_if = "is_default")]
     pub killed: bool,
@@ -220,6 +231,9 @@ pub struct RecordStatus {
     pub asked: String,
     /// Those that the next pod gets or, under Advise, would get under Auto.
     pub next: String,
+    /// The CPU request that the next pod gets under Full, if that is less than its author's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cpu_under_full: String,
     /// What keeps it from growing, or what else deserves a look.
     pub note: String,
     /// When a pod of the group was last seen, to the day. After 30 days the record is deleted.
@@ -233,6 +247,12 @@ pub struct RecordStatus {
     /// The last five pods that ran out of memory, oldest first. podberth explain shows them.
     #[serde(skip_serializing_if = "is_default")]
     pub killed_pods: Vec<KilledPod>,
+    /// The kills that no larger pod has made good yet.
+    #[serde(skip_serializing_if = "is_default")]
+    pub awaiting_retry: u32,
+    /// The last 30 days, for podberth savings.
+    #[serde(skip_serializing_if = "is_default")]
+    pub days: Vec<DayTotals>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -296,6 +316,10 @@ impl RecordSpec {
                 return Err(format!("spec.containers[{index}].name: give a container's name"));
             } else if peaks.len() > MAX_PEAKS {
                 return Err(format!("spec.containers[{index}].peaks: the limit is {MAX_PEAKS}"));
+            } else if container.cpu.len() > MAX_PEAKS {
+                return Err(format!("spec.containers[{index}].cpu: the limit is {MAX_PEAKS}"));
+            } else if container.cpu.iter().any(|mean| *mean < Quantity::ZERO) {
+                return Err(format!("spec.containers[{index}].cpu: no mean can be negative"));
             } else if amounts.any(|amount| *amount <= Quantity::ZERO) {
                 return Err(format!("spec.containers[{index}]: each amount must be above zero"));
             }

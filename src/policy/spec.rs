@@ -71,8 +71,9 @@ pub struct PolicySpec {
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct SizingSpec {
     /// Advise (the default) keeps SizeRecords. Grow also gives more to a container that ran out of
-    /// memory. Auto also lowers memory requests to what the group uses. "Off", in quotes, does
-    /// nothing. A PodPolicy may pick a lower mode than an administrator's.
+    /// memory. Auto also lowers memory requests to what the group uses. Full also lowers CPU
+    /// requests, and raises a memory request that is too low. "Off", in quotes, does nothing.
+    /// A PodPolicy may pick a lower mode than an administrator's.
     pub mode: Option<SizingMode>,
     /// Pods that have all of these labels and annotations, with the same values, are one group.
     pub group_by: Option<GroupBy>,
@@ -88,6 +89,7 @@ pub enum SizingMode {
     Advise,
     Grow,
     Auto,
+    Full,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]

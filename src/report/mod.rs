@@ -12,6 +12,7 @@ pub mod notice;
 pub mod post_mortem;
 pub mod question;
 pub mod reach;
+pub mod savings;
 pub mod settings;
 pub mod shapes;
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::explain::advice::larger_type;
 use crate::cluster::{view::View, workloads::Workloads};
-use crate::decide::finding::{Finding, GrowthBound};
+use crate::decide::{finding::Finding, size_change::GrowthBound};
 use crate::k8s::amounts::Resource;
 use crate::k8s::pod_details::RestartPolicy;
 use crate::k8s::pod_status::{Kill, KillReason};

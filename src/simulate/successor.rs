@@ -3,11 +3,12 @@
 use super::{pod_request::PodRequest, replacement::next_pod};
 use crate::cluster::view::View;
 use crate::decide::{self, decision::Decision, guard::Enforcement, originals};
-use crate::k8s::{meta::Key, pod::Pod, resources::PodResources};
+use crate::k8s::{Str, meta::Key, pod::Pod, resources::PodResources};
 use crate::policy::size_record::SizeGroup;
 use crate::policy::spec::{PolicySpec, SizingMode, SizingSpec};
 use crate::policy::{Origin, Policy};
 use crate::sizing::evidence::{Shortage, SizeRecords};
+use crate::sizing::meter::{PodRates, Rate};
 use crate::sizing::{container::SizedContainer, group, mode::SizingPlan};
 
 /// Whether podberth never sizes the pod, whatever its policies say.
@@ -102,4 +103,35 @@ pub fn under_mode(view: &View, pod_request: &PodRequest, mode: SizingMode) -> De
     let spec = PolicySpec { sizing: Some(Box::new(sizing)), ..PolicySpec::default() };
     let tried = Policy::new(Origin::WhatIf, "sizing".into(), spec);
     decide::decide_with(view, pod_request.request(&namespace), Some(tried))
+}
+
+/// The name of the pool that the pod runs on. Empty if it has no node.
+pub fn pool_of(view: &View, pod: &Pod) -> Str {
+    let node = view.fleet.index_of(&pod.spec.placement.node_name);
+    node.map(|node| view.fleet.variant_of(&view.fleet.node_infos[node]).name.clone())
+        .unwrap_or_default()
+}
+
+pub fn rates(view: &View, key: &Key, pod: &Pod) -> PodRates {
+    let rate = |sizes: &PodResources| Rate::from(sizes.requested().cpu_and_memory);
+    let authored = as_authored(view, key, pod);
+    let given = rate(&pod.spec.sizes);
+    // With no record, no mode makes a difference.
+    let has_record =
+        view.size_records.get(&key.namespace, any_group_of(view, key, pod).id()).is_some();
+    let under = |mode| {
+        if has_record && pod.check_size().is_ok() {
+            rate(&sizes_after(under_mode(view, &authored, mode), &authored))
+        } else {
+            given
+        }
+    };
+    PodRates {
+        pool: pool_of(view, pod),
+        asked: rate(&authored.pod.spec.sizes),
+        given,
+        under_grow: under(SizingMode::Grow),
+        under_auto: under(SizingMode::Auto),
+        under_full: under(SizingMode::Full),
+    }
 }

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use super::podberth::Installed;
-use super::scenario::{App, Mebibytes, NODE_MIB, Release, Story};
+use super::scenario::{App, Controller, Mebibytes, NODE_MIB, NODE_MILLICORES, Release, Story};
+use crate::policy::size_totals::ResourceSeconds;
 
 const SCALE_UP_TIME: SignedDuration = SignedDuration::from_mins(2);
 
@@ -34,13 +35,16 @@ pub struct ModelPod {
     pub ordinal: u32,
     pub release: Release,
     pub memory: Mebibytes,
+    /// Its CPU request, in millicores.
+    pub cpu: u32,
     /// Those that podberth added.
     pub annotations: serde_json::Value,
     pub node: Option<usize>,
     pub life: Life,
     pub created: Timestamp,
     pub started: Option<Timestamp>,
-    pub steps_run: usize,
+    /// How much of its work a Job's pod has done, in hundredths of a step.
+    pub work_done: usize,
     pub kills: u32,
     pub last_kill: Option<Timestamp>,
     pub is_resized: bool,
@@ -88,8 +92,12 @@ pub struct Tally {
     pub evictions_by_podberth: u64,
     pub healthy_pods_evicted: u64,
     pub requests_restored: u64,
-    pub reserved_mib_hours: u64,
-    pub node_hours: u64,
+    /// Of pods that stay within their author's request.
+    pub innocent_pods_evicted: u64,
+    pub reserved: ResourceSeconds,
+    /// The same for the apps whose every pod is of a group that has a record.
+    pub reserved_by_groups: ResourceSeconds,
+    pub node_seconds: u64,
     pub promises_kept: u64,
     /// The next pod got another size, and the cluster had changed in between.
     pub promises_overtaken: u64,
@@ -131,6 +139,22 @@ impl ModelCluster {
             (0..size.min_nodes).for_each(|_| cluster.add_node(pool));
         }
         cluster
+    }
+
+    pub fn advance_to(&mut self, now: Timestamp) {
+        let seconds = now.duration_since(self.now).as_secs() as u64;
+        self.now = now;
+        self.tally.node_seconds += self.nodes.len() as u64 * seconds;
+        for pod in self.pods.values().filter(|pod| pod.node.is_some() && !pod.has_ended()) {
+            let has_record = self.story.apps[pod.app].controller != Controller::Script;
+            for total in [&mut self.tally.reserved]
+                .into_iter()
+                .chain(has_record.then_some(&mut self.tally.reserved_by_groups))
+            {
+                total.memory += u64::from(pod.memory.request) * seconds;
+                total.cpu += u64::from(pod.cpu) * seconds;
+            }
+        }
     }
 
     fn next_number(&mut self) -> u32 {
@@ -182,12 +206,13 @@ impl ModelCluster {
             ordinal,
             release,
             memory: release.memory,
+            cpu: release.cpu,
             annotations: serde_json::Value::Null,
             node: None,
             life: Life::New,
             created: self.now,
             started: None,
-            steps_run: 0,
+            work_done: 0,
             kills: 0,
             last_kill: None,
             is_resized: false,
@@ -250,6 +275,8 @@ impl ModelCluster {
         let keeps_apart = self.story.apps[pod.app].keeps_apart;
         let takes_it = |node: &usize| {
             self.requested_on(*node) + pod.memory.request <= NODE_MIB
+                && self.pods_on(*node).map(|other| other.cpu).sum::<u32>() + pod.cpu
+                    <= NODE_MILLICORES
                 && !(keeps_apart && self.pods_on(*node).any(|other| other.app == pod.app))
         };
         self.nodes_in(self.pool_of(pod))

@@ -1,7 +1,7 @@
 //! What pods use, and what the kernel and the kubelet do about that.
 
 use super::cluster::{Life, ModelCluster, ModelPod};
-use super::scenario::{CALM_FROM, NODE_MIB, STEP, STEPS_A_DAY};
+use super::scenario::{CALM_FROM, NODE_MIB, NODE_MILLICORES, STEPS_A_DAY};
 
 /// A service's use through a day, in percent of its need.
 const DAILY_PERCENT: [u32; STEPS_A_DAY] = [30, 30, 40, 60, 80, 100, 100, 90, 80, 60, 40, 30];
@@ -30,14 +30,37 @@ impl ModelCluster {
         if let Some((_, mib)) = weather.spikes.iter().find(|(uid, _)| *uid == pod.uid) {
             return *mib;
         }
-        let percent = if !self.story.apps[pod.app].is_service() {
-            if pod.steps_run + 2 >= self.jobs[pod.owner].steps { 100 } else { 10 }
+        (pod.release.need * self.percent_busy(pod, weather) / 100).max(1)
+    }
+
+    fn percent_busy(&self, pod: &ModelPod, weather: &Weather) -> u32 {
+        if !self.story.apps[pod.app].is_service() {
+            if pod.work_done / 100 + 2 >= self.jobs[pod.owner].steps { 100 } else { 10 }
         } else if weather.step >= CALM_FROM {
             100
         } else {
             DAILY_PERCENT[weather.step % STEPS_A_DAY]
-        };
-        (pod.release.need * percent / 100).max(1)
+        }
+    }
+
+    /// The millicores that a pod wants, and those that it gets. A busy node shares by requests.
+    pub fn cpu_of(&self, pod: &ModelPod, weather: &Weather) -> (u32, u32) {
+        let wanted =
+            |pod: &ModelPod| (pod.release.cpu_need * self.percent_busy(pod, weather) / 100).max(1);
+        let mut neighbours: Vec<_> =
+            self.pods_on(pod.node.unwrap()).filter(|pod| pod.is_ready()).collect();
+        neighbours.sort_by_key(|pod| wanted(pod) * 1000 / pod.cpu);
+        let mut left = NODE_MILLICORES;
+        let mut weights: u32 = neighbours.iter().map(|pod| pod.cpu).sum();
+        for neighbour in neighbours {
+            let share = wanted(neighbour).min(left * neighbour.cpu / weights);
+            if neighbour.uid == pod.uid {
+                return (wanted(pod), share);
+            }
+            left -= share;
+            weights -= neighbour.cpu;
+        }
+        (wanted(pod), 0)
     }
 
     pub fn run_kubelets(&mut self, weather: &mut Weather) {
@@ -99,22 +122,21 @@ impl ModelCluster {
         let victim = running().max_by_key(excess).unwrap();
         let used = self.wanted_by(victim, weather);
         let uid = victim.uid;
+        self.tally.innocent_pods_evicted += u64::from(used <= victim.release.memory.request);
         self.tally.evictions_by_kubelets += 1;
         self.end_or_restart(uid, Life::Evicted { used });
     }
 
-    /// Lets one step's time pass for every pod, and clears away those that ended before.
-    pub fn end_step(&mut self) {
-        let hours = STEP.as_hours() as u64;
-        self.tally.node_hours += self.nodes.len() as u64 * hours;
+    /// Lets each Job do a step's work, as far as its CPU allows, and clears away the pods that ended before.
+    pub fn end_step(&mut self, weather: &Weather) {
         for pod in self.pods.clone().into_values() {
             if pod.has_ended() {
                 self.delete_pod(pod.uid);
-            } else if pod.node.is_some() {
-                self.tally.reserved_mib_hours += u64::from(pod.memory.request) * hours;
-                self.pods.get_mut(&pod.uid).unwrap().steps_run += 1;
-                let is_job = !self.story.apps[pod.app].is_service();
-                if is_job && pod.steps_run + 1 >= self.jobs[pod.owner].steps {
+            } else if pod.node.is_some() && !self.story.apps[pod.app].is_service() {
+                let (wanted, got) = self.cpu_of(&pod, weather);
+                let work_done = pod.work_done + (100 * got / wanted) as usize;
+                self.pods.get_mut(&pod.uid).unwrap().work_done = work_done;
+                if work_done >= 100 * self.jobs[pod.owner].steps {
                     self.jobs[pod.owner].has_succeeded = true;
                     self.change_pod(pod.uid, |pod| pod.life = Life::Succeeded);
                 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::cluster::{Life, ModelCluster, ModelJob, ModelPod};
-use super::scenario::{Controller, NODE_MIB};
+use super::scenario::{Controller, NODE_MIB, NODE_MILLICORES};
 
 pub fn mib(amount: u32) -> String {
     format!("{amount}Mi")
@@ -18,7 +18,7 @@ fn pool_labels(pool: usize) -> Value {
 }
 
 fn allocatable() -> Value {
-    json!({"memory": mib(NODE_MIB), "cpu": "64", "pods": "110"})
+    json!({"memory": mib(NODE_MIB), "cpu": format!("{NODE_MILLICORES}m"), "pods": "110"})
 }
 
 pub fn node(node: usize, pool: usize) -> Value {
@@ -61,7 +61,7 @@ impl ModelCluster {
         let app = &self.story.apps[pod.app];
         let (kind, controller) = self.controller_of(pod.app, pod.owner);
         let resources = json!({
-            "requests": {"memory": mib(pod.memory.request), "cpu": "100m"},
+            "requests": {"memory": mib(pod.memory.request), "cpu": format!("{}m", pod.cpu)},
             "limits": {"memory": mib(pod.memory.limit)},
         });
         let mut json = json!({

@@ -161,6 +161,9 @@ impl ModelCluster {
         let resources = &json["spec"]["containers"][0]["resources"];
         let memory = |field: &str| in_mib(resources[field]["memory"].as_str().unwrap());
         pod.memory = Mebibytes { request: memory("requests"), limit: memory("limits") };
+        pod.cpu =
+            resources["requests"]["cpu"].as_str().unwrap().parse::<Quantity>().unwrap().millis()
+                as u32;
         pod.annotations = json["metadata"]["annotations"].take();
         pod
     }

@@ -10,8 +10,10 @@ use super::kubelet::Weather;
 use super::podberth::{Installed, ModelApi};
 use super::scenario::{Happening, STEP, Story};
 use crate::controller::pods::reconciler::{Reconciler, ReconcilerOptions};
+use crate::k8s::amounts::PerResource;
 use crate::k8s::{meta::Key, quantity::Quantity};
-use crate::sizing::runs::Reading;
+use crate::report::savings::{Savings, SavingsScope};
+use crate::sizing::usage::{ContainerReading, Reading};
 
 const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 /// The seconds after a step's start at which everyone acts.
@@ -23,6 +25,8 @@ pub struct Ending {
     /// By app, its ready pods or its finished Jobs.
     pub achieved: Vec<u32>,
     pub tally: Tally,
+    /// The GiB-hours and core-hours that `savings` says were given, to the groups that the model counts.
+    pub given_by_savings: Option<PerResource<f64>>,
 }
 
 struct Playing {
@@ -46,12 +50,22 @@ pub fn play(story: &Story, with_podberth: bool) -> Ending {
     for (step, happenings) in story.happenings.iter().enumerate() {
         playing.play_step(step, happenings);
     }
-    let cluster = playing.cluster.borrow();
+    let mut cluster = playing.cluster.borrow_mut();
+    let scope = SavingsScope { namespace: None, days: 30, mode: None, now: cluster.now };
+    let given_by_savings = cluster.podberth.as_mut().and_then(|podberth| {
+        podberth.records.retain(|_, record| !record.spec.group.may_be_one_off());
+        let total = Savings::of(&podberth.view(), &podberth.records, scope).total?;
+        Some(PerResource::from_fn(|resource| total.reserved[resource].given))
+    });
     let achieved = |app: usize| {
         let finished = cluster.jobs.iter().filter(|job| job.app == app && job.has_succeeded);
         if story.apps[app].is_service() { cluster.ready_pods(app) } else { finished.count() as u32 }
     };
-    Ending { achieved: (0..story.apps.len()).map(achieved).collect(), tally: cluster.tally }
+    Ending {
+        achieved: (0..story.apps.len()).map(achieved).collect(),
+        tally: cluster.tally,
+        given_by_savings,
+    }
 }
 
 impl Playing {
@@ -67,13 +81,15 @@ impl Playing {
 
     fn play_step(&mut self, step: usize, happenings: &[Happening]) {
         let set_time = |playing: &Self, seconds| {
-            playing.cluster.borrow_mut().now =
-                START + STEP * step as i32 + SignedDuration::from_secs(seconds);
+            playing
+                .cluster
+                .borrow_mut()
+                .advance_to(START + STEP * step as i32 + SignedDuration::from_secs(seconds));
         };
         set_time(self, 0);
         let mut weather = Weather::at(step);
         if step > 0 {
-            self.cluster.borrow_mut().end_step();
+            self.cluster.borrow_mut().end_step(&weather);
             self.reconcile();
         }
         for happening in happenings {
@@ -155,8 +171,12 @@ impl Playing {
                     namespace: cluster.namespace_of(pod.app).into(),
                     name: pod.name.as_str().into(),
                 };
-                let used = Quantity::MI.scale(cluster.wanted_by(pod, weather).into(), 1);
-                let reading = Reading { at: cluster.now, memory: vec![("main".into(), used)] };
+                let used = ContainerReading {
+                    name: "main".into(),
+                    memory: Quantity::MI.scale(cluster.wanted_by(pod, weather).into(), 1),
+                    cpu: Some(Quantity::from_millis(cluster.cpu_of(pod, weather).1.into())),
+                };
+                let reading = Reading { at: cluster.now, containers: vec![used] };
                 self.last_readings.push((key, reading));
             }
         }

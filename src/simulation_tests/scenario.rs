@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use jiff::SignedDuration;
 
+use crate::k8s::amounts::PerResource;
 use crate::policy::spec::SizingMode;
 
 /// The time between two samples of use. It is long, so that a seed can cover weeks.
@@ -12,6 +13,7 @@ pub const STEPS: usize = 14 * STEPS_A_DAY;
 /// From this step on nothing new happens, and every service uses all that it needs.
 pub const CALM_FROM: usize = STEPS - 3 * STEPS_A_DAY;
 pub const NODE_MIB: u32 = 16 << 10;
+pub const NODE_MILLICORES: u32 = 4_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Controller {
@@ -35,6 +37,10 @@ pub struct Release {
     pub memory: Mebibytes,
     /// The most that a pod uses, in MiB.
     pub need: u32,
+    /// Its CPU request, in millicores.
+    pub cpu: u32,
+    /// The most CPU that a pod wants.
+    pub cpu_need: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -114,7 +120,9 @@ fn release(random: &mut Rng) -> Release {
         5..7 => request * random.u32(60..100) / 100,
         _ => limit * random.u32(105..200) / 100,
     };
-    Release { memory: Mebibytes { request, limit }, need }
+    let cpu = random.choice([250, 500, 1000]).unwrap();
+    let cpu_need = cpu * random.choice([10, 20, 40, 100, 200]).unwrap() / 100;
+    Release { memory: Mebibytes { request, limit }, need, cpu, cpu_need }
 }
 
 fn app(random: &mut Rng, project: usize, number: usize) -> App {
@@ -146,22 +154,31 @@ impl Story {
             apps: Vec::new(),
             happenings: vec![Vec::new(); STEPS],
         };
-        // By project, the most that its authors ever request at once.
+        // By project, the MiB of the nodes that its authors' requests ever fill at once.
         let mut demands = Vec::new();
         for project in 0..random.usize(2..=3) {
             let mut demand = 0;
+            let mut millicores = 0;
             for _ in 0..random.usize(1..=3) {
                 let app = app(random, project, story.apps.len());
-                demand += story.add_app(random, app);
+                let most = story.add_app(random, app);
+                demand += most.memory;
+                millicores += most.cpu;
             }
-            let modes = [SizingMode::Advise, SizingMode::Grow, SizingMode::Auto, SizingMode::Auto];
+            let modes = [
+                SizingMode::Advise,
+                SizingMode::Grow,
+                SizingMode::Auto,
+                SizingMode::Full,
+                SizingMode::Full,
+            ];
             story.projects.push(Project {
                 name: format!("project{project}"),
                 pool: usize::from(project == 2 && random.bool()),
                 mode: random.choice(modes).unwrap(),
                 quota_mib: (random.u8(..3) == 0).then(|| demand * random.u32(100..200) / 100),
             });
-            demands.push(demand);
+            demands.push(demand.max(millicores * (NODE_MIB / 1024) / (NODE_MILLICORES / 1000)));
         }
         for pool in 0..2 {
             let in_pool = story.projects.iter().zip(&demands).filter(|(own, _)| own.pool == pool);
@@ -185,11 +202,11 @@ impl Story {
         story
     }
 
-    /// Returns the most memory that its author ever requests at once.
-    fn add_app(&mut self, random: &mut Rng, app: App) -> u32 {
+    /// Returns the most that its author ever requests at once, in MiB and millicores.
+    fn add_app(&mut self, random: &mut Rng, app: App) -> PerResource<u32> {
         let index = self.apps.len();
         let mut current = app.release;
-        let mut largest_request = current.memory.request;
+        let mut largest = PerResource { memory: current.memory.request, cpu: current.cpu };
         let mut step = if app.is_service() { random.usize(1..60) } else { random.usize(..6) };
         while step < CALM_FROM {
             let chance_of_change = if app.is_service() { 3 } else { 12 };
@@ -198,7 +215,8 @@ impl Story {
                 let new = release(random);
                 let heavier = Release { need: current.need.max(current.memory.request), ..current };
                 current = if random.u8(..3) == 0 { heavier } else { new };
-                largest_request = largest_request.max(current.memory.request);
+                largest.memory = largest.memory.max(current.memory.request);
+                largest.cpu = largest.cpu.max(current.cpu);
             }
             let happening = if !app.is_service() {
                 let release =
@@ -216,7 +234,7 @@ impl Story {
         }
         let surge =
             if app.controller == Controller::Deployment { app.replicas.div_ceil(4) } else { 0 };
-        let demand = largest_request * (app.replicas + surge);
+        let demand = PerResource::from_fn(|resource| largest[resource] * (app.replicas + surge));
         self.apps.push(app);
         demand
     }

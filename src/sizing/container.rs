@@ -7,6 +7,7 @@ use crate::k8s::{Str, image::ImageId, quantity::Quantity};
 use crate::policy::size_record::{AskedMemory, ContainerRecord, MAX_CONTAINERS, RecordSpec};
 
 const MEMORY: &str = "memory";
+const CPU: &str = "cpu";
 /// No container can have either of these names.
 pub const POD_LEVEL: &str = "(pod)";
 const ANY_NAME: &str = "(any)";
@@ -36,7 +37,8 @@ pub struct SizedContainer {
     pub image: Option<ImageId>,
     /// The memory that its author gave it.
     pub asked: RequestAndLimit,
-    /// The same for all the pod's containers together.
+    pub asked_cpu: Option<Quantity>,
+    /// The memory of all the pod's containers together.
     asked_by_pod: RequestAndLimit,
 }
 
@@ -54,6 +56,7 @@ impl SizedContainer {
                 index: None,
                 image: main.and_then(|main| main.image),
                 asked: pod_level,
+                asked_cpu: authored.pod_span(CPU).request,
                 asked_by_pod,
             }];
         }
@@ -63,6 +66,7 @@ impl SizedContainer {
             index: Some(index),
             image: container.image,
             asked: container.resources.span(MEMORY),
+            asked_cpu: container.resources.span(CPU).request,
             asked_by_pod,
         };
         // A record has room for only so many, and the regular containers come last.

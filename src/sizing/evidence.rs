@@ -22,6 +22,44 @@ pub struct Evidence {
     pub shortage: Shortage,
     pub ceiling: Quantity,
     pub is_rising: bool,
+    /// None with too few runs.
+    pub cpu: Option<CpuEvidence>,
+}
+
+/// In millicores, which keeps 20,000 records small.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CpuEvidence {
+    pub runs: u8,
+    /// The 90th percentile of the runs' means.
+    usual: u32,
+    /// The author's request in those runs, or zero for any.
+    asked: u32,
+}
+
+/// With fewer runs no request is lowered.
+pub const MIN_RUNS: u8 = 3;
+
+impl CpuEvidence {
+    fn of(entry: &ContainerRecord) -> Option<Self> {
+        let runs = u8::try_from(entry.cpu.len()).ok().filter(|runs| *runs >= MIN_RUNS)?;
+        let mut means = entry.cpu.clone();
+        means.sort_unstable();
+        let rank = (9 * means.len()).div_ceil(10);
+        let millis = |amount: Quantity| u32::try_from(amount.millis()).ok();
+        Some(Self {
+            runs,
+            usual: millis(means[rank - 1])?,
+            asked: millis(entry.asked_cpu.unwrap_or_default())?,
+        })
+    }
+
+    pub fn usual(self) -> Quantity {
+        Quantity::from_millis(self.usual.into())
+    }
+
+    pub fn is_about(self, asked: Option<Quantity>) -> bool {
+        self.asked == 0 || asked == Some(Quantity::from_millis(self.asked.into()))
+    }
 }
 
 /// The sizes that were too small. Each is zero if there was none.
@@ -78,6 +116,7 @@ impl From<&ContainerRecord> for Evidence {
             shortage: shortage.max(Shortage::default()),
             ceiling: entry.ceiling.map(|ceiling| ceiling.request).unwrap_or_default(),
             is_rising: entry.is_rising(),
+            cpu: CpuEvidence::of(entry),
         }
     }
 }

@@ -1,14 +1,16 @@
 //! How a kill or a run changes a SizeRecord.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 
 use super::container::{EntryKey, SizedContainer};
 use super::evidence::Shortage;
-use super::runs::{ContainerUse, Usage, Worth};
+use super::usage::{ContainerUse, Usage, Worth};
+use super::{meter::TotalsByPool, rule};
 use crate::k8s::{quantity::Quantity, resources::RequestAndLimit};
 use crate::policy::size_record::{
     ContainerRecord, GrowthCeiling, MAX_CONTAINERS, MAX_PEAKS, RecordSpec, ServiceDay,
 };
+use crate::policy::size_totals::{DayTotals, MAX_DAYS};
 
 /// How many calm runs in a row forget a kill.
 const CALM_RUNS: u16 = 10;
@@ -74,6 +76,42 @@ pub struct SampledSize {
     /// As it would be with no record.
     pub own: RequestAndLimit,
     pub given: RequestAndLimit,
+    /// Its CPU request, if podberth has lowered that.
+    pub lowered_cpu: Option<Quantity>,
+}
+
+/// A container that reached a lowered request may have been held to it by a busy node. Its run
+/// then calls for at least that request, so that a cut never leads to another.
+fn cpu_mean(used: ContainerUse, size: SampledSize) -> Option<Quantity> {
+    let mean = used.cpu_mean()?;
+    Some(match size.lowered_cpu {
+        Some(request) if used.cpu_peak >= request.scale(9, 10) => {
+            mean.max(rule::cpu_mean_for(request))
+        }
+        Some(_) | None => mean,
+    })
+}
+
+/// For a container that was sampled. An author who changes its CPU request gets that request.
+pub fn set_asked_cpu(entry: &mut ContainerRecord, asked: Option<Quantity>) {
+    if entry.asked_cpu.is_some() && entry.asked_cpu != asked {
+        entry.cpu.clear();
+    }
+    entry.asked_cpu = asked;
+}
+
+pub fn add_totals(days: &mut Vec<DayTotals>, more: &TotalsByPool, now: Timestamp) {
+    /// Enough for a group that runs on four pools each day.
+    const MAX_ROWS: usize = 4 * MAX_DAYS as usize;
+    let date = TimeZone::UTC.to_datetime(now).date();
+    days.retain(|day| date.duration_since(day.date) < DAY * MAX_DAYS);
+    for (pool, totals) in &more.0 {
+        match days.iter_mut().rfind(|day| day.date == date && day.pool == *pool) {
+            Some(day) => day.totals.add(*totals),
+            None => days.push(DayTotals { date, pool: pool.clone(), totals: *totals }),
+        }
+    }
+    days.drain(..days.len().saturating_sub(MAX_ROWS));
 }
 
 pub fn add_usage(
@@ -100,9 +138,16 @@ pub fn add_usage(
     }
     match worth {
         Worth::PeakOnly => {}
-        Worth::Run => add_run(entry, peak, size.own, now),
+        Worth::Run => add_run(entry, peak, cpu_mean(used, size), size.own, now),
         Worth::PartOfDay { since, sampled_seconds } => {
-            let today = entry.today.get_or_insert(ServiceDay { since, ..ServiceDay::default() });
+            let first = ServiceDay { since, cpu: Some(Quantity::ZERO), ..ServiceDay::default() };
+            let today = entry.today.get_or_insert(first);
+            let before = i128::from(today.sampled_seconds);
+            let more = i128::from(sampled_seconds);
+            let weighted = |(old, new): (Quantity, Quantity)| {
+                (old.scale(before, 1) + new.scale(more, 1)).scale(1, (before + more).max(1))
+            };
+            today.cpu = today.cpu.zip(cpu_mean(used, size)).map(weighted);
             today.sampled_seconds = today.sampled_seconds.saturating_add(sampled_seconds);
             today.peak = today.peak.max(peak);
             today.killed |= usage.was_killed;
@@ -128,14 +173,20 @@ fn raise_running_peak(entry: &mut ContainerRecord, peak: Quantity, is_live: bool
 fn end_day_if_over(entry: &mut ContainerRecord, own: RequestAndLimit, now: Timestamp) {
     let Some(day) = entry.today.take_if(|day| now.duration_since(day.since) >= DAY) else { return };
     if i64::from(day.sampled_seconds) * 10 >= now.duration_since(day.since).as_secs() * 9 {
-        add_run(entry, day.peak, own, now);
+        add_run(entry, day.peak, day.cpu, own, now);
     }
     if day.killed {
         entry.calm_runs = 0;
     }
 }
 
-fn add_run(entry: &mut ContainerRecord, peak: Quantity, own: RequestAndLimit, now: Timestamp) {
+fn add_run(
+    entry: &mut ContainerRecord,
+    peak: Quantity,
+    cpu: Option<Quantity>,
+    own: RequestAndLimit,
+    now: Timestamp,
+) {
     let mut recorded = peak;
     if entry.running_peak_seen.is_none_or(|seen| now.duration_since(seen) > RUNNING_PEAK_LASTS) {
         entry.running_peak_seen = None;
@@ -146,8 +197,9 @@ fn add_run(entry: &mut ContainerRecord, peak: Quantity, own: RequestAndLimit, no
         }
     }
     entry.peaks.push(recorded);
-    if entry.peaks.len() > MAX_PEAKS {
-        entry.peaks.remove(0);
+    entry.cpu.extend(cpu);
+    for runs in [&mut entry.peaks, &mut entry.cpu] {
+        runs.drain(..runs.len().saturating_sub(MAX_PEAKS));
     }
 
     if entry.killed_at.is_none() && entry.evicted_at.is_none() {

@@ -4,10 +4,13 @@
 pub mod container;
 pub mod evidence;
 pub mod group;
+mod held_back;
 pub mod learn;
+pub mod meter;
 pub mod mode;
 pub mod rule;
 pub mod runs;
 #[cfg(test)]
 mod tests;
 pub mod tools;
+pub mod usage;

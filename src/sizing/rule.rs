@@ -1,15 +1,15 @@
 //! The arithmetic that turns kills and peaks into a size.
 
-use super::evidence::{Evidence, Shortage};
+use super::evidence::{CpuEvidence, Evidence, MIN_RUNS, Shortage};
 use crate::k8s::{quantity::Quantity, resources::RequestAndLimit};
 use crate::policy::size_record::MAX_PEAKS;
 
-/// With fewer runs no request is lowered.
-pub const MIN_RUNS: u8 = 3;
 /// Without `maxMemory`, a request or limit grows to at most this many times its author's.
 pub const MAX_GROWTH: i128 = 4;
 /// A request is lowered to no less than its author's divided by this.
 const MAX_CUT: i128 = 4;
+const CPU_PERCENT_WITH_MARGIN: i128 = 115;
+const MIN_CPU: Quantity = Quantity::from_millis(50);
 
 /// The request for a container whose largest of `runs` peaks is `largest`.
 pub fn request_for(largest: Quantity, runs: usize) -> Quantity {
@@ -43,6 +43,29 @@ pub fn lowered_request(own: Quantity, evidence: &Evidence) -> Option<Quantity> {
     let Shortage { killed_at, evicted_at } = evidence.shortage;
     let floor = own.scale(1, MAX_CUT).ceil(Quantity::MI).max(killed_at).max(evicted_at);
     Some(request_for(evidence.largest, evidence.runs.into()).max(floor))
+}
+
+/// The request that the peaks call for, if one of them was above `own`.
+pub fn raised_request(own: Quantity, evidence: &Evidence) -> Option<Quantity> {
+    (evidence.runs >= MIN_RUNS && evidence.largest > own)
+        .then(|| request_for(evidence.largest, evidence.runs.into()))
+}
+
+pub fn cpu_with_margin(cpu: CpuEvidence) -> Quantity {
+    cpu.usual().scale(CPU_PERCENT_WITH_MARGIN, 100)
+}
+
+/// The CPU request that the means call for, and never under 50m or a quarter of `own`.
+pub fn lowered_cpu(own: Quantity, cpu: CpuEvidence) -> Quantity {
+    let quarter = Quantity::from_millis((own.millis() + MAX_CUT - 1) / MAX_CUT);
+    cpu_with_margin(cpu).max(MIN_CPU).max(quarter)
+}
+
+/// The least mean that calls for this request.
+pub fn cpu_mean_for(request: Quantity) -> Quantity {
+    Quantity::from_millis(
+        (request.millis() * 100 + CPU_PERCENT_WITH_MARGIN - 1) / CPU_PERCENT_WITH_MARGIN,
+    )
 }
 
 /// A container's memory as its author gave it, which has a request.

@@ -9,68 +9,18 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::container::{POD_LEVEL, SizedContainer};
 use super::evidence::{Evidence, SizeRecords};
+use super::held_back::{HeldBack, KindOfWork};
+use super::meter::{PodMeter, PodRates, TotalsByPool};
+use super::usage::{ContainerUse, Overuse, Reading, Usage, Worth};
+use crate::k8s::amounts::PerResource;
 use crate::k8s::pod_details::RestartPolicy;
 use crate::k8s::{Str, meta::Key, pod::Pod, quantity::Quantity, text::stable_hash};
-use crate::policy::size_record::{SizeGroup, SizeGroupId};
+use crate::policy::{size_record::SizeGroup, size_totals::SizeTotals};
 
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 /// metrics-server scrapes once a minute by default, and needs two scrapes for a new pod.
 pub const MAX_READING_AGE: SignedDuration = SignedDuration::from_secs(150);
-const MIN_READINGS: u32 = 3;
-/// No machine has this much memory, so such a reading is a fault.
-const ABSURD: Quantity = Quantity::whole(1 << 47);
-const MAX_FIRST_RUNS: usize = 4_000;
-
-/// What one pod's containers used at one moment.
-pub struct Reading {
-    pub at: Timestamp,
-    pub memory: Vec<(Str, Quantity)>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct ContainerUse {
-    pub peak: Quantity,
-    readings: u32,
-}
-
-impl ContainerUse {
-    pub fn has_enough_readings(self) -> bool {
-        self.readings >= MIN_READINGS
-    }
-}
-
-/// What some use counts for in a record.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Worth {
-    /// It goes on, was killed or was seen too little, so it can only raise the largest peak.
-    PeakOnly,
-    Run,
-    PartOfDay {
-        since: Timestamp,
-        sampled_seconds: u32,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Usage {
-    /// By the container's name.
-    pub containers: BTreeMap<Str, ContainerUse>,
-    pub worth: Worth,
-    /// Whether the pod still runs.
-    pub is_live: bool,
-    pub was_killed: bool,
-}
-
-/// A container that uses more than the request to which it was lowered.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Overuse {
-    pub container: Str,
-    pub used: Quantity,
-}
-
-/// Tells the pods of one group whose authors ask for the same from all others.
-type KindOfWork = (SizeGroupId, u64);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum RunId {
@@ -90,6 +40,9 @@ struct SampledPod {
     lowered: Vec<(Str, Quantity)>,
     /// The listing of all pods that last showed it.
     listing: u32,
+    meter: PodMeter,
+    is_grown: bool,
+    has_succeeded: bool,
 }
 
 struct Run {
@@ -99,6 +52,9 @@ struct Run {
     /// The names of its pods.
     pods: BTreeSet<Str>,
     since: Timestamp,
+    /// When it is next handed on.
+    until: Timestamp,
+    totals: TotalsByPool,
     last_round: Timestamp,
     /// For how long samples have failed, lacked one of its pods, or come too far apart.
     unsampled: SignedDuration,
@@ -118,44 +74,12 @@ struct NamespaceRuns {
 pub struct Runs {
     sample_period: SignedDuration,
     by_namespace: BTreeMap<Str, NamespaceRuns>,
-    first_runs: FirstRuns,
-}
-
-/// A group that may never come again gets a record only with its second run. These are the first.
-#[derive(Default)]
-struct FirstRuns(BTreeMap<(Str, KindOfWork), Usage>);
-
-impl FirstRuns {
-    /// What is to be recorded, now that a run has ended.
-    fn pass(
-        &mut self,
-        namespace: &Str,
-        run: &Run,
-        usage: Usage,
-        records: &SizeRecords,
-    ) -> Vec<Usage> {
-        let has_record = usage.was_killed || records.get(namespace, run.work.0).is_some();
-        if !has_record && usage.containers.is_empty() {
-            return Vec::new();
-        }
-        let key = (namespace.clone(), run.work);
-        match self.0.remove(&key) {
-            Some(first) => vec![first, usage],
-            None if has_record || !run.may_be_one_off => vec![usage],
-            None => {
-                if self.0.len() >= MAX_FIRST_RUNS {
-                    self.0.clear();
-                }
-                self.0.insert(key, usage);
-                Vec::new()
-            }
-        }
-    }
+    held_back: HeldBack,
 }
 
 impl Runs {
     pub fn new(sample_period: SignedDuration) -> Self {
-        Self { sample_period, by_namespace: BTreeMap::new(), first_runs: FirstRuns::default() }
+        Self { sample_period, by_namespace: BTreeMap::new(), held_back: HeldBack::default() }
     }
 
     /// The namespaces that have a pod to sample.
@@ -170,10 +94,12 @@ impl Runs {
         pod: &Pod,
         group: &SizeGroup,
         containers: Vec<SizedContainer>,
+        rates: PodRates,
         now: Timestamp,
     ) {
         let details = pod.details();
-        let asked: Vec<_> = containers.iter().map(|own| format!("{:?}", own.asked)).collect();
+        let asked: Vec<_> =
+            containers.iter().map(|own| format!("{:?}", (own.asked, own.asked_cpu))).collect();
         let work = (group.id(), stable_hash(asked.iter().map(String::as_str)));
         let is_service =
             details.restart_policy == RestartPolicy::Always && pod.meta.controller().is_some();
@@ -187,8 +113,17 @@ impl Runs {
                 lowered.push((container.name.clone(), given));
             }
         }
+        let is_grown = containers.iter().any(|container| {
+            let given = container.memory(&pod.spec.sizes);
+            given.limit.or(given.request) > container.asked.limit.or(container.asked.request)
+        });
+        // Every leader works out the same times, so a new one counts from where the last one handed on.
+        let period = id.period();
+        let origin = if is_service { own_second(&key.namespace, group) } else { started };
+        let into_period = now.duration_since(origin).as_secs().rem_euclid(period.as_secs());
+        let period_start = now - SignedDuration::from_secs(into_period);
         // What a task did before podberth saw it counts as not sampled.
-        let since = if is_service || now.duration_since(started) > DAY { now } else { started };
+        let since = if is_service { now } else { period_start };
         let namespace = self.by_namespace.entry(key.namespace.clone()).or_default();
         namespace.remove(&key.name);
         let run = namespace.runs.entry(id.clone()).or_insert_with(|| Run {
@@ -197,6 +132,8 @@ impl Runs {
             containers,
             pods: BTreeSet::new(),
             since,
+            until: period_start + period,
+            totals: TotalsByPool::default(),
             last_round: since,
             unsampled: SignedDuration::ZERO,
             used: BTreeMap::new(),
@@ -212,6 +149,9 @@ impl Runs {
             last_reading: None,
             lowered,
             listing: 0,
+            meter: PodMeter { rates, used: None, counted_until: started.max(period_start) },
+            is_grown,
+            has_succeeded: false,
         };
         namespace.pods.insert(key.name.clone(), sampled);
     }
@@ -226,10 +166,14 @@ impl Runs {
             return false;
         };
         sampled.listing = listing;
+        sampled.has_succeeded = details.status.has_succeeded;
         if details.status.is_running {
             sampled.running_since.get_or_insert(now);
         }
         if let Some(run) = runs.get_mut(&sampled.run) {
+            // A resize changes what it reserves.
+            sampled.meter.count_until(now, &mut run.totals);
+            sampled.meter.rates.given = pod.spec.sizes.requested().cpu_and_memory.into();
             let mut kills = details.status.kills.iter();
             run.was_killed |= kills.any(|kill| kill.at.is_none_or(|at| at >= run.since));
         }
@@ -245,17 +189,35 @@ impl Runs {
         now: Timestamp,
     ) -> Vec<Usage> {
         let Some(namespace) = self.by_namespace.get_mut(&key.namespace) else { return Vec::new() };
-        if namespace.pods.get(&key.name).is_none_or(|sampled| sampled.uid != *uid) {
+        let Some(sampled) = namespace.pods.get(&key.name).filter(|sampled| sampled.uid == *uid)
+        else {
             return Vec::new();
-        }
+        };
+        let pool = sampled.meter.rates.pool.clone();
+        let has_succeeded_grown = sampled.is_grown && sampled.has_succeeded;
         let ended = namespace.remove(&key.name);
         if namespace.pods.is_empty() {
             self.by_namespace.remove(&key.namespace);
         }
         let Some((id, mut run)) = ended else { return Vec::new() };
         run.end_round(true, self.sample_period, now);
-        let usage = Usage { is_live: false, ..run.hand_on(&id, now) };
-        self.first_runs.pass(&key.namespace, &run, usage, records)
+        if let RunId::Task(_) = id {
+            let is_sampled = run.used.values().any(|used| used.has_enough_readings());
+            run.totals.add(
+                &pool,
+                SizeTotals {
+                    runs: 1,
+                    unsampled_runs: (!is_sampled).into(),
+                    ..SizeTotals::default()
+                },
+            );
+        }
+        let usage = Usage {
+            is_live: false,
+            has_survived_grown: has_succeeded_grown,
+            ..run.hand_on(&id, now)
+        };
+        run.pass(usage, &key.namespace, &mut self.held_back, records, now)
     }
 
     /// Drops the pods that went while the watch was down.
@@ -294,22 +256,18 @@ impl Runs {
         let run = runs.get_mut(&sampled.run)?;
         // The same reading is served until the next scrape, and may be of an earlier pod of this name.
         let is_new = reading.at > sampled.last_reading.unwrap_or(sampled.started);
-        let is_sane = reading.at <= now + MAX_READING_AGE
-            && reading.memory.iter().all(|(_, used)| *used > Quantity::ZERO && *used < ABSURD);
-        if !is_new || !is_sane || reading.memory.is_empty() {
+        if !is_new || reading.at > now + MAX_READING_AGE || !reading.is_sane() {
             return None;
         }
         sampled.last_reading = Some(reading.at);
+        let whole = reading.total(|_| true);
+        sampled.meter.used =
+            Some(PerResource::from_fn(|resource| whole[resource].unwrap_or_default()).into());
         let mut overuses = Vec::new();
         for SizedContainer { name, .. } in &run.containers {
-            let parts = reading.memory.iter().filter(|(own, _)| own == name || name == POD_LEVEL);
-            let used = parts.map(|(_, used)| *used).sum::<Quantity>().ceil(Quantity::MI);
-            if used == Quantity::ZERO {
-                continue;
-            }
-            let so_far = run.used.entry(name.clone()).or_default();
-            so_far.peak = so_far.peak.max(used);
-            so_far.readings = so_far.readings.saturating_add(1);
+            let total = reading.total(|own| own == name || name == POD_LEVEL);
+            let Some(used) = total.memory.map(|used| used.ceil(Quantity::MI)) else { continue };
+            run.used.entry(name.clone()).or_default().add(used, total.cpu);
             let is_outgrown = |(own, request): &(Str, Quantity)| own == name && used > *request;
             if let Some(position) = sampled.lowered.iter().position(is_outgrown) {
                 sampled.lowered.remove(position);
@@ -337,13 +295,23 @@ impl Runs {
             last_sign.is_none_or(|at| now.duration_since(at) <= max_age)
         };
         for (id, run) in runs {
-            let mut own_pods = run.pods.iter().filter_map(|name| pods.get(name));
-            let is_complete = has_worked && own_pods.all(is_sampled);
+            let mut is_complete = has_worked;
+            let mut is_grown = true;
+            for name in &run.pods {
+                let Some(pod) = pods.get_mut(name) else { continue };
+                if !is_sampled(pod) {
+                    is_complete = false;
+                    pod.meter.used = None;
+                }
+                is_grown &= pod.is_grown;
+                pod.meter.count_until(now, &mut run.totals);
+            }
             run.end_round(is_complete, self.sample_period, now);
-            let longest = if matches!(id, RunId::Service(_)) { HOUR } else { DAY };
-            let usage = if now.duration_since(run.since) >= longest {
-                let usage = run.hand_on(id, now);
-                self.first_runs.pass(namespace, run, usage, records)
+            let usage = if now >= run.until {
+                let mut usage = run.hand_on(id, now);
+                usage.has_survived_grown =
+                    is_grown && !usage.was_killed && matches!(id, RunId::Service(_));
+                run.pass(usage, namespace, &mut self.held_back, records, now)
             } else {
                 Vec::from_iter(
                     run.new_peaks(records.get(namespace, run.work.0).map(|(_, all)| all)),
@@ -370,7 +338,31 @@ impl NamespaceRuns {
     }
 }
 
+impl RunId {
+    fn period(&self) -> SignedDuration {
+        if matches!(self, Self::Service(_)) { HOUR } else { DAY }
+    }
+}
+
+/// Each service is handed on at its own second of the hour, so that the writes are spread out.
+fn own_second(namespace: &str, group: &SizeGroup) -> Timestamp {
+    let second = stable_hash([namespace, &group.to_string()]) % 3_600;
+    Timestamp::UNIX_EPOCH + SignedDuration::from_secs(second as i64)
+}
+
 impl Run {
+    fn pass(
+        &self,
+        usage: Usage,
+        namespace: &Str,
+        held_back: &mut HeldBack,
+        records: &SizeRecords,
+        now: Timestamp,
+    ) -> Vec<Usage> {
+        let may_be_one_off = self.may_be_one_off && records.get(namespace, self.work.0).is_none();
+        held_back.pass((namespace.clone(), self.work), usage, may_be_one_off, now)
+    }
+
     fn end_round(&mut self, is_complete: bool, period: SignedDuration, now: Timestamp) {
         let gap = now.duration_since(self.last_round).max(SignedDuration::ZERO);
         let covered = if is_complete { gap.min(longest_gap(period)) } else { SignedDuration::ZERO };
@@ -390,6 +382,8 @@ impl Run {
             RunId::Task(_) => Worth::PeakOnly,
         };
         self.since = now;
+        let periods_over = now.duration_since(self.until).as_secs() / id.period().as_secs();
+        self.until += SignedDuration::from_secs((periods_over + 1) * id.period().as_secs());
         self.unsampled = SignedDuration::ZERO;
         self.reported.clear();
         Usage {
@@ -397,6 +391,8 @@ impl Run {
             worth,
             is_live: true,
             was_killed: std::mem::take(&mut self.was_killed),
+            has_survived_grown: false,
+            totals: std::mem::take(&mut self.totals),
         }
     }
 
@@ -417,7 +413,7 @@ impl Run {
         }
         self.reported = self.used.iter().map(|(name, used)| (name.clone(), used.peak)).collect();
         let containers = self.used.clone();
-        Some(Usage { containers, worth: Worth::PeakOnly, is_live: true, was_killed: false })
+        Some(Usage { containers, is_live: true, ..Usage::default() })
     }
 }
 

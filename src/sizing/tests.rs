@@ -6,8 +6,8 @@ use serde_json::json;
 use super::container::SizedContainer;
 use super::evidence::{Evidence, Shortage, SizeRecords};
 use super::learn::{self, SampledSize};
-use super::runs::{Reading, Runs, Usage};
-use super::{group, rule};
+use super::usage::{ContainerReading, Reading, Usage};
+use super::{group, meter::PodRates, rule, runs::Runs};
 use crate::k8s::{meta::Key, pod::Pod, quantity::Quantity};
 use crate::policy::size_record::RecordSpec;
 
@@ -20,6 +20,10 @@ struct Sampled {
     now: Timestamp,
     runs: Runs,
     record: RecordSpec,
+    cpu: Quantity,
+    lowered_cpu: Option<Quantity>,
+    /// How often its record has been written.
+    writes: usize,
     /// Each pod's name, and what it uses in MiB.
     pods: Vec<(String, i128)>,
 }
@@ -34,7 +38,13 @@ impl Sampled {
             is_service,
             now: Timestamp::UNIX_EPOCH,
             runs: Runs::new(PERIOD),
-            record: RecordSpec::default(),
+            record: serde_json::from_value(
+                json!({"group": {"labels": {"dag_id": "d", "task_id": "t"}}}),
+            )
+            .unwrap(),
+            cpu: Quantity::ONE,
+            lowered_cpu: None,
+            writes: 0,
             pods: Vec::new(),
         }
     }
@@ -62,6 +72,7 @@ impl Sampled {
             &pod,
             &group::of_pod(&pod.meta, None),
             vec![self.container()],
+            PodRates::default(),
             self.now,
         );
         self.runs.update(&key(name), &pod, 0, self.now);
@@ -70,13 +81,18 @@ impl Sampled {
 
     fn stop(&mut self, name: &str) {
         self.pods.retain(|(own, _)| own != name);
-        let usage = self.runs.end(&key(name), &name.into(), &SizeRecords::default(), self.now);
+        let usage = self.runs.end(&key(name), &name.into(), &self.records(), self.now);
         self.write(&usage);
     }
 
     fn write(&mut self, all: &[Usage]) {
+        self.writes += usize::from(!all.is_empty());
         let container = self.container();
-        let size = SampledSize { own: container.asked, given: container.asked };
+        let size = SampledSize {
+            own: container.asked,
+            given: container.asked,
+            lowered_cpu: self.lowered_cpu,
+        };
         for usage in all {
             for used in usage.containers.values() {
                 learn::add_usage(
@@ -96,18 +112,28 @@ impl Sampled {
             self.now += PERIOD;
             for (name, mib) in &self.pods {
                 if let Some(at) = taken(self.now) {
-                    let reading =
-                        Reading { at, memory: vec![("main".into(), Quantity::MI.scale(*mib, 1))] };
+                    let used = ContainerReading {
+                        name: "main".into(),
+                        memory: Quantity::MI.scale(*mib, 1),
+                        cpu: Some(self.cpu),
+                    };
+                    let reading = Reading { at, containers: vec![used] };
                     self.runs.add_reading(&key(name), &reading, self.now);
                 }
             }
             let has_worked = taken(self.now).is_some();
             for (.., usage) in
-                self.runs.end_round(&"t".into(), has_worked, &SizeRecords::default(), self.now)
+                self.runs.end_round(&"t".into(), has_worked, &self.records(), self.now)
             {
                 self.write(&usage);
             }
         }
+    }
+
+    fn records(&self) -> SizeRecords {
+        let mut records = SizeRecords::default();
+        records.set(&key("record"), Some(&self.record));
+        records
     }
 
     fn change_leader(&mut self) {
@@ -206,4 +232,43 @@ fn a_kill_is_forgotten_after_ten_calm_runs_and_after_fifty_if_it_came_back() {
         }
         assert_eq!(jobs.record.containers[0].killed_at, None);
     }
+}
+
+#[test]
+fn a_pod_that_is_held_to_a_lowered_cpu_request_is_not_lowered_again() {
+    let mut jobs = Sampled::new(false);
+    let asked = Quantity::whole(2);
+    let mut request = Quantity::from_millis(1150);
+    for _ in 0..60 {
+        // It wants two cores half of the time, and a busy node gives it only its request.
+        jobs.lowered_cpu = Some(request);
+        jobs.start("job", 10);
+        for cpu in [request, Quantity::ZERO] {
+            jobs.cpu = cpu;
+            jobs.sample(5, Some);
+        }
+        jobs.stop("job");
+        if let Some(cpu) = Evidence::from(&jobs.record.containers[0]).cpu {
+            request = rule::lowered_cpu(asked, cpu);
+        }
+    }
+    assert_eq!(request.to_string(), "1150m");
+}
+
+#[test]
+fn a_steady_service_and_a_stream_of_short_tasks_each_cost_one_write_an_hour() {
+    let mut service = Sampled::new(true);
+    ["a", "b", "c"].iter().for_each(|name| service.start(name, 100));
+    service.sample(120, Some);
+    service.writes = 0;
+    service.sample(MINUTES_A_DAY, Some);
+    assert_eq!(service.writes, 24);
+
+    let mut tasks = Sampled::new(false);
+    for _ in 0..MINUTES_A_DAY {
+        tasks.start("short", 100);
+        tasks.now += PERIOD;
+        tasks.stop("short");
+    }
+    assert_eq!(tasks.writes, 24);
 }

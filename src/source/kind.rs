@@ -138,6 +138,8 @@ const CONTAINER: Keep = Keep::Containers(&[
     ("resources", All),
     ("ports", PORT),
     ("securityContext", Fields(&[("privileged", All)])),
+    ("startupProbe", Fields(&[])),
+    ("livenessProbe", Fields(&[])),
 ]);
 pub const CLAIM_SPEC: (&str, Keep) = (
     "spec",
@@ -153,6 +155,7 @@ const VOLUME: Keep = Fields(&[
     ("persistentVolumeClaim", All),
     ("emptyDir", All),
     ("hostPath", Fields(&[])),
+    ("downwardAPI", Fields(&[("items", Fields(&[("resourceFieldRef", All)]))])),
     ("ephemeral", Fields(&[("volumeClaimTemplate", Fields(&[CLAIM_SPEC]))])),
     ("awsElasticBlockStore", Fields(&[])),
     ("azureDisk", Fields(&[])),

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::listing;
 use crate::k8s::{Str, amounts::Resource, map::ResourceList};
-use crate::sizing::runs::Reading;
+use crate::sizing::usage::{ContainerReading, Reading};
 
 pub const API_VERSION: &str = "metrics.k8s.io/v1beta1";
 
@@ -22,7 +22,7 @@ struct ContainerMetrics {
     usage: ResourceList,
 }
 
-/// Calls `each` with a pod's name and its containers' working sets.
+/// Calls `each` with a pod's name and what its containers use.
 pub async fn read(
     client: &Client,
     namespace: &str,
@@ -31,11 +31,12 @@ pub async fn read(
     let url = format!("/apis/{API_VERSION}/namespaces/{namespace}/pods");
     let listed = listing::list(client, &url, ListParams::default(), |raw| {
         if let Ok(PodMetrics { timestamp, containers }) = serde_json::from_str(raw.json()) {
-            let working_set = |container: ContainerMetrics| {
-                Some((container.name, container.usage.amount(Resource::Memory.name())?))
+            let reading = |ContainerMetrics { name, usage }| {
+                let memory = usage.amount(Resource::Memory.name())?;
+                Some(ContainerReading { name, memory, cpu: usage.amount(Resource::Cpu.name()) })
             };
-            let memory = containers.into_iter().filter_map(working_set).collect();
-            each(raw.key().name, Reading { at: timestamp, memory });
+            let containers = containers.into_iter().filter_map(reading).collect();
+            each(raw.key().name, Reading { at: timestamp, containers });
         }
         std::future::ready(())
     });

@@ -171,6 +171,9 @@ fn trim_container(container: Value, fields: &'static [(&'static str, Keep)]) -> 
     let percent = scans.iter().filter_map(|scan| scan.heap_percent).max();
     let mut args = Vec::from_iter(largest.map(|setting| setting.as_argument()));
     args.extend(percent.map(|percent| format!("{HEAP_PERCENT}={percent}")));
+    if scans.iter().any(|scan| scan.names_cpu_request) {
+        args.push(crate::k8s::memory_setting::CPU_REQUEST.to_owned());
+    }
     if !args.is_empty() {
         kept["args"] = json!(args);
     }

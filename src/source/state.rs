@@ -173,6 +173,32 @@ impl Loader {
         Ok(Arc::clone(&self.store.view.rules.settings))
     }
 
+    /// What a member may read of one namespace, and a group's next size depends on.
+    pub async fn add_namespace(&mut self, client: &kube::Client, namespace: &str) -> Result<()> {
+        const KINDS: [&str; 9] = [
+            "SizeRecord",
+            "PodPolicy",
+            "LimitRange",
+            "ResourceQuota",
+            "HorizontalPodAutoscaler",
+            "Deployment",
+            "StatefulSet",
+            "Job",
+            "CronJob",
+        ];
+        for kind in kinds::ALL.iter().filter(|kind| KINDS.contains(&kind.name)) {
+            let feed = Feed { namespace: namespace.into(), ..Feed::whole(kind) };
+            let listed = feed.list(client, |raw| {
+                if let Err(flaw) = (kind.set)(&mut self.store, &raw.key(), Some(raw.json())) {
+                    self.skipped.push(format!("{}/{} is skipped: {flaw}", kind.name, raw.key()));
+                }
+            });
+            let refusal = listed.await?;
+            self.skipped.extend(refusal);
+        }
+        Ok(())
+    }
+
     pub async fn add_cluster(
         &mut self,
         client: &kube::Client,

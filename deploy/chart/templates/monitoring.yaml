@@ -57,6 +57,10 @@ spec:
           expr: sum by (outcome) (increase(podberth_clamped_pods_total{outcome=~"pending|killed"}[30m])) > 0
           labels: {severity: warning}
           annotations: {summary: "A pod that podberth shrank stayed Pending or ran out of memory. podberth audit names it."}
+        - alert: PodberthSizingDidHarm
+          expr: sum by (outcome) (increase(podberth_sizing_outcomes_total{outcome=~"cut_taken_back|lowered_and_killed|grown_and_waited"}[1h])) > 0
+          labels: {severity: warning}
+          annotations: {summary: "A learned size was wrong for a pod. podberth savings names its group."}
         - alert: PodberthNoLeader
           expr: max(podberth_leader) == 0
           for: 5m

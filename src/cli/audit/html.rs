@@ -27,7 +27,7 @@ pub fn page(pools: &[PoolCapacity], audit: &Audit, pods: usize) -> String {
             meta name="viewport" content="width=device-width";
             meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
             title { "podberth audit" }
-            style { (PreEscaped(include_str!("page.css"))) }
+            style { (PreEscaped(include_str!("../page.css"))) }
             h1 { (count(audit.findings.len(), "finding")) " among " (count(pods, "pod")) }
             p { (totals.join(" · ")) }
             p { (plain(audit.caveat())) }

@@ -5,18 +5,10 @@ mod html;
 use anyhow::Result;
 
 use super::options::{ClusterOptions, ExitStatus};
-use super::page::{self, Page, count};
+use super::page::{self, FormatOrHtml, Page, count};
 use crate::report::{audit::findings, capacity};
 use crate::schedule::occupancy::Occupancy;
 use crate::source::{feed::Coverage, question::NoAnswer};
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum AuditOutput {
-    Text,
-    Json,
-    /// One page that needs no other file
-    Html,
-}
 
 #[derive(clap::Args)]
 pub struct AuditArgs {
@@ -25,7 +17,7 @@ pub struct AuditArgs {
     namespace: Option<String>,
     /// What to print
     #[arg(short, long, default_value = "text")]
-    output: AuditOutput,
+    output: FormatOrHtml,
     #[command(flatten)]
     cluster: ClusterOptions,
 }
@@ -47,9 +39,9 @@ impl AuditArgs {
             Some(NoAnswer::NotAsked) | None => {}
         }
         match self.output {
-            AuditOutput::Text => text(&audit, pods).emit(),
-            AuditOutput::Json => page::emit_json(&audit),
-            AuditOutput::Html => page::emit(&html::page(
+            FormatOrHtml::Text => text(&audit, pods).emit(),
+            FormatOrHtml::Json => page::emit_json(&audit),
+            FormatOrHtml::Html => page::emit(&html::page(
                 &capacity::of(&Occupancy::with_running_pods(&state.view, &state.workloads), None),
                 &audit,
                 pods,

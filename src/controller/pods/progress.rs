@@ -7,7 +7,7 @@ use super::cluster_api::PendingEvent;
 use crate::k8s::Str;
 use crate::metrics::ClampOutcome;
 use crate::report::notice::EventReason;
-use crate::sizing::runs::{Overuse, Usage};
+use crate::sizing::usage::{Overuse, Usage};
 
 /// An Event about a resize at admission is news for this long.
 pub const RESIZE_NEWS_LASTS: SignedDuration = SignedDuration::from_mins(10);

@@ -17,11 +17,12 @@ use crate::cluster::workloads::Workloads;
 use crate::k8s::Str;
 use crate::k8s::meta::{Key, Owner};
 use crate::metrics::Metrics;
+use crate::policy::size_totals::SizeTotals;
 use crate::report::explain::for_member;
 use crate::report::notice::{self, EventReason, PodNotice};
 use crate::report::post_mortem::{JobState, PostMortem};
 use crate::schedule::occupancy::Occupancy;
-use crate::sizing::runs::{Reading, Runs};
+use crate::sizing::{runs::Runs, usage::Reading};
 use crate::source::{api, pod_cache::PodUpdate};
 
 #[derive(Clone, Copy)]
@@ -269,7 +270,7 @@ impl<Api: ClusterApi> Reconciler<Api> {
                 self.metrics.size_facts_dropped.inc();
                 self.warn_once(state.key, &error, "cannot write a SizeRecord: is its CRD applied?");
             }
-            Ok(()) => {}
+            Ok(added) => added.0.iter().for_each(|(_, totals)| self.metrics.sizing.add(totals)),
         }
         self.update(id, |progress| {
             progress.recorded_kills.extend(kills.iter().map(|kill| kill.id.clone()));
@@ -316,6 +317,8 @@ impl<Api: ClusterApi> Reconciler<Api> {
         self.update(id, |progress| {
             progress.overuses.retain(|overuse| !measured.contains(overuse));
             if !plan.overuses.is_empty() {
+                let counts = SizeTotals { cuts_taken_back: 1, ..SizeTotals::default() };
+                progress.usage.push(record::outcome(state, counts));
                 let at = state.now;
                 progress.restore = Some(Box::new(Restore { overuses: plan.overuses, at, failure }));
             }
@@ -358,6 +361,12 @@ impl<Api: ClusterApi> Reconciler<Api> {
         }
         let reported_period = (waited >= PATIENCE).then_some(period);
         self.update(id, |progress| {
+            let is_counted =
+                progress.wait.as_ref().is_some_and(|wait| wait.reported_period.is_some());
+            if reported_period == Some(0) && !is_counted && steps::is_grown(state) {
+                let counts = SizeTotals { grown_and_waited: 1, ..SizeTotals::default() };
+                progress.usage.push(record::outcome(state, counts));
+            }
             progress.wait = Some(Wait { since, is_judged: true, reported_period });
             count_clamp_outcomes(progress, state, None, &self.metrics);
         });

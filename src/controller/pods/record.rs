@@ -10,12 +10,13 @@ use crate::k8s::pod_status::{Kill, KillReason};
 use crate::k8s::resources::{PodResources, RequestAndLimit};
 use crate::k8s::{Str, meta::Key, quantity::Quantity, text::printable, units::readable};
 use crate::policy::size_record::{KilledPod, SizeGroup, SizeRecord};
+use crate::policy::size_totals::SizeTotals;
 use crate::policy::spec::SizingMode;
 use crate::simulate::{pod_request::PodRequest, successor};
 use crate::sizing::container::SizedContainer;
 use crate::sizing::evidence::{Evidence, Shortage};
 use crate::sizing::learn::{self, SampledSize};
-use crate::sizing::{group, runs::Usage};
+use crate::sizing::{group, meter::TotalsByPool, usage::Usage};
 
 const MEMORY: &str = "memory";
 const MAX_KILL_IDS: usize = 32;
@@ -33,14 +34,16 @@ struct Lesson<'a> {
     usage: &'a [Usage],
 }
 
+/// Returns what was added to the record's totals.
 pub async fn write(
     api: &impl ClusterApi,
     state: PodState<'_>,
     kills: &[&Kill],
     usage: &[Usage],
-) -> Result<()> {
+) -> Result<TotalsByPool> {
     let PodState { view, key, pod, .. } = state;
-    let Some((group, mode)) = successor::group_of(view, key, pod) else { return Ok(()) };
+    let mut added = TotalsByPool::default();
+    let Some((group, mode)) = successor::group_of(view, key, pod) else { return Ok(added) };
     let authored = successor::as_authored(view, key, pod);
     let containers = successor::sized_containers(view, key, pod);
     let lesson = Lesson { state, group, mode, authored, containers, kills, usage };
@@ -53,8 +56,16 @@ pub async fn write(
             api.update_record(&key.namespace, &image, change).await?;
         }
     }
-    api.update_record(&key.namespace, &lesson.group, |name, record| lesson.add_to(name, record))
-        .await
+    let change = |name: &Str, record: &mut SizeRecord| added = lesson.add_to(name, record);
+    api.update_record(&key.namespace, &lesson.group, change).await?;
+    Ok(added)
+}
+
+/// For `Progress::usage`: something that became of the pod, to be counted in its record.
+pub fn outcome(state: PodState, counts: SizeTotals) -> Usage {
+    let mut usage = Usage::default();
+    usage.totals.add(&successor::pool_of(state.view, state.pod), counts);
+    usage
 }
 
 /// Keeps the group's next pods at or under these requests for a day.
@@ -117,27 +128,26 @@ impl Lesson<'_> {
         mark_as_seen(record, self.state.now);
     }
 
-    /// `name` is the record's.
-    fn add_to(&self, name: &Str, record: &mut SizeRecord) {
+    /// `name` is the record's. Returns what was added to its totals.
+    fn add_to(&self, name: &Str, record: &mut SizeRecord) -> TotalsByPool {
         let PodState { view, key, pod, .. } = self.state;
         let now = to_the_second(self.state.now);
         let own = successor::unlearnt_sizes(view, &self.authored);
         let new_kills = self.count_kills(record);
         learn::lift_old_ceilings(&mut record.spec, now);
         for container in &self.containers {
+            let cpu = |sizes| container.amounts(Resource::Cpu, sizes).request;
             let size = SampledSize {
                 own: container.memory(&own),
                 given: container.memory(&pod.spec.sizes),
+                lowered_cpu: cpu(&pod.spec.sizes)
+                    .filter(|given| cpu(&own).is_some_and(|own| *given < own)),
             };
             for usage in self.usage {
                 if let Some(used) = usage.containers.get(&container.name) {
-                    learn::add_usage(
-                        learn::entry_for(&mut record.spec, container),
-                        size,
-                        usage,
-                        *used,
-                        now,
-                    );
+                    let entry = learn::entry_for(&mut record.spec, container);
+                    learn::set_asked_cpu(entry, container.asked_cpu);
+                    learn::add_usage(entry, size, usage, *used, now);
                 }
             }
             for (_, shortage) in
@@ -159,7 +169,43 @@ impl Lesson<'_> {
             self.add_killed_pod(record, kill, &self.authored.decide(&learnt));
         }
         self.summarise(record, &decision, next);
+        if record.spec.containers.iter().any(|entry| !entry.cpu.is_empty()) {
+            let full = successor::under_mode(&learnt, &self.authored, SizingMode::Full);
+            let cpu = |sizes: &PodResources| sizes.requested().cpu_and_memory.cpu;
+            let lowered =
+                full.result.map(|spec| cpu(&spec.sizes)).filter(|lowered| *lowered < cpu(&own));
+            record.status.cpu_under_full = lowered.map(|cpu| cpu.to_string()).unwrap_or_default();
+        }
         mark_as_seen(record, now);
+        self.add_totals(record, &own, new_kills.len() as u64)
+    }
+
+    /// `own` is the pod's sizes with no record.
+    fn add_totals(&self, record: &mut SizeRecord, own: &PodResources, kills: u64) -> TotalsByPool {
+        let PodState { view, pod, now, .. } = self.state;
+        let status = &mut record.status;
+        let mut counts = SizeTotals { kills, ..SizeTotals::default() };
+        if kills > 0 {
+            let given = pod.spec.sizes.total(Resource::Memory);
+            let own = own.total(Resource::Memory);
+            counts.lowered_and_killed = (given.request < own.request).into();
+            // A pod that restarts, or that is a retry itself, is no further piece of work to rescue.
+            let is_first_try =
+                pod.finished && given.limit <= own.limit && given.request <= own.request;
+            status.awaiting_retry =
+                status.awaiting_retry.saturating_add(is_first_try.into()).max(1);
+        }
+        if status.awaiting_retry > 0 && self.usage.iter().any(|usage| usage.has_survived_grown) {
+            status.awaiting_retry -= 1;
+            counts.rescued = 1;
+        }
+        let mut added = TotalsByPool::default();
+        if counts != SizeTotals::default() {
+            added.add(&successor::pool_of(view, pod), counts);
+        }
+        self.usage.iter().for_each(|usage| added.add_all(&usage.totals));
+        learn::add_totals(&mut status.days, &added, now);
+        added
     }
 
     /// So that `explain` can answer for the pod once it is gone.

@@ -7,7 +7,7 @@ use crate::k8s::resources::Role;
 use crate::k8s::{quantity::Quantity, units::readable};
 use crate::report::notice::{EventReason, PodNotice};
 use crate::simulate::successor;
-use crate::sizing::runs::Overuse;
+use crate::sizing::usage::Overuse;
 
 #[derive(Default)]
 pub struct RestorePlan {

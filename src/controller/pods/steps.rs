@@ -146,8 +146,14 @@ pub fn refused_since(state: PodState, progress: &Progress) -> Option<Timestamp> 
     Some(since.unwrap_or(now).min(now))
 }
 
+/// Whether the pod requests more memory than its author asked for.
+pub fn is_grown(PodState { view, key, pod, .. }: PodState) -> bool {
+    let asked = successor::authored_sizes(view, key, pod).effective().cpu_and_memory.memory;
+    pod.spec.sizes.requested().cpu_and_memory.memory > asked
+}
+
 fn replace_time(state: PodState, progress: &Progress) -> Option<Timestamp> {
-    let PodState { view, key, pod, now, .. } = state;
+    let PodState { pod, now, .. } = state;
     if state.is_deleted || pod.finished || pod.meta.is_deleting() {
         return None;
     }
@@ -155,8 +161,7 @@ fn replace_time(state: PodState, progress: &Progress) -> Option<Timestamp> {
         now
     } else {
         let since = refused_since(state, progress)?;
-        let asked = successor::authored_sizes(view, key, pod).effective().cpu_and_memory.memory;
-        if pod.spec.sizes.requested().cpu_and_memory.memory <= asked {
+        if !is_grown(state) {
             return None;
         }
         since + if pod.meta.is_replica() { PATIENCE } else { PATIENCE_WITH_TASKS }

@@ -14,7 +14,8 @@ use crate::k8s::{Str, pod::Pod};
 use crate::metrics::{ClampOutcome, Metrics};
 use crate::report::notice::EventReason;
 use crate::simulate::successor;
-use crate::sizing::runs::{Overuse, Runs, Usage};
+use crate::sizing::runs::Runs;
+use crate::sizing::usage::{Overuse, Usage};
 
 /// A kubelet's clock and its report of a kill may both be late.
 const SLACK: SignedDuration = SignedDuration::from_mins(5);
@@ -130,7 +131,15 @@ impl Tracker {
         let is_running = has_a_node && !pod.finished && !state.is_deleted;
         if is_running && let Some((group, _)) = successor::group_of(view, key, pod) {
             if !is_sampled {
-                self.runs.start(key, pod, &group, successor::sized_containers(view, key, pod), now);
+                let containers = successor::sized_containers(view, key, pod);
+                self.runs.start(
+                    key,
+                    pod,
+                    &group,
+                    containers,
+                    successor::rates(view, key, pod),
+                    now,
+                );
                 self.runs.update(key, pod, self.listing, now);
             }
             return Vec::new();

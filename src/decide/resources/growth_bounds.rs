@@ -2,7 +2,7 @@
 
 use super::replicas::{PlacesForReplicas, Siblings};
 use super::sizing::Sizing;
-use crate::decide::finding::GrowthBound;
+use crate::decide::size_change::GrowthBound;
 use crate::k8s::amounts::PerResource;
 use crate::k8s::{pod::Spec, quantity::Quantity, resources::PodResources};
 use crate::schedule::{filters::node_resources::Demand, offer::Room, quota, uncertainty};

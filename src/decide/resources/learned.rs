@@ -1,19 +1,18 @@
-//! Gives containers the memory that their group's SizeRecord calls for, as far as the bounds allow.
+//! Gives containers the sizes that their group's SizeRecord calls for, as far as the bounds allow.
 
 use super::{growth_bounds::GrowthBounds, sizing::Sizing};
 use crate::cluster::view::Describes;
-use crate::decide::finding::{Finding, Growth, GrowthBound, MemoryChange, PeakSum};
-use crate::decide::request::Admission;
+use crate::decide::finding::Finding;
+use crate::decide::size_change::{Growth, GrowthBound, MemoryChange, PeakSum};
+use crate::decide::{request::Admission, resource_rules::Targets};
 use crate::k8s::amounts::Resource;
 use crate::k8s::limit_range::{Scope, exceeds_ratio};
-use crate::k8s::resources::{Container, PodResources};
+use crate::k8s::resources::{Container, PodResources, RequestAndLimit};
 use crate::k8s::{meta::annotation, quantity::Quantity, size_bound};
 use crate::policy::spec::SizingMode;
 use crate::sizing::container::SizedContainer;
 use crate::sizing::evidence::{Evidence, Shortage};
 use crate::sizing::{group, rule, rule::MemorySize};
-
-const MEMORY: &str = "memory";
 
 /// One container that has evidence.
 struct LearnedSize<'a> {
@@ -36,6 +35,7 @@ struct Freedom {
     /// An autoscaler divides its use by its request.
     keeps_requests: bool,
     may_lower: bool,
+    may_raise_by_peaks: bool,
 }
 
 pub fn apply(
@@ -75,9 +75,13 @@ pub fn apply(
     let freedom = Freedom {
         max_memory: plan.max_memory.map(|bound| bound.value),
         is_guaranteed,
-        keeps_requests: scales_on_memory(sizing),
+        keeps_requests: is_autoscaled_on(Resource::Memory, sizing),
         may_lower: mode >= SizingMode::Auto && is_measured && !is_guaranteed,
+        may_raise_by_peaks: mode >= SizingMode::Full,
     };
+    if mode >= SizingMode::Full && freedom.may_lower {
+        lower_cpu(sizing, &recorded, sizes, findings);
+    }
     let learned: Vec<_> = recorded
         .into_iter()
         .filter_map(|(container, evidence)| {
@@ -92,11 +96,83 @@ pub fn apply(
     *sizes = result;
 }
 
-fn scales_on_memory(sizing: &Sizing) -> bool {
+fn is_autoscaled_on(resource: Resource, sizing: &Sizing) -> bool {
     let Some(workload) = sizing.meta.top_owner() else { return false };
     sizing.view.horizontal_autoscalers_in(sizing.namespace).any(|autoscaler| {
-        autoscaler.scales_on_memory && autoscaler.target.may_cover(sizing.meta, &workload)
+        autoscaler.scales_on[resource] && autoscaler.target.may_cover(sizing.meta, &workload)
     })
+}
+
+/// What the pod's policies force on one resource of a container.
+fn forced<'a>(resource: Resource, sizing: &Sizing<'a>, container: &SizedContainer) -> Targets<'a> {
+    let rules = container.index.and_then(|index| sizing.wanted[index].get(resource.name()));
+    rules.copied().unwrap_or_default()
+}
+
+/// The lowest request that the API server takes beside this limit.
+fn least_request(
+    resource: Resource,
+    sizing: &Sizing,
+    container: &SizedContainer,
+    sizes: &PodResources,
+    limit: Option<Quantity>,
+) -> Quantity {
+    if container.index.is_none() {
+        return sizes.containers_total(resource.name()).request.unwrap_or_default();
+    }
+    let limits = &sizing.limits;
+    let mut least = limits.container_minimum(resource.name()).unwrap_or_default();
+    if let (Some(limit), Some(ratio)) = (limit, limits.ratio(Scope::Container, resource.name())) {
+        let mut by_ratio = limit.scale(1000, ratio.millis().max(1)).ceil(resource.step());
+        if exceeds_ratio(limit, by_ratio, ratio) {
+            by_ratio += resource.step();
+        }
+        least = least.max(by_ratio);
+    }
+    least
+}
+
+fn lower_cpu(
+    sizing: &Sizing,
+    recorded: &[(SizedContainer, &Evidence)],
+    sizes: &mut PodResources,
+    findings: &mut Vec<Finding>,
+) {
+    const CPU: Resource = Resource::Cpu;
+    if is_autoscaled_on(CPU, sizing)
+        || sizes.containers.iter().any(|container| container.reads_cpu_request)
+    {
+        return;
+    }
+    let mut lowered = sizes.clone();
+    let mut changes = Vec::new();
+    for (container, evidence) in recorded {
+        let own = container.amounts(CPU, sizes);
+        // Samples miss what a start-up needs, and such a probe kills a container that starts slowly.
+        let is_killed_if_slow = container.parts(sizes).iter().any(|part| part.is_killed_if_slow);
+        if let Some(cpu) = evidence.cpu
+            && let Some(from) = own.request
+            && cpu.is_about(container.asked_cpu)
+            && !is_killed_if_slow
+            && forced(CPU, sizing, container).request.is_none()
+        {
+            let to = rule::lowered_cpu(from, cpu)
+                .max(least_request(CPU, sizing, container, sizes, own.limit));
+            if to < from {
+                container.set(CPU, RequestAndLimit { request: Some(to), ..own }, &mut lowered);
+                changes.push(Finding::CpuLowered {
+                    container: container.name.clone(),
+                    from,
+                    to,
+                    cpu,
+                });
+            }
+        }
+    }
+    if sizing.limits.pod_objection(CPU.name(), &lowered).is_none() {
+        *sizes = lowered;
+        findings.append(&mut changes);
+    }
 }
 
 /// The memory that a setting such as `-Xmx` or `-XX:MaxRAMPercentage` tells the program to use.
@@ -117,11 +193,17 @@ impl<'a> LearnedSize<'a> {
         evidence: &'a Evidence,
     ) -> Option<Self> {
         let own = MemorySize::of(container.memory(sizes))?;
-        let rules = container.index.and_then(|index| sizing.wanted[index].get(MEMORY));
-        let forced = rules.copied().unwrap_or_default();
+        let forced = forced(Resource::Memory, sizing, &container);
         let keeps_request = freedom.keeps_requests || forced.request.is_some();
         if keeps_request && freedom.is_guaranteed {
             return None;
+        }
+        let mut shortage = evidence.shortage;
+        if freedom.may_raise_by_peaks
+            && let Some(request) = rule::raised_request(own.request, evidence)
+        {
+            // It raises the request alone, as an eviction does.
+            shortage.evicted_at = shortage.evicted_at.max(request);
         }
         let within = |mut cap: MemorySize| {
             if keeps_request {
@@ -130,7 +212,7 @@ impl<'a> LearnedSize<'a> {
             if forced.limit.is_some() {
                 cap.limit = own.limit;
             }
-            own.grown(evidence.shortage, cap)
+            own.grown(shortage, cap)
         };
         let wanted = within(own.cap(Some(Quantity::MAX)));
         let capped = within(own.cap(freedom.max_memory));
@@ -167,14 +249,21 @@ impl<'a> LearnedSize<'a> {
             to: given.into(),
         });
         let Shortage { killed_at, evicted_at } = evidence.shortage;
+        let Evidence { largest, runs, .. } = *evidence;
+        let by_shortage = own.grown(evidence.shortage, wanted);
         if given.most() > own.most() || given.request > own.request {
-            let is_for_kill = killed_at >= evicted_at || given.limit > own.limit;
-            let why =
-                if is_for_kill { Growth::Killed(killed_at) } else { Growth::Evicted(evicted_at) };
+            let why = if given.limit > own.limit {
+                Growth::Killed(killed_at)
+            } else if given.request > by_shortage.request {
+                Growth::Peaks(PeakSum { largest, runs, is_at_floor: false })
+            } else if killed_at >= evicted_at {
+                Growth::Killed(killed_at)
+            } else {
+                Growth::Evicted(evicted_at)
+            };
             findings.push(Finding::Grown { change: change.clone(), why });
         }
         if given.request < own.request {
-            let Evidence { largest, runs, .. } = *evidence;
             let is_at_floor = given.request > rule::request_for(largest, runs.into());
             findings
                 .push(Finding::SizedDown { change, peaks: PeakSum { largest, runs, is_at_floor } });
@@ -182,7 +271,7 @@ impl<'a> LearnedSize<'a> {
 
         let figure =
             |size: MemorySize| if wanted.limit == own.limit { size.request } else { size.most() };
-        if wanted == own || figure(wanted) <= figure(given) {
+        if by_shortage == own || figure(wanted) <= figure(given) {
             return;
         }
         let bound = match (obstacle, freedom.max_memory) {
@@ -247,7 +336,14 @@ impl<'a> GrowthSearch<'a> {
         for one in self.learned {
             let mut size = one.own.towards(one.capped, step, self.steps);
             if let Some(by_peaks) = one.by_peaks {
-                size.request = size.request.min(by_peaks.max(self.least_request(one, size.limit)));
+                let least = least_request(
+                    Resource::Memory,
+                    self.sizing,
+                    &one.container,
+                    self.own,
+                    size.limit,
+                );
+                size.request = size.request.min(by_peaks.max(least));
             }
             one.container.set(Resource::Memory, size.into(), &mut sizes);
         }
@@ -262,23 +358,6 @@ impl<'a> GrowthSearch<'a> {
             one.container.set(Resource::Memory, size.into(), &mut sizes);
         }
         sizes
-    }
-
-    /// The lowest request that the API server takes beside this limit.
-    fn least_request(&self, one: &LearnedSize, limit: Option<Quantity>) -> Quantity {
-        if one.container.index.is_none() {
-            return self.own.containers_total(MEMORY).request.unwrap_or_default();
-        }
-        let limits = &self.sizing.limits;
-        let mut least = limits.container_minimum(MEMORY).unwrap_or_default();
-        if let (Some(limit), Some(ratio)) = (limit, limits.ratio(Scope::Container, MEMORY)) {
-            let mut by_ratio = limit.scale(1000, ratio.millis().max(1)).ceil(Quantity::MI);
-            if exceeds_ratio(limit, by_ratio, ratio) {
-                by_ratio += Quantity::MI;
-            }
-            least = least.max(by_ratio);
-        }
-        least
     }
 
     fn obstacle(&self, sizes: &PodResources) -> Option<GrowthBound> {

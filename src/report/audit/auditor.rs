@@ -154,7 +154,10 @@ impl<'a> Auditor<'a> {
             given: size(&result.sizes),
             is_clamped: decision.clamped().next().is_some(),
             is_learned: decision.findings.iter().any(|finding| {
-                matches!(finding, Finding::Grown { .. } | Finding::SizedDown { .. })
+                matches!(
+                    finding,
+                    Finding::Grown { .. } | Finding::SizedDown { .. } | Finding::CpuLowered { .. }
+                )
             }),
         }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::meta::Key;
 use crate::k8s::pod_autoscaler::{HorizontalAutoscaler, ScaleTarget};
 use crate::source::kind::{Flaw, Keep::All, Keep::Fields, Kind, Need, decoded};
@@ -47,13 +48,19 @@ fn target(reference: &Value) -> Option<ScaleTarget> {
 
 fn horizontal(spec: &Value) -> Option<HorizontalAutoscaler> {
     let metrics = spec["metrics"].as_array().into_iter().flatten();
-    let mut sources =
-        metrics.flat_map(|metric| [&metric["resource"], &metric["containerResource"]]);
+    let sources = metrics.flat_map(|metric| [&metric["resource"], &metric["containerResource"]]);
+    let scales_on = |resource: Resource| {
+        let is_its_utilisation = |source: &Value| {
+            source["name"] == resource.name() && source["target"]["type"] == "Utilization"
+        };
+        // With no metric, it scales on CPU.
+        sources.clone().any(is_its_utilisation)
+            || resource == Resource::Cpu && sources.clone().next().is_none()
+    };
     Some(HorizontalAutoscaler {
         target: target(&spec["scaleTargetRef"])?,
         max_replicas: u32::deserialize(&spec["maxReplicas"]).unwrap_or(0),
-        scales_on_memory: sources
-            .any(|source| source["name"] == "memory" && source["target"]["type"] == "Utilization"),
+        scales_on: PerResource::from_fn(scales_on),
     })
 }
 

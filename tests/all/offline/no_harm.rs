@@ -145,7 +145,7 @@ fn repair_evicts_no_last_try_of_an_index_and_honours_safe_to_evict() {
         with_state(&state)
             .run("repair --evict --dry-run --state state.json")
             .stdout
-            .matches("would evict")
+            .matches("planned")
             .count()
     };
     let scratch = "{name: scratch, emptyDir: {}}";
