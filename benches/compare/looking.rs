@@ -23,7 +23,7 @@ fn await_line(podberth: &Server, line: &str) {
     }
 }
 
-fn large_cluster() -> Bench {
+pub fn large_cluster() -> Bench {
     let bench = start();
     create(
         &bench.plane.api,
@@ -33,7 +33,7 @@ fn large_cluster() -> Bench {
 }
 
 /// It follows the pods and leads, as the busiest replica does.
-fn leader(bench: &Bench, flags: &str) -> Server {
+pub fn leader(bench: &Bench, flags: &str) -> Server {
     let podberth = bench.podberth_with(&format!("{QUIET} {flags}"));
     await_line(&podberth, "this replica leads");
     await_line(&podberth, "the pod cache has synced");

@@ -10,11 +10,13 @@ mod offline;
 mod relay;
 mod release;
 mod reports;
+mod savings;
 mod scaling;
 #[allow(dead_code)]
 #[path = "../../tests/all/support/mod.rs"]
 mod support;
 mod targets;
+mod tenants;
 mod work;
 
 fn main() {
@@ -24,13 +26,16 @@ fn main() {
     {
         return floor::serve(address);
     }
-    let parts: [(&str, fn()); 14] = [
+    let parts: [(&str, fn()); 17] = [
         ("release", release::reviews),
         ("installed", release::installed),
         ("scaling", scaling::run),
         ("pod-cache", looking::pod_cache),
         ("pending", looking::pending_storm),
         ("records", looking::size_records),
+        ("tenant", tenants::hostile),
+        ("one-offs", tenants::one_off_jobs),
+        ("savings", savings::run),
         ("volumes", cluster::volumes),
         ("awkward", awkward::throughput),
         ("reports", reports::of_a_large_state),

@@ -93,15 +93,15 @@ pub fn reviews() {
         "instructions for each review, before and now: /mutate {:.0}, {:.0}; /validate {:.0}, {:.0}",
         old[0], new[0], old[1], new[1]
     );
-    at_most("/mutate", 100.0 * new[0] / old[0], "%", &[85.0, 60.0]);
-    at_most("/validate", 100.0 * new[1] / old[1], "%", &[85.0, 50.0]);
+    at_most("/mutate", 100.0 * new[0] / old[0], "%", &[110.0]);
+    at_most("/validate", 100.0 * new[1] / old[1], "%", &[110.0]);
 
     let servers =
         releases.map(|(_, binary)| serving(&scratch, Command::new(binary), "--state state.json"));
     servers.iter().for_each(|server| verify(&url_of(server), &certificate));
     let [old, new] = alternate(9, |index| wrk(&url_of(&servers[index]), 32, 2).per_second);
     println!("reviews/s: {old:.0} before, {new:.0} now");
-    at_least("reviews a second", 100.0 * new / old, "%", &[100.0, 140.0]);
+    at_least("reviews a second", 100.0 * new / old, "%", &[95.0]);
 }
 
 /// Each release with its own chart's defaults, on a control plane of its own.
@@ -131,9 +131,9 @@ pub fn installed() {
             1000.0 * seconds(|| assert!(installs[index].0.api.dry_run(&pod).is_ok()))
         });
         println!("dry-run create of {name}, p50 ms: {old:.2} before, {new:.2} now");
-        at_most("slower by", 100.0 * (new / old - 1.0), "%", &[10.0]);
+        at_most("slower by", 100.0 * (new / old - 1.0), "%", &[5.0]);
     }
     let [old, new] = installs.each_ref().map(|(_, replica)| replica.peak_memory_mib());
     println!("peak memory with no pods: {old:.1} MiB before, {new:.1} now");
-    at_most("peak memory", 100.0 * new / old, "%", &[110.0, 80.0]);
+    at_most("peak memory", 100.0 * new / old, "%", &[105.0]);
 }

@@ -644,12 +644,13 @@ spec:
                     pattern: ^(\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,9})?)$
                     x-kubernetes-int-or-string: true
                   mode:
-                    description: Advise (the default) keeps SizeRecords. Grow also gives more to a container that ran out of memory. Auto also lowers memory requests to what the group uses. "Off", in quotes, does nothing. A PodPolicy may pick a lower mode than an administrator's.
+                    description: Advise (the default) keeps SizeRecords. Grow also gives more to a container that ran out of memory. Auto also lowers memory requests to what the group uses. Full also lowers CPU requests, and raises a memory request that is too low. "Off", in quotes, does nothing. A PodPolicy may pick a lower mode than an administrator's.
                     enum:
                     - "Off"
                     - Advise
                     - Grow
                     - Auto
+                    - Full
                     type: string
                 type: object
               tolerations:
@@ -1322,12 +1323,13 @@ spec:
                     pattern: ^(\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,9})?)$
                     x-kubernetes-int-or-string: true
                   mode:
-                    description: Advise (the default) keeps SizeRecords. Grow also gives more to a container that ran out of memory. Auto also lowers memory requests to what the group uses. "Off", in quotes, does nothing. A PodPolicy may pick a lower mode than an administrator's.
+                    description: Advise (the default) keeps SizeRecords. Grow also gives more to a container that ran out of memory. Auto also lowers memory requests to what the group uses. Full also lowers CPU requests, and raises a memory request that is too low. "Off", in quotes, does nothing. A PodPolicy may pick a lower mode than an administrator's.
                     enum:
                     - "Off"
                     - Advise
                     - Grow
                     - Auto
+                    - Full
                     type: string
                 type: object
               tolerations:
@@ -1765,6 +1767,9 @@ spec:
     - jsonPath: .status.next
       name: Next
       type: string
+    - jsonPath: .status.cpuUnderFull
+      name: Full-CPU
+      type: string
     - jsonPath: .status.note
       name: Note
       type: string
@@ -1814,6 +1819,15 @@ spec:
                           description: Whether these are of all the pod's containers together, in whole MiB.
                           type: boolean
                       type: object
+                    askedCpu:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: The CPU request that its author gave it in those runs. If absent, they count for any.
+                      maxLength: 64
+                      minimum: 0
+                      pattern: ^(\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,9})?)$
+                      x-kubernetes-int-or-string: true
                     calmRuns:
                       description: The measured runs in a row that stayed within its author's size. Ten forget a kill.
                       maximum: 65535
@@ -1835,6 +1849,18 @@ spec:
                           description: When that was found.
                           type: string
                       type: object
+                    cpu:
+                      description: The mean CPU use of each of the last 50 runs, oldest first.
+                      items:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        maxLength: 64
+                        minimum: 0
+                        pattern: ^(\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,9})?)$
+                        x-kubernetes-int-or-string: true
+                      maxItems: 50
+                      type: array
                     evictedAt:
                       anyOf:
                       - type: integer
@@ -1891,6 +1917,15 @@ spec:
                     today:
                       description: For a service, the part of its current day that has been sampled.
                       properties:
+                        cpu:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: A replica's mean CPU use over that time. Absent if part of it had no reading of CPU.
+                          maxLength: 64
+                          minimum: 0
+                          pattern: ^(\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,9})?)$
+                          x-kubernetes-int-or-string: true
                         killed:
                           description: Whether a replica ran out of memory.
                           type: boolean
@@ -1944,6 +1979,137 @@ spec:
               asked:
                 description: The memory request and limit that the pod's author gave it.
                 type: string
+              awaitingRetry:
+                description: The kills that no larger pod has made good yet.
+                minimum: 0
+                type: integer
+              cpuUnderFull:
+                description: The CPU request that the next pod gets under Full, if that is less than its author's.
+                type: string
+              days:
+                description: The last 30 days, for podberth savings.
+                items:
+                  properties:
+                    date:
+                      description: The day, in UTC.
+                      type: string
+                    pool:
+                      description: The pool that the pods ran on. Empty for pods that had no node.
+                      type: string
+                    totals:
+                      description: Memory is in MiB-seconds, and CPU in millicore-seconds.
+                      properties:
+                        asked:
+                          description: The requests that the pods' authors gave them.
+                          properties:
+                            cpu:
+                              description: For CPU.
+                              minimum: 0
+                              type: integer
+                            memory:
+                              description: For memory.
+                              minimum: 0
+                              type: integer
+                          type: object
+                        cutsTakenBack:
+                          description: The pods that outgrew a lowered request.
+                          minimum: 0
+                          type: integer
+                        given:
+                          description: The requests that they got.
+                          properties:
+                            cpu:
+                              description: For CPU.
+                              minimum: 0
+                              type: integer
+                            memory:
+                              description: For memory.
+                              minimum: 0
+                              type: integer
+                          type: object
+                        grownAndWaited:
+                          description: The grown pods that waited over a minute for a node.
+                          minimum: 0
+                          type: integer
+                        kills:
+                          description: How often a container ran out of memory.
+                          minimum: 0
+                          type: integer
+                        loweredAndKilled:
+                          description: The pods with a lowered request that were killed or evicted.
+                          minimum: 0
+                          type: integer
+                        podSeconds:
+                          description: For how long the pods held a node.
+                          minimum: 0
+                          type: integer
+                        rescued:
+                          description: The retries that then succeeded at a larger size.
+                          minimum: 0
+                          type: integer
+                        runs:
+                          description: The tasks that ended.
+                          minimum: 0
+                          type: integer
+                        sampledSeconds:
+                          description: For how much of that their use is known.
+                          minimum: 0
+                          type: integer
+                        underAuto:
+                          description: The same under Auto.
+                          properties:
+                            cpu:
+                              description: For CPU.
+                              minimum: 0
+                              type: integer
+                            memory:
+                              description: For memory.
+                              minimum: 0
+                              type: integer
+                          type: object
+                        underFull:
+                          description: The same under Full.
+                          properties:
+                            cpu:
+                              description: For CPU.
+                              minimum: 0
+                              type: integer
+                            memory:
+                              description: For memory.
+                              minimum: 0
+                              type: integer
+                          type: object
+                        underGrow:
+                          description: The requests that they would have got under Grow, from what was known as each started.
+                          properties:
+                            cpu:
+                              description: For CPU.
+                              minimum: 0
+                              type: integer
+                            memory:
+                              description: For memory.
+                              minimum: 0
+                              type: integer
+                          type: object
+                        unsampledRuns:
+                          description: Those of them that had fewer than three readings.
+                          minimum: 0
+                          type: integer
+                        used:
+                          description: What they used while they were sampled.
+                          properties:
+                            cpu:
+                              description: For CPU.
+                              minimum: 0
+                              type: integer
+                            memory:
+                              description: For memory.
+                              minimum: 0
+                              type: integer
+                          type: object
+                      type: object
+                  type: object
+                type: array
               group:
                 description: The group in one line.
                 type: string

@@ -199,7 +199,7 @@ fn one_tenants_costly_pods_and_questions_stall_no_other() {
     for number in 0..24 {
         // No scheduler has this name, so the refusal is written here and the real one is spared.
         let waiting =
-            spread_pod(if number % 2 == 0 { 2_000 } else { 100 }).spec("schedulerName: none");
+            spread_pod(if number % 2 == 0 { 2_000 } else { 50 }).spec("schedulerName: none");
         let waiting = tenant.create(&waiting.named(&format!("p{number}")));
         report_status(
             api,

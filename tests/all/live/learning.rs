@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::api::{collection, path};
 use crate::support::cluster::Cluster;
-use crate::support::kubelet::{Kubelet, ready_pods, report_kill};
+use crate::support::kubelet::{Kubelet, ready_pods, report_kill, report_status};
 use crate::support::objects::*;
 use crate::support::{assert_says, eventually, text};
 
@@ -42,6 +42,8 @@ fn a_killed_job_and_a_deployment_in_a_kill_loop_get_more() {
         &cluster.told(&running("build")[0], "Resized"),
         &["100Mi -> 200Mi", "killed at 100Mi"],
     );
+    report_status(api, &running("build")[0], "phase: Succeeded");
+    eventually(1.0, || podberth.metric(r#"sizing_outcomes_total{outcome="rescued"}"#));
     eventually(["200Mi/200Mi"; 2], || sizes("web"));
     assert_says(
         &cluster.told(&api.pods("t", "app%3Ddata")[0], "NotReplaced"),

@@ -74,4 +74,15 @@ fn three_measured_runs_lower_one_size_and_a_wrong_cut_is_taken_back() {
     assert_says(&cluster.told(&lowered, "Undersized"), &["c0 uses 1500Mi", "author's request"]);
     eventually(["2Gi/16Gi"], || next("2Gi"));
     assert_eq!(podberth.metric("requests_restored_total"), 1.0);
+
+    api.delete(&lowered);
+    cluster.editor_of("t");
+    let counts = || {
+        let total = cluster.run_as_tenant("savings -n t -o json").exited(0).json()["total"].take();
+        json!([total["runs"], total["unsampledRuns"], total["cutsTakenBack"]])
+    };
+    eventually(json!([7, 4, 1]), counts);
+    assert_eq!(podberth.metric(r#"sizing_outcomes_total{outcome="cut_taken_back"}"#), 1.0);
+    assert_says(&cluster.run_as_tenant("savings").exited(2).stderr, &["-n"]);
+    assert_says(&cluster.run_as_tenant("recommend -n t").exited(0).stdout, &["Request memory 2Gi"]);
 }

@@ -6,6 +6,7 @@ mod files;
 mod fit;
 mod fit_warnings;
 mod found;
+mod full;
 mod gate;
 mod import_pools;
 mod imports;
