@@ -69,8 +69,10 @@ fn three_measured_runs_lower_one_size_and_a_wrong_cut_is_taken_back() {
         &lowered,
         &format!("phase: Running, containerStatuses: [{{{running}, resources: {{}}}}]"),
     );
-    pod_metrics::report(api, &lowered, "1500Mi", "100m");
-    eventually(["2Gi/16Gi"], || memory_of(&api.read(&lowered)));
+    eventually(["2Gi/16Gi"], || {
+        pod_metrics::report(api, &lowered, "1500Mi", "100m");
+        memory_of(&api.read(&lowered))
+    });
     assert_says(&cluster.told(&lowered, "Undersized"), &["c0 uses 1500Mi", "author's request"]);
     eventually(["2Gi/16Gi"], || next("2Gi"));
     assert_eq!(podberth.metric("requests_restored_total"), 1.0);

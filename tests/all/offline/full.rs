@@ -11,7 +11,7 @@ use crate::support::{assert_says, documents};
 const MEANS: &str = "cpu: [1800m, 2, 1900m]";
 
 fn asking_cpu(cpu: &str) -> Value {
-    pod(&[&format!("requests: {{memory: 1Gi, cpu: {cpu}}}")])
+    pod(&[&format!("requests: {{memory: 1Gi, cpu: '{cpu}'}}")])
 }
 
 #[track_caller]
@@ -67,7 +67,7 @@ fn a_pod_that_depends_on_its_cpu_request_keeps_it_in_a_snapshot_too() {
         (with("startupProbe: {exec: {command: [ls]}}"), "4"),
         (with("livenessProbe: {exec: {command: [ls]}}"), "4"),
         (with("securityContext: {privileged: true}"), "4"),
-        (with("resources: {limits: {memory: 1Gi, cpu: 4}}"), "4/4"),
+        (with("resources: {limits: {memory: 1Gi, cpu: '4'}}"), "4/4"),
     ] {
         let scratch = with_state(&[
             namespace("t", "podberth.io/sizing: full"),
@@ -84,7 +84,7 @@ fn a_pod_that_depends_on_its_cpu_request_keeps_it_in_a_snapshot_too() {
 
 #[test]
 fn an_autoscaler_a_policy_and_a_limit_range_outrank_a_learned_cpu_request() {
-    let limited = pod(&["requests: {memory: 1Gi, cpu: 4}, limits: {cpu: 6}"]);
+    let limited = pod(&["requests: {memory: 1Gi, cpu: '4'}, limits: {cpu: '6'}"]);
     for (other, cpu) in [
         (limit_range("type: Container, min: {cpu: 3}"), "3/6"),
         (limit_range("type: Container, maxLimitRequestRatio: {cpu: 2}"), "3/6"),
