@@ -96,10 +96,8 @@ impl CapacityArgs {
     fn clusters(&self) -> Result<Vec<Cluster>> {
         let ClusterOptions { state, context, .. } = &self.cluster;
         let read = |name: String, state: Vec<PathBuf>, context: Vec<String>| {
-            let (cluster, namespace) = (
-                ClusterOptions { state, context, ..self.cluster.clone() },
-                self.namespace.as_deref(),
-            );
+            let cluster = ClusterOptions { state, context, ..self.cluster.clone() };
+            let namespace = self.namespace.as_deref();
             let Some(state) = cluster.load_if_allowed(Coverage::Everything)? else {
                 let pools = cluster.ask(namespace, &Question::Capacity)?;
                 return Ok((
@@ -110,8 +108,8 @@ impl CapacityArgs {
             state.pods_in(namespace)?;
             let occupancy = Occupancy::with_running_pods(&state.view, &state.workloads);
             let reach = namespace.map(|name| Reach::of(&state.view, name));
-            let (pools, mut namespaces) =
-                (capacity::of(&occupancy, reach.as_ref()), usage::of_namespaces(&occupancy));
+            let pools = capacity::of(&occupancy, reach.as_ref());
+            let mut namespaces = usage::of_namespaces(&occupancy);
             let mut unknown_groups =
                 unknown_groups(&state.workloads.autoscaler_groups, &state.view.fleet);
             if let Some(own) = namespace {
@@ -154,8 +152,8 @@ impl CapacityArgs {
 
 fn spread(range: Option<Range>, resource: Resource) -> String {
     let Some(Range { lowest, highest }) = range else { return "unknown".to_owned() };
-    let (lowest, highest) =
-        (amount(resource, lowest[resource]), amount(resource, highest[resource]));
+    let lowest = amount(resource, lowest[resource]);
+    let highest = amount(resource, highest[resource]);
     if lowest == highest { lowest } else { format!("{lowest} to {highest}") }
 }
 
@@ -231,7 +229,8 @@ fn describe(pool: &PoolCapacity, page: &mut Page) {
 
 /// Where the memory of the pool's smallest node goes.
 fn bar(pool: &PoolCapacity, page: &mut Page) {
-    let (allocatable, room) = (pool.allocatable.lowest.memory, pool.room.lowest.memory);
+    let allocatable = pool.allocatable.lowest.memory;
+    let room = pool.room.lowest.memory;
     let whole = pool.capacity.map_or(allocatable, |range| range.lowest.memory).max(allocatable);
     let mean_free = pool
         .usage
@@ -248,7 +247,8 @@ fn bar(pool: &PoolCapacity, page: &mut Page) {
     let of = |scale: i128, part: Quantity| {
         (2 * scale * part.millis() + whole.millis()) / (2 * whole.millis())
     };
-    let (mut cells, mut legend) = (vec![(page::PLAIN, "  ".to_owned())], Vec::new());
+    let mut cells = vec![(page::PLAIN, "  ".to_owned())];
+    let mut legend = Vec::new();
     let mut drawn = Quantity::ZERO;
     for (colour, glyph, name, size) in parts.into_iter().filter(|part| part.3 > Quantity::ZERO) {
         let width = of(BAR_WIDTH, drawn + size) - of(BAR_WIDTH, drawn);

@@ -93,8 +93,8 @@ impl ChoicesArgs {
             None => self.cluster.ask(namespace, &Question::Choices(options))?,
             Some(state) => {
                 state.pods_in(namespace)?;
-                let (fleet, reach) =
-                    (&state.view.fleet, namespace.map(|name| Reach::of(&state.view, name)));
+                let fleet = &state.view.fleet;
+                let reach = namespace.map(|name| Reach::of(&state.view, name));
                 let pools =
                     choices::all(fleet, &options, reach.as_ref()).map_err(anyhow::Error::msg)?;
                 if fleet.daemons.is_empty() {

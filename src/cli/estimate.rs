@@ -63,7 +63,8 @@ impl EstimateArgs {
         }
         let row = |name: &str, amounts: PerResource<Quantity>| {
             let memory = amounts.memory;
-            let (ki, mi) = (memory.count(Quantity::KI), memory.count(Quantity::MI));
+            let ki = memory.count(Quantity::KI);
+            let mi = memory.count(Quantity::MI);
             vec![
                 name.to_owned(),
                 format!("{ki}Ki"),

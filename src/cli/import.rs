@@ -37,7 +37,9 @@ impl Import {
 }
 
 fn pools(files: &[PathBuf], catalog: &[PathBuf]) -> Result<()> {
-    let (catalogue, mut shapes, mut failed) = (catalogue::read(catalog)?, BTreeMap::new(), 0);
+    let catalogue = catalogue::read(catalog)?;
+    let mut shapes = BTreeMap::new();
+    let mut failed = 0;
     for file in files {
         let pools: Vec<_> = documents::values(file)?.iter().flat_map(import::pools).collect();
         ensure!(
@@ -85,7 +87,8 @@ fn policies(file: &Path) -> Result<()> {
     );
     let mut policies = Vec::new();
     for document in &documents {
-        let (object, key) = (document.value()?, &document.key);
+        let object = document.value()?;
+        let key = &document.key;
         if document.kind == "OdhDashboardConfig" {
             policies
                 .extend(odh::of_dashboard_config(&object).map_err(|cause| document.error(cause))?);

@@ -51,8 +51,8 @@ impl PreviewTaintArgs {
                 "the cluster's state has no Deployments, so it is not judged whether system Deployments keep a node",
             );
         }
-        let (nodes, evicted) =
-            (count(preview.nodes.len(), "node"), count(preview.evicted.len(), "pod"));
+        let nodes = count(preview.nodes.len(), "node");
+        let evicted = count(preview.evicted.len(), "pod");
         page.line(
             page::BOLD,
             format_args!(

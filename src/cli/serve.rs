@@ -189,11 +189,11 @@ impl ServeArgs {
         dropped_lines: ErrorCounter,
     ) -> Result<()> {
         #[cfg(unix)]
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
         #[cfg(windows)]
-        let (mut terminate, mut interrupt) =
-            (tokio::signal::windows::ctrl_shutdown()?, tokio::signal::windows::ctrl_c()?);
+        let mut terminate = tokio::signal::windows::ctrl_shutdown()?;
+        let mut interrupt = tokio::signal::windows::ctrl_c()?;
         let mut tasks = Tasks::default();
         let mut connection = None;
         if self.cluster.is_live()? {
@@ -222,7 +222,8 @@ impl ServeArgs {
         let bind = |address| {
             TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))
         };
-        let (socket, admin_socket) = (bind(self.listen)?, bind(self.admin_listen)?);
+        let socket = bind(self.listen)?;
+        let admin_socket = bind(self.admin_listen)?;
         info!(reviews = %socket.local_addr()?, admin = %admin_socket.local_addr()?, "listening");
         let admin = reviews.spawn(Listener::for_admin(&webhook).serve(admin_socket));
         tasks.start("admin", admin.unwrap_or_else(|panic| Err(panic.into())));
@@ -334,7 +335,8 @@ impl ServeArgs {
         client: Option<kube::Client>,
         tasks: &mut Tasks,
     ) -> Result<()> {
-        let (options, identity) = (&self.certificate, Arc::clone(&webhook.identity));
+        let options = &self.certificate;
+        let identity = Arc::clone(&webhook.identity);
         match (options.tls_cert.clone().zip(options.tls_key.clone()), client) {
             (Some((certificate, key)), _) => {
                 let files = Files { certificate, key };
@@ -350,8 +352,8 @@ impl ServeArgs {
                     ca_lifetime: options.ca_lifetime,
                     leaf_lifetime: options.cert_lifetime,
                 };
-                let (secret, configuration) =
-                    (options.tls_secret.clone(), options.webhook_configuration.clone());
+                let secret = options.tls_secret.clone();
+                let configuration = options.webhook_configuration.clone();
                 tasks.start(
                     "certificate",
                     CertificateReconciler {

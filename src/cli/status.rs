@@ -81,7 +81,8 @@ impl StatusArgs {
                 answer = ask(&client, client.default_namespace(), &Question::Status).await?;
             }
         }
-        let (mut call_error, mut problems) = (None, Vec::new());
+        let mut call_error = None;
+        let mut problems = Vec::new();
         match &answer {
             Ok(health) => problems = flaws(health, &installation),
             Err(cause @ NoAnswer::Forbidden(_)) => {

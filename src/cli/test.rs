@@ -96,7 +96,8 @@ fn text(results: &Results) -> Result<Page> {
         }
     }
     page.gap();
-    let (unexercised, failed) = (results.unexercised(), results.failed());
+    let unexercised = results.unexercised();
+    let failed = results.failed();
     if !unexercised.is_empty() {
         page.line(page::NOTICE, format_args!("No case exercised: {}", unexercised.join(", ")));
     }
@@ -130,11 +131,13 @@ fn json(results: &Results) -> Result<Value> {
 
 fn junit(results: &Results) -> Result<String> {
     let mut xml = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
-    let (total, failed) = (results.total(), results.failed());
+    let total = results.total();
+    let failed = results.failed();
     writeln!(xml, r#"<testsuites name="podberth" tests="{total}" failures="{failed}">"#)?;
     for suite in &results.suites {
-        let (name, total, failed) =
-            (escape(page::plain(&suite.name)), suite.cases.len(), suite.failed());
+        let name = escape(page::plain(&suite.name));
+        let total = suite.cases.len();
+        let failed = suite.failed();
         writeln!(xml, r#"  <testsuite name="{name}" tests="{total}" failures="{failed}">"#)?;
         for case in &suite.cases {
             let case_name = escape(page::plain(&case.name));

@@ -247,7 +247,8 @@ impl Fleet {
     }
 
     fn classify(&mut self) {
-        let (mut known, ranks) = (HashMap::default(), self.rank_for_shares());
+        let mut known = HashMap::default();
+        let ranks = self.rank_for_shares();
         for (index, NodeInfo { node, variant: pool, room, .. }) in
             self.node_infos.iter().enumerate()
         {

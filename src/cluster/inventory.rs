@@ -43,7 +43,8 @@ impl IdentityLabels {
     /// team's label on three pools of one node each would pass for one.
     pub fn of<'a>(nodes: impl Iterator<Item = &'a Arc<Node>>) -> Self {
         let mut peers = HashMap::<_, Vec<&Node>>::default();
-        let (mut values, mut repeated) = (HashSet::default(), HashSet::default());
+        let mut values = HashSet::default();
+        let mut repeated = HashSet::default();
         for node in nodes {
             peers.entry((&node.profile.pool_label, &node.profile.taints)).or_default().push(node);
             for (key, value) in node.labels() {

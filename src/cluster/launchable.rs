@@ -52,7 +52,8 @@ impl Launchable {
         if let Some(real) = self.choices.measured.get(&index) {
             prediction.allocatable.memory = prediction.allocatable.memory.min(*real);
         }
-        let (mut daemon_sets, mut pods) = (PerResource::<Quantity>::default(), prediction.pods);
+        let mut daemon_sets = PerResource::<Quantity>::default();
+        let mut pods = prediction.pods;
         for daemon in self.daemons_on(index) {
             daemon_sets.memory += daemon.cost.memory;
             daemon_sets.cpu += daemon.cost.cpu;
@@ -104,8 +105,10 @@ impl Launchable {
 
     /// Of each resource, the most that any type has. Only the largest few are worked out.
     pub fn most(&self, allowed: &TypeSet) -> Amounts {
-        let (types, mut most) = (&self.choices.index.types, Amounts::default());
-        let (mut most_cpus, mut devices) = (0, Amounts::default());
+        let types = &self.choices.index.types;
+        let mut most = Amounts::default();
+        let mut most_cpus = 0;
+        let mut devices = Amounts::default();
         for index in allowed.ones() {
             let one = &types[index];
             if one.cpus >= most_cpus || memory_ceiling(one) > most.cpu_and_memory.memory {

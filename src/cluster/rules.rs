@@ -147,7 +147,8 @@ impl Rules {
 
     /// A spec as it reaches a webhook. For a pod that came from the API server this changes nothing.
     pub fn defaulted<'a>(&self, namespace: &Str, spec: &'a Spec) -> Cow<'a, Spec> {
-        let (mut spec, limits) = (Cow::Borrowed(spec), self.limits(namespace));
+        let mut spec = Cow::Borrowed(spec);
+        let limits = self.limits(namespace);
         if spec.sizes.may_lack_requests() {
             spec.to_mut().sizes.default_requests();
         }

@@ -46,7 +46,8 @@ pub async fn run(
 
 async fn audit(client: &Client, view: &View, metrics: &Metrics) -> Result<()> {
     let no_context = Workloads::default();
-    let (mut auditor, started) = (Auditor::new(view, &no_context), Instant::now());
+    let mut auditor = Auditor::new(view, &no_context);
+    let started = Instant::now();
     let mut not_judged = 0;
     let mut pass_over = |kind: &str, key: Key, cause: String| {
         not_judged += 1;
@@ -75,8 +76,9 @@ async fn audit(client: &Client, view: &View, metrics: &Metrics) -> Result<()> {
             bail!("{refusal}");
         }
     }
-    let (mut pods, mut totals, mut requested) =
-        (0, BTreeMap::<ViolationKind, i64>::new(), BTreeMap::<&Str, Quantity>::new());
+    let mut pods = 0;
+    let mut totals = BTreeMap::<ViolationKind, i64>::new();
+    let mut requested = BTreeMap::<&Str, Quantity>::new();
     let feed = Feed::whole(&kinds::pod::KIND);
     let listed = feed.list(client, |raw| {
         let pod = match kinds::pod::read(raw.json()) {
@@ -161,7 +163,8 @@ pub async fn export_pools(latest: Arc<Latest>, metrics: Arc<Metrics>) -> Result<
     loop {
         changes.changed().await?;
         if let Some(view) = latest.get() {
-            let (pools, gauges) = (pools(&view), &metrics.pools);
+            let pools = pools(&view);
+            let gauges = &metrics.pools;
             gauges.nodes.replace(pools.iter().map(|(name, size)| (*name, size.nodes)));
             gauges
                 .allocatable

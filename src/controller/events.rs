@@ -127,7 +127,8 @@ mod tests {
 
     #[test]
     fn a_busy_project_silences_neither_the_others_nor_itself_for_long() {
-        let (mut limiter, start) = (Limiter::default(), Instant::now());
+        let mut limiter = Limiter::default();
+        let start = Instant::now();
         let sent =
             (0..1000).filter(|owner| limiter.turn(&notice("busy", *owner), start) == Turn::Send);
         assert_eq!(sent.count(), MAX_PER_NAMESPACE);

@@ -66,13 +66,14 @@ impl Repairer {
                 (state, until)
             }
             Some(_) | None => {
-                let (mut loader, started) =
-                    (Loader::new(&self.settings, Coverage::Everything), Instant::now());
+                let mut loader = Loader::new(&self.settings, Coverage::Everything);
+                let started = Instant::now();
                 loader.add_cluster(&self.client, |_| {}).await?;
                 (loader.finish("default"), Instant::now() + FRESH_TIME.max(started.elapsed() * 5))
             }
         };
-        let (key, State { view, workloads, .. }) = (action.key(), &state);
+        let key = action.key();
+        let State { view, workloads, .. } = &state;
         let is_same =
             |pod: &&Pod| pod.details().uid == action.uid && violation::is_governed(view, &key, pod);
         let report = match (workloads.pods.get(&key).filter(is_same), action.action) {

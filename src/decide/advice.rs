@@ -110,7 +110,8 @@ fn unlabelled(fleet: &Fleet, grant: &Grant) -> Option<Finding> {
         None => !matches_any(node, &[Term::of(Requirement::equals(key, value))]),
     };
     let node = tainted(fleet, grant).find(lacks_label)?;
-    let (taint, label) = (format!("{}={}", given.key, given.value), format!("{key}={value}"));
+    let taint = format!("{}={}", given.key, given.value);
+    let label = format!("{key}={value}");
     Some(match node.basis {
         Basis::Live => Finding::NodeLacksLabel { node: node.name.clone(), taint, label },
         _ => Finding::ShapeLacksLabel { shape: node.name.clone(), taint, label },
@@ -133,7 +134,9 @@ fn other_effect(fleet: &Fleet, grant: &Grant, placement: &Placement) -> Option<F
 /// The warm label's key must be on the warm nodes alone, or others would take only one pod too.
 pub fn warm_slot_problem(plan: &Plan, fleet: &Fleet) -> Option<Finding> {
     let Sourced { value: slot, source } = plan.warm_slot?;
-    let (policy, key, value) = (source.id.clone(), slot.key.clone(), slot.value.clone());
+    let policy = source.id.clone();
+    let key = slot.key.clone();
+    let value = slot.value.clone();
     if fleet.identity_labels.contains(&key) {
         return Some(Finding::WarmLabelEverywhere { policy, key });
     }

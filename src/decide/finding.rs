@@ -363,7 +363,8 @@ impl Shortfall {
 impl fmt::Display for Shortfall {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         for (index, resource) in self.resources().enumerate() {
-            let (asked, room) = (self.asked[resource], self.rooms[resource]);
+            let asked = self.asked[resource];
+            let room = self.rooms[resource];
             let joint = if index == 0 { "" } else { ", and " };
             write!(f, "{joint}{resource} {asked} is more than {room}")?;
         }

@@ -88,7 +88,8 @@ impl<'a> Grants<'a> {
                 toleration,
             }),
             Err(label) => {
-                let (name, key) = (&namespace.name, &entry.key);
+                let name = &namespace.name;
+                let key = &entry.key;
                 self.problem.get_or_insert_with(|| {
                     format!("namespace {name} has no label {label}, from which {source} takes the value of {key}")
                 });

@@ -104,7 +104,8 @@ pub fn widest(
     policies: &[Arc<Policy>],
     placement: &Placement,
 ) -> Placement {
-    let (namespace, enforcement) = (&view.rules.namespace(namespace), Enforcement::Enforced);
+    let namespace = &view.rules.namespace(namespace);
+    let enforcement = Enforcement::Enforced;
     let policies = enforcement.pick(policies);
     let grants = &Grants::new(&policies, namespace);
     Guard { rules: &view.rules, namespace, grants, enforcement }

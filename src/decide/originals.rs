@@ -18,7 +18,8 @@ fn names(sizes: &PodResources) -> impl Iterator<Item = &str> {
 
 /// The two annotations' values: what each resized container had, and what it was given.
 pub fn written(original: &PodResources, result: &PodResources) -> Option<[String; 2]> {
-    let (mut had, mut given) = (Map::default(), Map::default());
+    let mut had = Map::default();
+    let mut given = Map::default();
     for (name, (old, new)) in
         names(original).zip(original.requirements().zip(result.requirements()))
     {
@@ -47,7 +48,8 @@ pub fn restored<'a, 'l>(
     else {
         return Cow::Borrowed(sizes);
     };
-    let (mut restored, limits) = (sizes.clone(), limits());
+    let mut restored = sizes.clone();
+    let limits = limits();
     for resource in Resource::ALL.map(Resource::name) {
         let mut attempt = restored.clone();
         let mut is_valid = true;

@@ -40,7 +40,8 @@ impl Patch {
     /// The operations that turn `pod` into `result`. Only what differs from `arrived`, the pod with
     /// Kubernetes' own defaults, counts as a change.
     pub fn between(pod: &Pod, arrived: &Spec, result: &Spec) -> Self {
-        let (mut patch, own) = (Self::default(), &pod.spec);
+        let mut patch = Self::default();
+        let own = &pod.spec;
         patch.tolerations(
             own.placement.tolerations.len(),
             &arrived.placement.tolerations,
@@ -129,7 +130,8 @@ impl Patch {
     /// `own` is how many of `arrived` the pod's JSON has.
     fn tolerations(&mut self, own: usize, arrived: &[Toleration], result: &[Toleration]) {
         let path = Root("/spec/tolerations");
-        let (mut kept, mut length) = (0, own);
+        let mut kept = 0;
+        let mut length = own;
         for toleration in result {
             if arrived.get(kept) == Some(toleration) {
                 kept += 1;
@@ -249,7 +251,8 @@ pub fn annotated(
     findings: &mut Vec<Finding>,
 ) -> Patch {
     let Admission { request, arrived, original, .. } = *admission;
-    let (pod, own) = (request.pod, &request.pod.meta.annotations);
+    let pod = request.pod;
+    let own = &request.pod.meta.annotations;
     let mut patch = Patch::between(pod, arrived, result);
     // A pod with no policy may still be kept off dedicated nodes, and has no sources to list.
     if patch.is_empty() || policies.is_empty() {
@@ -290,7 +293,8 @@ pub fn annotated(
         patch.remove(OwnAnnotation(annotation::CLAMPED));
     }
     patch.ensure(pod.parents.metadata, Root("/metadata"));
-    let (mut first, mut bytes) = (Map::default(), own.bytes.unwrap_or_default());
+    let mut first = Map::default();
+    let mut bytes = own.bytes.unwrap_or_default();
     for (key, value) in wanted {
         let old = own.get(key);
         let grown = bytes + key.len() + value.len() - old.map_or(0, |old| key.len() + old.len());

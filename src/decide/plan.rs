@@ -127,7 +127,8 @@ impl<'a> Plan<'a> {
         new: Sourced<'a, Constraint<'a>>,
         findings: &mut Vec<Finding>,
     ) -> Result<(), Denial> {
-        let (terms, source) = (new.value.terms(), new.source);
+        let terms = new.value.terms();
+        let source = new.source;
         let together = multiply(&self.together, &terms);
         if together.iter().flat_map(Term::requirements).count() > MAX_REQUIREMENTS {
             return Err(Denial::Limit(format!(
@@ -146,7 +147,8 @@ impl<'a> Plan<'a> {
             _ => false,
         };
         if !self.constraints.iter().any(overrides) {
-            let (dropped, kept) = (selector::describe(&terms), selector::describe(&self.together));
+            let dropped = selector::describe(&terms);
+            let kept = selector::describe(&self.together);
             findings.push(Finding::PlacementLeftOut { policy: source.id.clone(), dropped, kept });
         }
         Ok(())

@@ -39,9 +39,12 @@ pub fn judge(view: &View, request: Request, before: Option<&Pod>) -> Decision {
 }
 
 fn judge_sizes(admission: &Admission, policies: &[Arc<Policy>], before: &Pod) -> Decision {
-    let (view, pod) = (admission.view, admission.request.pod);
-    let (old, new) = (&before.spec.sizes, &pod.spec.sizes);
-    let (held, asked) = (old.effective().cpu_and_memory, new.effective().cpu_and_memory);
+    let view = admission.view;
+    let pod = admission.request.pod;
+    let old = &before.spec.sizes;
+    let new = &pod.spec.sizes;
+    let held = old.effective().cpu_and_memory;
+    let asked = new.effective().cpu_and_memory;
     let mut findings = Vec::new();
     let admitted = match admitted_sizes(admission, policies, &mut findings) {
         Err(denial)
@@ -70,8 +73,8 @@ fn against_own_node(view: &View, pod: &Pod, before: &Pod, fit: &FitPlan) -> Deci
         return Decision::default();
     };
     let offer = Offer::of(&view.fleet.node_infos[node], &view.fleet, fit.headroom());
-    let (held, asked) =
-        (before.spec.sizes.effective().cpu_and_memory, pod.spec.sizes.effective().cpu_and_memory);
+    let held = before.spec.sizes.effective().cpu_and_memory;
+    let asked = pod.spec.sizes.effective().cpu_and_memory;
     let mut decision = Decision::default();
     for resource in Resource::ALL {
         let Some(mode) = fit.modes[resource] else { continue };

@@ -79,7 +79,8 @@ impl<'a> Targets<'a> {
             Amount::Fixed(amount) => Some(amount),
             Amount::Share(_) => share,
         };
-        let (forced_request, forced_limit) = (amount(self.request), amount(self.limit));
+        let forced_request = amount(self.request);
+        let forced_limit = amount(self.limit);
         let rank = |value: Option<RuleValue>| {
             amount(value).and(value).map_or(usize::MAX, |value| value.rank)
         };
@@ -137,8 +138,8 @@ impl<'a> ResourceRules<'a> {
             rule.containers.as_ref().map_or(1, Vec::len)
                 + lists.iter().map(|list| list.len()).sum::<usize>()
         };
-        let (containers, entries) =
-            (sizes.containers.len(), self.0.iter().map(|(_, rule)| entries(rule)).sum::<usize>());
+        let containers = sizes.containers.len();
+        let entries = self.0.iter().map(|(_, rule)| entries(rule)).sum::<usize>();
         if containers.saturating_mul(entries) <= MAX_WORK {
             return Ok(());
         }

@@ -11,7 +11,8 @@ pub fn predict(admission: &Admission, enforced: &Spec, findings: &mut Vec<Findin
     if policies.is_empty() && !admission.view.rules.cluster_policies.has_warning_reservations {
         return;
     }
-    let (mut result, mut predicted) = (admission.arrived.clone(), Vec::new());
+    let mut result = admission.arrived.clone();
+    let mut predicted = Vec::new();
     let outcome =
         apply::policies(admission, all, Enforcement::IncludingWarn, &mut result, &mut predicted);
     if let Err(denial) = outcome {
@@ -35,7 +36,8 @@ pub fn predict(admission: &Admission, enforced: &Spec, findings: &mut Vec<Findin
 /// How `after` differs from `before`, each as a verb phrase.
 fn changes(before: &Spec, after: &Spec) -> Vec<String> {
     let mut lines = Vec::new();
-    let (old, new) = (&before.placement, &after.placement);
+    let old = &before.placement;
+    let new = &after.placement;
     let tolerations = new.tolerations.iter().filter(|each| !old.tolerations.contains(each));
     lines.extend(tolerations.map(|each| format!("add toleration {each}")));
     let selected = new.selector.iter().filter(|(key, value)| old.selector.get(key) != Some(value));

@@ -44,8 +44,8 @@ fn named(name: &Value, labels: &Value, image: &Value) -> Described {
 pub fn of_eksctl(config: &Value) -> Vec<Described> {
     let mut all = Vec::new();
     for group in items(&config["nodeGroups"]) {
-        let (mut described, mix) =
-            (of_eksctl_group(group, config), &group["instancesDistribution"]);
+        let mut described = of_eksctl_group(group, config);
+        let mix = &group["instancesDistribution"];
         // A group that mixes the two has nodes of either.
         match (
             number(&mix["onDemandBaseCapacity"]).unwrap_or(0),

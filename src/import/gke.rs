@@ -9,7 +9,8 @@ use crate::machine::reservation::Provider;
 const SANDBOX: &str = "sandbox.gke.io/runtime";
 
 pub fn of_cli(pool: &Value) -> Described {
-    let (config, scaling) = (&pool["config"], &pool["autoscaling"]);
+    let config = &pool["config"];
+    let scaling = &pool["autoscaling"];
     let mut described = described(pool, config, &config["machineType"], &config["imageType"]);
     described.add_taints(&config["taints"]);
     add_features(
@@ -33,7 +34,8 @@ pub fn of_cli(pool: &Value) -> Described {
 }
 
 pub fn of_terraform(pool: &Value) -> Described {
-    let (config, scaling) = (&pool["node_config"][0], &pool["autoscaling"][0]);
+    let config = &pool["node_config"][0];
+    let scaling = &pool["autoscaling"][0];
     let mut described = described(pool, config, &config["machine_type"], &config["image_type"]);
     described.add_taints(&config["taint"]);
     add_features(

@@ -70,7 +70,8 @@ impl Described {
         let written = labels.as_object().into_iter().flatten();
         let mut labels: Labels = written.map(|(key, value)| (key.into(), text(value))).collect();
         labels.insert(OS, "linux".into());
-        let (name, machine) = (text(name).into(), Machine::of(provider));
+        let name = text(name).into();
+        let machine = Machine::of(provider);
         Self {
             name,
             machine,
@@ -143,14 +144,15 @@ impl Described {
             Machine { instance_type: Some(known.name.clone()), ..self.machine.clone() };
         // The cluster's podberth may lack what --catalog added here.
         if catalogue.added().contains(known) {
-            (machine.memory, machine.cpu) = (Some(known.memory()), Some(known.cpu()));
+            machine.memory = Some(known.memory());
+            machine.cpu = Some(known.cpu());
             machine.max_pods = machine.max_pods.or(known.eni_pods);
             machine.gpus = machine.gpus.or((known.gpus > 0).then_some(known.gpus));
         }
         let mut allocatable = None;
         if !self.reservations.are_the_platforms() {
-            let (mut estimate, Reservations { kube, system, eviction }) =
-                (machine.estimate(Some(known))?, &self.reservations);
+            let mut estimate = machine.estimate(Some(known))?;
+            let Reservations { kube, system, eviction } = &self.reservations;
             estimate.eviction.memory = eviction.unwrap_or(estimate.eviction.memory);
             estimate.allocatable = PerResource::from_fn(|resource| {
                 let reserved = kube[resource].unwrap_or(estimate.reserved[resource])
@@ -159,7 +161,8 @@ impl Described {
             });
             allocatable = Some(estimate.allocatable_list());
         }
-        let (mut labels, mut written) = (self.labels.clone(), self.taints.clone());
+        let mut labels = self.labels.clone();
+        let mut written = self.taints.clone();
         labels.insert(ARCH, known.architecture().into());
         let has_gpus = machine.gpus.unwrap_or(known.gpus) > 0;
         match machine.provider {

@@ -8,7 +8,8 @@ use super::{aks, eks, gke};
 pub fn pools(output: &Value) -> Vec<Described> {
     let mut modules =
         vec![&output.get("planned_values").unwrap_or(&output["values"])["root_module"]];
-    let (mut pools, mut inline) = (Vec::new(), Vec::new());
+    let mut pools = Vec::new();
+    let mut inline = Vec::new();
     while let Some(module) = modules.pop() {
         modules.extend(items(&module["child_modules"]));
         for resource in

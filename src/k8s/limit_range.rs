@@ -125,7 +125,8 @@ impl Limits<'_> {
     pub fn pod_objection(&self, resource: &str, sizes: &PodResources) -> Option<String> {
         sizes.pod_level_objection(resource).or_else(|| {
             self.of(Scope::Pod).next()?;
-            let (own, total) = (sizes.pod_span(resource), sizes.containers_total(resource));
+            let own = sizes.pod_span(resource);
+            let total = sizes.containers_total(resource);
             let span = RequestAndLimit {
                 request: own.request.or(total.request),
                 limit: own.limit.or(total.limit),

@@ -137,7 +137,8 @@ impl Scan {
             return;
         }
         for found in NAMES.iter().flat_map(|names| names.find_iter(text)) {
-            let (row, value) = (found.pattern().as_usize(), &text[found.end()..]);
+            let row = found.pattern().as_usize();
+            let value = &text[found.end()..];
             if value.is_empty() {
                 self.awaited = Some(row);
             } else if !value.starts_with(['-', '.', '_']) {
@@ -193,7 +194,9 @@ impl<'de> Visitor<'de> for &mut Scan {
         Ok(())
     }
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
-        let (mut name, mut has_value, depth) = (Str::default(), false, self.depth);
+        let mut name = Str::default();
+        let mut has_value = false;
+        let depth = self.depth;
         while let Some(field) = fields.next_key()? {
             match field {
                 EnvField::Name => {
@@ -204,7 +207,8 @@ impl<'de> Visitor<'de> for &mut Scan {
                     // Whatever is inside a value is no entry of the list.
                     self.depth = depth.saturating_add(1);
                     fields.next_value_seed(&mut *self)?;
-                    (self.depth, has_value) = (depth, true);
+                    self.depth = depth;
+                    has_value = true;
                 }
                 EnvField::ValueFrom => {
                     self.names_cpu_request |= fields.next_value::<Scan>()?.names_cpu_request

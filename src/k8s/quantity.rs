@@ -108,7 +108,8 @@ impl QuantityError {
         let power = (1..6).find(|&power| DECIMAL[power].eq_ignore_ascii_case(letter));
         let advice = match power {
             Some(power) if number.parse::<Quantity>().is_ok() => {
-                let (decimal, binary) = (DECIMAL[power], BINARY[power]);
+                let decimal = DECIMAL[power];
+                let binary = BINARY[power];
                 match (letter == unit, suffix.trim()) {
                     (_, "m") => format!("write {number}m"),
                     (true, _) => format!("write {number}{decimal} or {number}{binary}"),
@@ -208,9 +209,11 @@ impl Quantity {
         };
         let binary_power = units.trailing_zeros() as usize / 10;
         let binary = units >> (10 * binary_power);
-        let (mut decimal, mut decimal_power) = (units, 0);
+        let mut decimal = units;
+        let mut decimal_power = 0;
         while decimal % 1000 == 0 {
-            (decimal, decimal_power) = (decimal / 1000, decimal_power + 1);
+            decimal = decimal / 1000;
+            decimal_power = decimal_power + 1;
         }
         match decimal.unsigned_abs() < binary.unsigned_abs() {
             true => (decimal.into(), DECIMAL[decimal_power]),

@@ -74,7 +74,8 @@ impl Requirement {
 
 impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (key, values) = (&self.key, self.values.join(","));
+        let key = &self.key;
+        let values = self.values.join(",");
         match (self.operator, self.values.len()) {
             (Relation::In, 1) => write!(f, "{key}={values}"),
             (Relation::In, _) => write!(f, "{key} in ({values})"),

@@ -88,7 +88,8 @@ mod tests {
 
     #[test]
     fn a_sum_has_one_unit_and_adds_up() {
-        let (all, daemons) = (amount("31369200Ki"), amount("300M"));
+        let all = amount("31369200Ki");
+        let daemons = amount("300M");
         let unit = Unit::of("memory", amount("40Gi"), all - daemons, &[all]);
         let sum = unit.sum((all, "allocatable"), &[(daemons, "DaemonSets")], all - daemons);
         assert_eq!(sum, "30633Mi allocatable - 286Mi DaemonSets = 30347Mi");
@@ -96,7 +97,8 @@ mod tests {
 
     #[test]
     fn rounding_never_turns_a_fit_into_a_miss() {
-        let (need, have) = (amount("1025Ki"), amount("1030Ki"));
+        let need = amount("1025Ki");
+        let have = amount("1030Ki");
         assert_eq!(Unit::of("memory", need, have, &[]).up(need), "1025Ki");
         assert_eq!(Unit::of("memory", have, need, &[]).excess(have, need), "1Mi");
         assert_eq!(readable("cpu", amount("1500m")), "1500m");

@@ -10,7 +10,9 @@ pub const BY_VALIDATE: &[&str] =
 
 /// The same JSON with those lists empty. It stops at the first that is not plainly delimited.
 pub fn emptied(json: &str, unread: &[&str]) -> String {
-    let (mut lean, mut copied, mut searched) = (String::new(), 0, 0);
+    let mut lean = String::new();
+    let mut copied = 0;
+    let mut searched = 0;
     while let Some(found) = memchr(b'[', &json.as_bytes()[searched..]) {
         let opening = searched + found;
         searched = opening + 1;
@@ -26,14 +28,16 @@ pub fn emptied(json: &str, unread: &[&str]) -> String {
         let Some(end) = closing_bracket(json.as_bytes(), opening) else { break };
         lean.reserve(json.len() - copied - (end - searched));
         lean.push_str(&json[copied..searched]);
-        (copied, searched) = (end, end);
+        copied = end;
+        searched = end;
     }
     lean + &json[copied..]
 }
 
 /// None if a string in the list has a bracket or a backslash of its own.
 fn closing_bracket(json: &[u8], opening: usize) -> Option<usize> {
-    let (mut bracket, mut depth) = (opening, 1_usize);
+    let mut bracket = opening;
+    let mut depth = 1_usize;
     while depth > 0 {
         let next = bracket + 1 + memchr2(b'[', b']', &json[bracket + 1..])?;
         if !closes_its_strings(&json[bracket..=next]) {
@@ -51,7 +55,8 @@ fn closes_its_strings(json: &[u8]) -> bool {
         return memchr_iter(b'"', json).count().is_multiple_of(2);
     }
     // Bytes and no branches, so that the compiler takes many at a time.
-    let (mut in_string, mut has_backslash) = (0, 0);
+    let mut in_string = 0;
+    let mut has_backslash = 0;
     for (before, byte) in json.iter().zip(&json[1..]) {
         let is_escaped = u8::from(*before == b'\\');
         in_string ^= u8::from(*byte == b'"') & (is_escaped ^ 1);

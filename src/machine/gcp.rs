@@ -104,7 +104,8 @@ pub fn custom(name: &str) -> Option<InstanceType> {
     let (series, size) = name.trim_end_matches("-ext").split_once("custom-")?;
     let (cpus, mib) = size.split_once('-')?;
     let shared_core = series == "e2-" && SHARED_CORE.iter().any(|(size, _)| *size == cpus);
-    let (cpus, mib) = (if shared_core { 2 } else { cpus.parse().ok()? }, mib.parse::<u32>().ok()?);
+    let cpus = if shared_core { 2 } else { cpus.parse().ok()? };
+    let mib = mib.parse::<u32>().ok()?;
     let exists = ["", "e2-", "n1-", "n2-", "n2d-", "n4-", "n4d-", "n4a-"].contains(&series)
         && mib % 256 == 0;
     exists.then(|| InstanceType { shared_core, ..machine(name, cpus, mib) })

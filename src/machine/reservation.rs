@@ -137,8 +137,8 @@ pub struct Banded {
 impl Banded {
     /// Each band's width and rate.
     fn bands(&self) -> impl Iterator<Item = (i128, i128)> {
-        let (starts, ends) =
-            ([0].iter().chain(self.breaks), self.breaks.iter().chain([&i128::MAX]));
+        let starts = [0].iter().chain(self.breaks);
+        let ends = self.breaks.iter().chain([&i128::MAX]);
         let widths = starts.zip(ends).map(|(start, end)| self.size.min(*end) - start);
         widths.zip(self.rates.iter().copied()).filter(|(width, _)| *width > 0)
     }
@@ -197,10 +197,8 @@ impl Machine {
     }
 
     pub fn estimate(&self, known: Option<&InstanceType>) -> Result<Estimate, String> {
-        let (memory, cpu) = (
-            self.memory.or(known.map(InstanceType::memory)),
-            self.cpu.or(known.map(InstanceType::cpu)),
-        );
+        let memory = self.memory.or(known.map(InstanceType::memory));
+        let cpu = self.cpu.or(known.map(InstanceType::cpu));
         let (memory, cpu) = memory.zip(cpu).ok_or("give instanceType, or memory and cpu")?;
         if self.max_pods == Some(0) {
             return Err("the most pods on a node must be at least 1".to_owned());
@@ -240,7 +238,8 @@ impl Estimate {
 impl KnownMachine {
     fn estimate(&self) -> Result<Estimate, String> {
         self.check()?;
-        let (memory, cpu) = (self.reserved_mib()?, self.reserved_millicores());
+        let memory = self.reserved_mib()?;
+        let cpu = self.reserved_millicores();
         let assumed = || self.memory.scale(925, 1000).floor(Quantity::KI);
         let capacity = PerResource { memory: self.capacity.unwrap_or_else(assumed), cpu: self.cpu };
         let reserved = PerResource {

@@ -56,7 +56,8 @@ pub fn all(
     workloads: Option<&Workloads>,
     settings: &Settings,
 ) -> Vec<Result<Value, String>> {
-    let (mut policies, mut names) = (Vec::new(), BTreeSet::new());
+    let mut policies = Vec::new();
+    let mut names = BTreeSet::new();
     for of_namespace in entries.chunk_by(|a, b| a.namespace == b.namespace) {
         let groups: Vec<_> = of_namespace
             .chunk_by(Recommendation::is_with)

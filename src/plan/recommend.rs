@@ -164,8 +164,8 @@ pub fn all(history: &History, label: Option<&str>, rule: Rule) -> Vec<Recommenda
     }
     let mut found = Vec::new();
     for ((namespace, kind, group), (selector, pods)) in groups {
-        let (mut labels, mut containers) =
-            (pods[0].labels.clone(), BTreeMap::<&Str, Vec<&PastRun>>::new());
+        let mut labels = pods[0].labels.clone();
+        let mut containers = BTreeMap::<&Str, Vec<&PastRun>>::new();
         for pod in &pods {
             labels.retain(|key, value| pod.labels.get(key) == Some(value));
             for (name, run) in &pod.containers {
@@ -226,10 +226,8 @@ pub fn give_memory(entry: &mut Recommendation, evidence: PastUse, rule: Rule, is
 fn thin_history(runs: &[&PastRun], window_seconds: i64) -> Option<String> {
     const SLOWEST_SCRAPE: i64 = 600;
     const FEWEST_SCRAPES: u64 = 10;
-    let (scrapes, seconds) = (
-        runs.iter().map(|run| run.scrapes).sum::<u64>(),
-        runs.iter().map(|run| run.seconds()).sum::<i64>(),
-    );
+    let scrapes = runs.iter().map(|run| run.scrapes).sum::<u64>();
+    let seconds = runs.iter().map(|run| run.seconds()).sum::<i64>();
     let is_thin = scrapes < FEWEST_SCRAPES * runs.len() as u64
         || seconds / scrapes.max(1) as i64 > SLOWEST_SCRAPE
         || seconds < (window_seconds / 4).min(3_600);

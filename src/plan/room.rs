@@ -35,10 +35,12 @@ fn admitted(
     entry: &Recommendation,
 ) -> (Pod, PerResource<Headroom>) {
     let key = Key { namespace: entry.namespace.clone(), name: entry.group.clone() };
-    let (sample, mut blank) = (sample(workloads, entry), Pod::default());
+    let sample = sample(workloads, entry);
+    let mut blank = Pod::default();
     blank.meta.labels = entry.labels.clone();
     let pod_request = next_pod(&key, sample.unwrap_or(&blank), None);
-    let (decision, mut pod) = (pod_request.decide(view), pod_request.pod);
+    let decision = pod_request.decide(view);
+    let mut pod = pod_request.pod;
     if let Some(result) = decision.result {
         pod.spec = result;
     }

@@ -69,7 +69,8 @@ impl Rule {
     }
 
     pub fn arithmetic(self, evidence: PastUse) -> String {
-        let (size, PastUse { largest, killed_at, runs }) = (self.memory(evidence), evidence);
+        let size = self.memory(evidence);
+        let PastUse { largest, killed_at, runs } = evidence;
         let shown = |amount| readable("memory", amount);
         let sum = match self.margin {
             Some(margin) if evidence.need() > largest => format!(
@@ -87,7 +88,8 @@ impl Rule {
 
     /// `runs` come oldest first.
     pub fn backtest(self, runs: &[&PastRun]) -> Backtest {
-        let (mut outcome, mut earlier) = (Backtest::default(), PastUse::default());
+        let mut outcome = Backtest::default();
+        let mut earlier = PastUse::default();
         for run in runs {
             let need = PastUse::default().with(run).need();
             if need > Quantity::ZERO && earlier.runs >= self.min_pods.into() {

@@ -85,7 +85,8 @@ fn selector(text: &str) -> Result<Labels, String> {
     let label = |pair: &str| {
         let (key, value) =
             pair.split_once('=').ok_or_else(|| format!("{pair:?} is not KEY=VALUE"))?;
-        let (key, value) = (key.trim(), value.trim());
+        let key = key.trim();
+        let value = value.trim();
         names::check_key(key).and(names::check_value(value)).map(|()| (key.into(), value.into()))
     };
     text.split(',').map(label).collect()

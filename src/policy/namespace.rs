@@ -75,10 +75,12 @@ impl Namespace {
         let mut spec = PolicySpec::default();
         for (label, value) in self.labels.iter() {
             if let Some(key) = label.strip_prefix(TOLERATION_PREFIX) {
-                let (key, value) = (key.into(), Some(value.clone()));
+                let key = key.into();
+                let value = Some(value.clone());
                 spec.tolerations.push(PolicyToleration { key, value, ..Default::default() });
             } else if let Some(key) = label.strip_prefix(DEDICATED_PREFIX) {
-                let (key, value) = (key.into(), Some(value.clone()));
+                let key = key.into();
+                let value = Some(value.clone());
                 spec.dedicated.push(Dedicated { key, value, ..Default::default() });
             } else if label == FIT_LABEL {
                 spec.fit = fit_mode(value)

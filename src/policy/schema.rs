@@ -58,7 +58,8 @@ pub struct Spelling {
 
 impl Spelling {
     pub fn of<T: JsonSchema>() -> Self {
-        let (mut schema, patterns) = (schema_of::<T>(), std::cell::RefCell::new(HashMap::new()));
+        let mut schema = schema_of::<T>();
+        let patterns = std::cell::RefCell::new(HashMap::new());
         walk(&mut schema, &|node| {
             if node.get("type").is_some_and(Value::is_array)
                 && let Some(Value::String(pattern)) = node.get("pattern")

@@ -105,9 +105,10 @@ impl Shape {
         validate::in_spec(spec.check().and_then(|()| taint_fields(&object["spec"]["taints"])))?;
         static SPELLING: LazyLock<Spelling> = LazyLock::new(Spelling::of::<ShapeSpec>);
         SPELLING.check(&object["spec"])?;
-        let (mut labels, mut allocatable) =
-            (spec.labels.clone(), spec.allocatable.clone().unwrap_or_default());
-        let (mut capacity, mut unknown_type) = (PerResource::default(), None);
+        let mut labels = spec.labels.clone();
+        let mut allocatable = spec.allocatable.clone().unwrap_or_default();
+        let mut capacity = PerResource::default();
+        let mut unknown_type = None;
         if let Some(machine) = &spec.machine {
             let mut implied = Labels::default();
             if let Some(name) = &machine.instance_type {
@@ -120,7 +121,8 @@ impl Shape {
                     let estimate = machine
                         .estimate(known.as_ref())
                         .map_err(|cause| format!("spec.machine: {cause}"))?;
-                    (allocatable, capacity) = (estimate.allocatable_list(), estimate.capacity);
+                    allocatable = estimate.allocatable_list();
+                    capacity = estimate.capacity;
                     if let Some(known) = known {
                         implied.insert(ARCH, known.architecture().into());
                         implied.insert(INSTANCE_TYPE, known.name);

@@ -65,12 +65,14 @@ fn taint() -> impl Strategy<Value = Value> {
 fn fleet() -> impl Strategy<Value = Vec<Value>> {
     vec((0..6_u8, labels(&KEYS[..3], 3), vec(taint(), 0..2)), 1..12).prop_map(|all| {
         let object = |(index, (kind, mut labels, taints)): (usize, (u8, Value, Vec<Value>))| {
-            let (name, size) = (index.to_string(), json!({"memory": "8Gi", "cpu": 4}));
+            let name = index.to_string();
+            let size = json!({"memory": "8Gi", "cpu": 4});
             if kind > 3 {
                 let spec = json!({"labels": labels, "taints": taints, "allocatable": size, "record": (kind == 5).then(|| json!({}))});
                 return json!({"apiVersion": "podberth.io/v1", "kind": "NodeShape", "metadata": {"name": name}, "spec": spec});
             }
-            (labels[KEYS[3]], labels[KEYS[4]]) = (json!(name), json!(name));
+            labels[KEYS[3]] = json!(name);
+            labels[KEYS[4]] = json!(name);
             json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "spec": {"taints": taints}, "status": {"allocatable": size}})
         };
         all.into_iter().enumerate().map(object).collect()
@@ -129,7 +131,8 @@ proptest! {
             let spec = json!({"namespaceSelector": {"matchLabels": labels, "matchExpressions": expressions}, "podSelector": pod_selector});
             objects.push(json!({"apiVersion": "podberth.io/v1", "kind": "ClusterPodPolicy", "metadata": {"name": index.to_string()}, "spec": spec}));
         }
-        let (rules, pod_labels) = (view(objects).rules, serde_json::from_value(pod_labels).unwrap());
+        let rules = view(objects).rules;
+        let pod_labels = serde_json::from_value(pod_labels).unwrap();
         let namespace = rules.namespace("t");
         let mut expected = Vec::new();
         for policy in rules.cluster_policies.by_name.values().rev() {

@@ -53,11 +53,14 @@ fn with_other_tenant(seed: u64) -> Vec<Value> {
 
 #[test]
 fn no_event_warning_or_answer_names_another_tenant() {
-    let (mut read, mut clamped, mut told_to_administrator) = (0, 0, 0);
+    let mut read = 0;
+    let mut clamped = 0;
+    let mut told_to_administrator = 0;
     for seed in 0..600 {
         let objects = with_other_tenant(seed);
         let state = load(&objects);
-        let (view, key) = (&state.view, Key { namespace: "t".into(), name: "web-1".into() });
+        let view = &state.view;
+        let key = Key { namespace: "t".into(), name: "web-1".into() };
         let new = pod_of_web(&objects, "");
         let DryRun { decision, after: mut stored, .. } =
             DryRun::of(&PodRequest::of(&new).unwrap()[0], view).unwrap();

@@ -90,7 +90,8 @@ fn pod_spec(random: &mut Rng) -> Value {
 
 fn nodes(random: &mut Rng, all: &mut Vec<Value>) {
     for pool in 0..random.u8(1..4) {
-        let (gib, is_tainted) = (random.choice([4, 8, 16]).unwrap(), one_in(random, 4));
+        let gib = random.choice([4, 8, 16]).unwrap();
+        let is_tainted = one_in(random, 4);
         for number in 0..random.u8(1..5) {
             let name = format!("n{pool}-{number}");
             let mut node =

@@ -50,14 +50,16 @@ fn in_the_long_run(verdict: Verdict) -> Verdict {
 }
 
 fn preview(state: State) -> Preview {
-    let (taint, selector) = ("k=v:NoExecute".parse().unwrap(), "agentpool=p0".parse().unwrap());
+    let taint = "k=v:NoExecute".parse().unwrap();
+    let selector = "agentpool=p0".parse().unwrap();
     let after = taint::applied(&state.view, state.inventory, &taint, &selector);
     eviction::preview(&state.view, &after, &state.workloads, &taint, &selector)
 }
 
 #[test]
 fn check_audit_and_explain_agree_and_deny_refuses_only_their_never() {
-    let (mut verdicts, mut refused) = (BTreeMap::<_, usize>::new(), 0);
+    let mut verdicts = BTreeMap::<_, usize>::new();
+    let mut refused = 0;
     for seed in SEEDS {
         let mut objects = seeded(seed);
         let state = load(&objects);
@@ -65,7 +67,8 @@ fn check_audit_and_explain_agree_and_deny_refuses_only_their_never() {
         for extent in [Extent::Reachable, Extent::FirstFit] {
             assert_eq!(explain_with(&state, extent).verdict, explained, "seed {seed}");
         }
-        let (next, empty) = (next_pod(&state), Occupancy::empty(&state.view, &state.workloads));
+        let next = next_pod(&state);
+        let empty = Occupancy::empty(&state.view, &state.workloads);
         let decision = next.decide(&state.view);
         let checked = match fit::permanent(&next.admitted(&state.view, &decision), &empty) {
             _ if decision.denial.is_some() => Verdict::Denied,
@@ -199,8 +202,8 @@ fn repair_gives_admissions_tolerations() {
         let mut objects = seeded(seed);
         objects.push(pod_of_web(&objects, "n0-0"));
         let state = load(&objects);
-        let (decision, pod) =
-            (next_pod(&state).decide(&state.view), &state.workloads.pods[&key("web-1")]);
+        let decision = next_pod(&state).decide(&state.view);
+        let pod = &state.workloads.pods[&key("web-1")];
         if let (None, Some(admitted)) = (decision.denial, decision.result) {
             let repaired = violation::admitted_tolerations(&state.view, &key("web-1"), pod);
             assert_eq!(repaired, admitted.placement.tolerations, "seed {seed}");
@@ -257,7 +260,8 @@ fn all_reports(state: State) -> Value {
 fn a_snapshot_changes_no_report() {
     for seed in SEEDS {
         let mut objects = seeded(seed);
-        let (mut running, mut waiting) = (pod_of_web(&objects, "n0-0"), pod_of_web(&objects, ""));
+        let mut running = pod_of_web(&objects, "n0-0");
+        let mut waiting = pod_of_web(&objects, "");
         let given = json!({"main": running["spec"]["containers"][0]["resources"]}).to_string();
         let annotations = json!({"podberth.io/policies": "ClusterPodPolicy/fit", "podberth.io/original-resources": r#"{"main":{"requests":{"memory":"20Gi"}}}"#, "podberth.io/applied-resources": given});
         (running["metadata"]["annotations"], waiting["metadata"]["annotations"]) =
@@ -322,7 +326,8 @@ fn carry_out(change: &Value, objects: &mut Vec<Value>) -> bool {
 
 #[test]
 fn each_remedy_and_piece_of_advice_changes_the_verdict() {
-    let (mut remedies, mut advised) = (0, 0);
+    let mut remedies = 0;
+    let mut advised = 0;
     for seed in SEEDS {
         let objects = seeded(seed);
         let explanation = explain(&objects);
@@ -353,10 +358,8 @@ fn each_remedy_and_piece_of_advice_changes_the_verdict() {
                     .filter(|object| object["metadata"]["labels"]["agentpool"] == pool)
                 {
                     let (mut new, name) = (node.clone(), format!("new-{}", changed.len()));
-                    (
-                        new["metadata"]["labels"]["kubernetes.io/hostname"],
-                        new["metadata"]["name"],
-                    ) = (json!(name), json!(name));
+                    new["metadata"]["labels"]["kubernetes.io/hostname"] = json!(name);
+                    new["metadata"]["name"] = json!(name);
                     changed.push(new);
                 }
             } else {

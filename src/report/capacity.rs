@@ -65,7 +65,8 @@ pub struct PoolCapacity {
 
 /// A row for each instance type of each pool, and one for all of a Karpenter NodePool.
 pub fn of(occupancy: &Occupancy, reach: Option<&Reach>) -> Vec<PoolCapacity> {
-    let (fleet, pending) = (&*occupancy.view.fleet, usage::pending_by_pool(occupancy));
+    let fleet = &*occupancy.view.fleet;
+    let pending = usage::pending_by_pool(occupancy);
     let of_pool = |pool: &PoolVariant, infos: &[NodeInfo]| {
         let in_reach = infos.iter().filter(|info| reach.is_none_or(|reach| reach.includes(info)));
         let infos: Vec<_> = in_reach.cloned().collect();
@@ -101,7 +102,8 @@ pub fn of(occupancy: &Occupancy, reach: Option<&Reach>) -> Vec<PoolCapacity> {
             .members(pool)
             .filter_map(|info| Some(info.launchable.as_ref()?.choices.allowed.count_ones(..)))
             .sum();
-        let (title, basis) = (format!("NodePool {}", pool.name), Basis::Found);
+        let title = format!("NodePool {}", pool.name);
+        let basis = Basis::Found;
         rows.extend(of_pool(pool, &infos).map(|row| PoolCapacity {
             title,
             basis,
@@ -162,7 +164,8 @@ fn of_pool(pool: &PoolVariant, infos: &[NodeInfo], fleet: &Fleet) -> Option<Pool
     }
     let daemon_use = |(daemon, costs): (usize, Vec<_>)| {
         let key = fleet.daemons[daemon].key.clone();
-        let (nodes, requests) = (costs.len(), Range::over(costs.into_iter())?.highest);
+        let nodes = costs.len();
+        let requests = Range::over(costs.into_iter())?.highest;
         Some(DaemonUse { namespace: key.namespace, name: key.name, requests, nodes })
     };
     let over = |amount: fn(&NodeInfo) -> PerResource<Quantity>| {

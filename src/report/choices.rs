@@ -106,7 +106,8 @@ fn of_nodes(
     fleet: &Fleet,
     options: &ChoiceOptions,
 ) -> Option<PoolChoices> {
-    let (node_infos, first) = (infos.iter(), infos.first().filter(|info| info.node.has_size())?);
+    let node_infos = infos.iter();
+    let first = infos.first().filter(|info| info.node.has_size())?;
     let gpu = first.room.other.iter().find(|(name, _)| name.ends_with("/gpu"));
     let with_headroom = |headroom| {
         node_infos.clone().map(|info| Offer::of(info, fleet, headroom)).reduce(Offer::merge)
@@ -179,7 +180,8 @@ pub fn merged(pools: &[PoolChoices]) -> Vec<(&PoolChoices, &Choice)> {
     all.sort_by_key(|(pool, _)| pool.room.memory);
     let is_alike = |a: &Choice, b: &Choice| {
         let is_near = |resource: &Resource| {
-            let (a, b) = (a.requests[*resource], b.requests[*resource]);
+            let a = a.requests[*resource];
+            let b = b.requests[*resource];
             a.min(b) >= a.max(b).scale(9, 10)
         };
         a.gpus == b.gpus && Resource::ALL.iter().all(is_near)

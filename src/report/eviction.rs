@@ -71,7 +71,8 @@ pub fn preview(
 ) -> Preview {
     let is_selected = |node: &&Node| selector.matches_with(|key| node.label(key));
     let nodes = before.fleet.nodes.iter().map(|node| &**node).filter(is_selected);
-    let (before, after) = (Occupancy::empty(before, workloads), Occupancy::empty(after, workloads));
+    let before = Occupancy::empty(before, workloads);
+    let after = Occupancy::empty(after, workloads);
     let mut preview = Preview {
         taint: taint.to_string(),
         nodes: nodes.map(|node| node.name.clone()).collect(),

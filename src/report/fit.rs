@@ -43,7 +43,8 @@ pub fn permanent(pod_info: &PodInfo, empty_nodes: &Occupancy) -> PermanentFit {
 
 /// It names no pool, so that a tenant may read it.
 pub fn why_never(cycle: &Cycle, evaluation: &Evaluation, audience: Audience) -> String {
-    let (need, placement) = (&cycle.pod_info.need, &cycle.pod_info.pod.spec.placement);
+    let need = &cycle.pod_info.need;
+    let placement = &cycle.pod_info.pod.spec.placement;
     let in_words = |rejection: &Rejection| rejection.in_words(placement, audience);
     if let Some(rejection) = evaluation.pod_wide.iter().find(|rejection| rejection.is_permanent()) {
         return in_words(rejection);
@@ -67,11 +68,13 @@ pub fn why_never(cycle: &Cycle, evaluation: &Evaluation, audience: Audience) -> 
 fn shortfall(feasible: &FeasibleNodes, need: &Amounts) -> String {
     let is_estimate =
         feasible.candidates(Demand::exactly(&Amounts::default())).any(|offer| offer.is_estimate);
-    let (most, mark) = (feasible.most(), if is_estimate { " (estimated)" } else { "" });
+    let most = feasible.most();
+    let mark = if is_estimate { " (estimated)" } else { "" };
     let Some(resource) = most.lacks(need) else {
         return format!("no one node that it can reach has all that it asks for{mark}");
     };
-    let (need, most) = (need.get(resource), most.get(resource));
+    let need = need.get(resource);
+    let most = most.get(resource);
     let unit = Unit::of(resource, need, most, &[]);
     format!(
         "it asks for {resource} {}, and no node that it can reach has more than {}{mark}",

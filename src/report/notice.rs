@@ -41,7 +41,8 @@ impl PodNotice {
 pub fn resized(view: &View, key: &Key, pod: &Pod) -> Option<PodNotice> {
     pod.meta.annotations.get(annotation::ORIGINAL_RESOURCES)?;
     let authored = as_authored(view, key, pod);
-    let (asked, given) = (&authored.pod.spec.sizes, &pod.spec.sizes);
+    let asked = &authored.pod.spec.sizes;
+    let given = &pod.spec.sizes;
     let names = given.containers.iter().map(|container| container.name.as_str()).chain(["the pod"]);
     let mut changes = Vec::new();
     for (name, (old, new)) in names.zip(asked.requirements().zip(given.requirements())) {
@@ -88,10 +89,8 @@ pub fn resized(view: &View, key: &Key, pod: &Pod) -> Option<PodNotice> {
 pub fn resize_stuck(view: &View, pod: &Pod) -> Option<PodNotice> {
     let status = &pod.details().status;
     status.resize_pending.as_ref().filter(|_| !pod.finished)?;
-    let (wanted, running) = (
-        pod.spec.sizes.requested().cpu_and_memory,
-        status.running_size(&pod.spec.sizes).cpu_and_memory,
-    );
+    let wanted = pod.spec.sizes.requested().cpu_and_memory;
+    let running = status.running_size(&pod.spec.sizes).cpu_and_memory;
     let mut resources: Vec<_> = Resource::ALL
         .into_iter()
         .filter(|resource| wanted[*resource] > running[*resource])

@@ -16,7 +16,8 @@ pub struct Reach<'a> {
 
 impl<'a> Reach<'a> {
     pub fn of(view: &'a View, name: &'a str) -> Self {
-        let (rules, namespace) = (&view.rules, &view.rules.namespace(name));
+        let rules = &view.rules;
+        let namespace = &view.rules.namespace(name);
         let mut all_labels = vec![Labels::default()];
         for selector in rules
             .sources(namespace)

@@ -19,7 +19,8 @@ pub fn contradictions(fleet: &Fleet, pool: &PoolVariant) -> Vec<String> {
 
 /// One odd node contradicts nothing: each of these holds for them all.
 fn differences(shape: &Shape, nodes: &[&Node]) -> Vec<String> {
-    let (declared, mut found) = (&shape.node, Vec::new());
+    let declared = &shape.node;
+    let mut found = Vec::new();
     for (resource, amount) in declared.allocatable.iter() {
         let most =
             nodes.iter().map(|node| node.allocatable.get(resource)).max().unwrap_or_default();

@@ -91,7 +91,8 @@ impl Findings {
             }
         }
         let alone = std::slice::from_ref(policy);
-        let (grants, mut findings) = (Grants::new(alone, namespace), Vec::new());
+        let grants = Grants::new(alone, namespace);
+        let mut findings = Vec::new();
         self.warnings.extend(grants.problem.clone());
         // The rest hardly depends on the namespace, so one stands for all.
         if self.namespaces == 1 {

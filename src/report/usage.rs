@@ -38,7 +38,8 @@ fn add(total: &mut PerResource<Quantity>, more: PerResource<Quantity>) {
 }
 
 pub fn pending_by_pool(occupancy: &Occupancy) -> BTreeMap<PoolIndex, usize> {
-    let (view, mut pending) = (occupancy.view, BTreeMap::new());
+    let view = occupancy.view;
+    let mut pending = BTreeMap::new();
     for (key, pod) in occupancy.workloads.pods.iter().filter(|(_, pod)| pod.is_unbound()) {
         let volumes = view.storage.tied(&key.namespace, &pod.spec.claims);
         let feasible =
@@ -52,7 +53,8 @@ pub fn pending_by_pool(occupancy: &Occupancy) -> BTreeMap<PoolIndex, usize> {
 
 /// None for a state that has no pods.
 pub fn of_pool(occupancy: &Occupancy, infos: &[NodeInfo], pending: usize) -> Option<PoolUsage> {
-    let (mut usage, nobody) = (PoolUsage { pending, ..PoolUsage::default() }, Absent::default());
+    let mut usage = PoolUsage { pending, ..PoolUsage::default() };
+    let nobody = Absent::default();
     for info in infos.iter().filter(|info| info.node.basis == Basis::Live) {
         let index = occupancy.view.fleet.index_of(&info.node.name)?;
         let free = occupancy.free_on(index, &nobody)?;

@@ -25,7 +25,8 @@ pub struct Candidate<'a> {
 
 impl<'a> Candidate<'a> {
     pub fn new(cycle: &Cycle<'a>, index: usize) -> Self {
-        let (info, need) = (node_info(cycle, index), &cycle.pod_info.need);
+        let info = node_info(cycle, index);
+        let need = &cycle.pod_info.need;
         let rejections = filters::rejections(&Attempt {
             pod: cycle.pod(),
             node: &info.node,
@@ -63,7 +64,8 @@ impl<'a> Candidate<'a> {
 
 /// The node as the pod would find it. A DaemonSet's own pod is not charged for that DaemonSet.
 fn node_info<'a>(cycle: &Cycle<'a>, index: usize) -> Cow<'a, NodeInfo> {
-    let (fleet, pod_info) = (&cycle.view().fleet, cycle.pod_info);
+    let fleet = &cycle.view().fleet;
+    let pod_info = cycle.pod_info;
     let info = as_launched(cycle, &fleet.node_infos[index]);
     if let Some(name) = pod_info.pod.meta.daemon_set()
         && let Some(own) = fleet.daemons.iter().position(|daemon| {

@@ -66,7 +66,8 @@ impl<'a> Cycle<'a> {
     }
 
     pub fn free(&self, index: usize, info: &NodeInfo) -> Amounts {
-        let (occupancy, pod_info) = (self.scenario.occupancy, self.pod_info);
+        let occupancy = self.scenario.occupancy;
+        let pod_info = self.pod_info;
         let mut free =
             occupancy.free_on(index, &self.scenario.absent).unwrap_or_else(|| info.room.clone());
         for other in occupancy.nominated_to(index) {

@@ -27,9 +27,11 @@ pub struct Evaluation<'a> {
 /// Whether the verdict is `never` or `unknown` does not depend on the scenario's running pods.
 pub fn evaluate<'a>(pod_info: &'a PodInfo, scenario: &'a Scenario<'a>) -> Evaluation<'a> {
     let cycle = Cycle::new(pod_info, scenario);
-    let (view, pod) = (cycle.view(), &pod_info.pod);
+    let view = cycle.view();
+    let pod = &pod_info.pod;
     let feasible = FeasibleNodes::new(&view.fleet, cycle.pod());
-    let (mut candidates, mut causes_on_nodes) = (Vec::new(), Vec::new());
+    let mut candidates = Vec::new();
+    let mut causes_on_nodes = Vec::new();
     for pool in pools_to_try(&cycle, &feasible) {
         let Some(best) = best_in_pool(&cycle, &feasible, pool, &mut causes_on_nodes) else {
             continue;
@@ -60,7 +62,8 @@ pub fn evaluate<'a>(pod_info: &'a PodInfo, scenario: &'a Scenario<'a>) -> Evalua
         let scenario = Scenario { extent: Extent::FirstFit, ..scenario.clone() };
         let later = evaluate(&ungated, &scenario);
         if later.verdict < verdict {
-            (verdict, uncertainty) = (later.verdict, later.uncertainty);
+            verdict = later.verdict;
+            uncertainty = later.uncertainty;
         }
     }
     let pod_wide = cycle.pod_wide_rejections();
@@ -102,7 +105,8 @@ fn pools_to_try(cycle: &Cycle, feasible: &FeasibleNodes) -> Vec<usize> {
 
 /// The live ones come first.
 fn nodes_to_try(cycle: &Cycle, feasible: &FeasibleNodes, pool: usize) -> Vec<usize> {
-    let (scenario, fleet) = (cycle.scenario, feasible.fleet);
+    let scenario = cycle.scenario;
+    let fleet = feasible.fleet;
     if scenario.extent == Extent::AllPools {
         return fleet.variants[pool].members.clone();
     }
@@ -130,7 +134,8 @@ fn best_in_pool<'a>(
     pool: usize,
     causes_on_nodes: &mut Vec<Cause>,
 ) -> Option<Candidate<'a>> {
-    let (mut best, mut may_scale_up) = (None::<Candidate>, false);
+    let mut best = None::<Candidate>;
+    let mut may_scale_up = false;
     for index in nodes_to_try(cycle, feasible, pool) {
         let candidate = Candidate::new(cycle, index);
         if candidate.verdict == Verdict::Fits && cycle.scenario.extent == Extent::FirstFit {

@@ -193,7 +193,8 @@ impl<'a> FeasibleNodes<'a> {
     pub fn beside(&self, long_running: &NodeLoad, demand: Demand) -> Option<Offer<'a>> {
         // Nodes of one type differ by a little, and the pod had better fit them all.
         let slack = Quantity::MI.scale(2, 1);
-        let (mut offers, mut most) = (Vec::new(), Quantity::ZERO);
+        let mut offers = Vec::new();
+        let mut most = Quantity::ZERO;
         let wanted = demand.need.cpu_and_memory;
         for group in &self.groups {
             for info in self.members(group.members) {
@@ -205,7 +206,8 @@ impl<'a> FeasibleNodes<'a> {
                 {
                     continue;
                 }
-                let (held, mut free) = (long_running.on(&info.node.name), info.room.clone());
+                let held = long_running.on(&info.node.name);
+                let mut free = info.room.clone();
                 free.take(&held);
                 if free.cpu_and_memory.memory + slack >= most && demand.is_met_by(&free) {
                     let offer =
@@ -217,7 +219,8 @@ impl<'a> FeasibleNodes<'a> {
         }
         let best = *offers.iter().max_by_key(|offer| offer.kept(wanted))?;
         let is_alike = |offer: &Offer| {
-            let (memory, least) = (offer.room(Resource::Memory), best.kept(wanted)[0]);
+            let memory = offer.room(Resource::Memory);
+            let least = best.kept(wanted)[0];
             offer.kept(wanted)[1] == best.kept(wanted)[1]
                 && (memory >= least || least < wanted.memory && memory + slack >= least)
         };

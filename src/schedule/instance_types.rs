@@ -21,7 +21,8 @@ const MAX_UNKNOWN: usize = 64;
 
 /// The types that both the pool and the pod allow, for a pod that may go on the pool at all.
 pub fn allowed<'a>(pod: Constraints, node: &Node, choices: &'a TypeChoices) -> Cow<'a, TypeSet> {
-    let (index, mut allowed) = (&choices.index, Cow::Borrowed(&choices.allowed));
+    let index = &choices.index;
+    let mut allowed = Cow::Borrowed(&choices.allowed);
     for (key, value) in pod.placement.selector.iter().filter(|(key, _)| index.knows_label(key)) {
         index.narrow(allowed.to_mut(), &Requirement::equals(key, value));
     }
@@ -121,8 +122,8 @@ impl<'a> Types<'a> {
         };
         Demand { need: &need, ..demand }.check(&sized.room).ok()?;
         let rooms = PerResource::from_fn(|resource| {
-            let (allocatable, room) =
-                (sized.prediction.allocatable[resource], sized.room.cpu_and_memory[resource]);
+            let allocatable = sized.prediction.allocatable[resource];
+            let room = sized.room.cpu_and_memory[resource];
             let headroom = demand.headroom[resource].of(room, resource);
             let daemon_sets = sized.daemon_sets[resource];
             Room {
@@ -134,7 +135,8 @@ impl<'a> Types<'a> {
                 left: room.less(headroom),
             }
         });
-        let (pool, is_estimate) = (self.fleet.variant_of(self.info), self.info.is_estimate);
+        let pool = self.fleet.variant_of(self.info);
+        let is_estimate = self.info.is_estimate;
         Some(Offer {
             variant: pool,
             rooms,
@@ -149,7 +151,8 @@ impl<'a> Types<'a> {
 
     /// The type that needs the least shrinking.
     pub fn best(&self, demand: Demand) -> Option<Offer<'a>> {
-        let (asked, types) = (demand.need.cpu_and_memory, &self.launchable.choices.index.types);
+        let asked = demand.need.cpu_and_memory;
+        let types = &self.launchable.choices.index.types;
         let mut best: Option<(Offer, [Quantity; 2])> = None;
         for index in self.down_to(Self::floor(demand)) {
             if let Some((_, kept)) = best
@@ -203,7 +206,8 @@ impl<'a> Types<'a> {
 
     /// A kind of machine that the pod could get, and that the catalogue lacks.
     pub fn unknown(&self, pod: Constraints) -> Option<Str> {
-        let (choices, node) = (&self.launchable.choices, &self.info.node);
+        let choices = &self.launchable.choices;
+        let node = &self.info.node;
         let selected = pod.placement.selector.iter();
         let listed = pod.requirements().filter(|requirement| requirement.operator == Relation::In);
         let required = listed.flat_map(|requirement| {

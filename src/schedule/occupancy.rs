@@ -66,7 +66,8 @@ impl<'a> Occupancy<'a> {
             all.by_node.push(Vec::new());
         }
         for (key, pod) in workloads.pods.iter().filter(|(_, pod)| !pod.finished) {
-            let (bound_to, details) = (&pod.spec.placement.node_name, pod.details());
+            let bound_to = &pod.spec.placement.node_name;
+            let details = pod.details();
             let name = if bound_to.is_empty() { &details.status.nominated_node } else { bound_to };
             let Some(index) = view.fleet.index_of(name) else { continue };
             let bound = BoundPod {
@@ -149,7 +150,8 @@ impl<'a> Occupancy<'a> {
         let fleet = &self.view.fleet;
         let free = |node: usize| self.free.get(node).unwrap_or(&fleet.node_infos[node].room);
         let outdoes = |better: usize, worse: usize| {
-            let (a, b) = (&fleet.node_infos[better], &fleet.node_infos[worse]);
+            let a = &fleet.node_infos[better];
+            let b = &fleet.node_infos[worse];
             !self.nominated.contains_key(&better)
                 && a.node.transient_taints == b.node.transient_taints
                 && a.room.holds(&b.room)
@@ -158,7 +160,8 @@ impl<'a> Occupancy<'a> {
         let by_pool = self.roomiest.get_or_init(|| {
             let mut by_pool = vec![Vec::new(); fleet.variants.len()];
             for class in &fleet.classes {
-                let (mut members, mut kept) = (class.members.clone(), Vec::new());
+                let mut members = class.members.clone();
+                let mut kept = Vec::new();
                 members.sort_by_key(|node| {
                     Reverse((free(*node).cpu_and_memory.memory, free(*node).cpu_and_memory.cpu))
                 });

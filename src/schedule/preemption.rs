@@ -10,7 +10,8 @@ const MAX_TRIES: usize = 100;
 /// A node that takes the pod once its pods of lower priority are gone.
 pub fn node(pod_info: &PodInfo, scenario: &Scenario, evaluation: &Evaluation) -> Option<Str> {
     let occupancy = scenario.occupancy;
-    let (workloads, fleet) = (occupancy.workloads, &occupancy.view.fleet);
+    let workloads = occupancy.workloads;
+    let fleet = &occupancy.view.fleet;
     let priority = workloads.priority(&pod_info.pod);
     let class_policy = workloads
         .priority_class(&pod_info.pod)
@@ -23,7 +24,8 @@ pub fn node(pod_info: &PodInfo, scenario: &Scenario, evaluation: &Evaluation) ->
     }
     let crowded =
         evaluation.candidates.iter().filter(|candidate| candidate.verdict == Verdict::NotNow);
-    let (cycle, mut tries) = (Cycle::new(pod_info, scenario), 0);
+    let cycle = Cycle::new(pod_info, scenario);
+    let mut tries = 0;
     for &index in crowded.flat_map(|candidate| &fleet.variant_of(&candidate.info).members) {
         let mut trial = scenario.clone();
         let victims = cycle.pods_on(index).filter(|other| workloads.priority(other.pod) < priority);

@@ -12,8 +12,9 @@ pub const MEMORY_NAMES: [&str; 3] = ["memory", "requests.memory", "limits.memory
 /// A pod that the scenario takes to have left gives its share back.
 pub fn rejections(scenario: &Scenario, pod_info: &PodInfo) -> Vec<Rejection> {
     let workloads = scenario.occupancy.workloads;
-    let (namespace, sizes, mut found) =
-        (&pod_info.key.namespace, &pod_info.pod.spec.sizes, Vec::new());
+    let namespace = &pod_info.key.namespace;
+    let sizes = &pod_info.pod.spec.sizes;
+    let mut found = Vec::new();
     for (name, quota) in scenario.occupancy.view.quotas_in(namespace) {
         let is_counted =
             |pod: &Pod| quota.scopes.iter().all(|scope| is_in_scope(workloads, scope, pod));
@@ -21,7 +22,8 @@ pub fn rejections(scenario: &Scenario, pod_info: &PodInfo) -> Vec<Rejection> {
             continue;
         }
         for (resource, &hard) in quota.hard.iter() {
-            let (name, asked) = (name.clone(), usage(resource, sizes));
+            let name = name.clone();
+            let asked = usage(resource, sizes);
             let of_pods = || {
                 let pods = in_namespace(&workloads.pods, namespace)
                     .filter(|(_, pod)| !pod.finished && is_counted(pod));

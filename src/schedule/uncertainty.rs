@@ -111,7 +111,8 @@ pub fn of_pod(view: &View, spec: &Spec, labels: &Labels) -> Option<Unbounded> {
 
 /// The pools that could get a node for the pod, whatever machines they have now.
 pub fn growing_pools<'a>(feasible: &FeasibleNodes<'a>) -> Vec<&'a PoolVariant> {
-    let (fleet, pod) = (feasible.fleet, feasible.pod);
+    let fleet = feasible.fleet;
+    let pod = feasible.pod;
     if !fleet.has_open_ended_pool || is_tied_to_known_sizes(feasible) {
         return Vec::new();
     }
@@ -182,7 +183,8 @@ pub fn doubt(
     has_claims: bool,
     demand: Demand,
 ) -> Option<Doubt> {
-    let (fleet, pod) = (feasible.fleet, feasible.pod);
+    let fleet = feasible.fleet;
+    let pod = feasible.pod;
     if view.is_stale {
         return Some(Doubt::StaleView);
     }
@@ -217,7 +219,8 @@ pub fn doubt(
         !fleet.identity_labels.contains(key) && terms.any(|term| term.on(key).next().is_some())
     };
     for class in shortlist(fleet, pod.placement, is_unlisted) {
-        let (info, most) = (fleet.sample(class), &fleet.classes[class].most);
+        let info = fleet.sample(class);
+        let most = &fleet.classes[class].most;
         if !demand.is_met_by(most) || filters::placement(pod, &info.node).is_ok() {
             continue;
         }
@@ -258,7 +261,8 @@ fn may_have_device(feasible: &FeasibleNodes, demand: Demand) -> Option<PoolTitle
     if !demand.need.other.keys().any(is_uncovered) {
         return None;
     }
-    let (fleet, other) = (feasible.fleet, demand.need.other.filtered(|name| !is_uncovered(name)));
+    let fleet = feasible.fleet;
+    let other = demand.need.other.filtered(|name| !is_uncovered(name));
     let need = Amounts { other, ..demand.need.clone() };
     let is_unseen = |offer: &Offer| {
         let mut variants = fleet.pools[offer.variant.pool.0]

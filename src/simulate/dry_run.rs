@@ -21,7 +21,8 @@ impl DryRun {
     pub fn of(pod_request: &PodRequest, view: &View) -> Result<Self> {
         let decision = pod_request.decide(view);
         let patch: json_patch::Patch = serde_json::from_slice(decision.patch.json())?;
-        let (mut before, mut after) = (pod_request.json().clone(), pod_request.json().clone());
+        let mut before = pod_request.json().clone();
+        let mut after = pod_request.json().clone();
         json_patch::patch(&mut after, &patch)?;
         if pod_request.operation == Some(Operation::Create) {
             add_defaults(&mut before, &pod_request.namespace, view)?;

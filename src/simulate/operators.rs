@@ -127,7 +127,8 @@ pub fn labels(object: &Value, path: &str, name: &str) -> Vec<(&'static str, Stri
         let holder = object.pointer(&steps[..steps.len().saturating_sub(levels)].join("/"));
         holder.and_then(|holder| holder[field].as_str()).unwrap_or_default().to_owned()
     };
-    let (name, role) = (name.to_owned(), steps[steps.len().saturating_sub(2)].to_lowercase());
+    let name = name.to_owned();
+    let role = steps[steps.len().saturating_sub(2)].to_lowercase();
     match (group.unwrap_or_default(), object["kind"].as_str().unwrap_or_default()) {
         ("ray.io", _) if path.contains("GroupSpec") => {
             let (role, group) = if role == "headgroupspec" {

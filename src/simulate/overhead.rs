@@ -54,8 +54,9 @@ struct OverheadFinder<'a> {
 
 impl<'a> OverheadFinder<'a> {
     fn new(daemons: &'a [Daemon], pools: &'a [PoolVariant], inventory: &'a Inventory) -> Self {
-        let (mut daemon_index, mut per_node, mut zones) =
-            (HashMap::default(), Vec::new(), Vec::new());
+        let mut daemon_index = HashMap::default();
+        let mut per_node = Vec::new();
+        let mut zones = Vec::new();
         for (index, daemon) in daemons.iter().enumerate() {
             daemon_index.insert((&*daemon.key.namespace, &*daemon.key.name), index);
             per_node.push(daemon.constraints().singles_out_nodes(&inventory.identity_labels));
@@ -82,14 +83,15 @@ impl<'a> OverheadFinder<'a> {
 
     fn node_infos(&self, members: Vec<PoolNode>) -> Vec<NodeInfo> {
         let mut landing = HashMap::<(ProfileId, usize), Vec<usize>>::default();
-        let (mut infos, mut shared) =
-            (Vec::with_capacity(members.len()), Arc::<NodeOverhead>::default());
+        let mut infos = Vec::with_capacity(members.len());
+        let mut shared = Arc::<NodeOverhead>::default();
         for member in members {
-            let (node, variant) = (&member.node, &self.pools[member.variant]);
+            let node = &member.node;
+            let variant = &self.pools[member.variant];
             if let Some(choices) = &member.types {
                 let launchable = self.launchable(node, choices);
-                let (room, launchable) =
-                    (launchable.most(&choices.allowed), Some(Arc::new(launchable)));
+                let room = launchable.most(&choices.allowed);
+                let launchable = Some(Arc::new(launchable));
                 let PoolNode { node, variant, is_estimate, .. } = member;
                 infos.push(NodeInfo {
                     node,
@@ -171,7 +173,8 @@ impl<'a> OverheadFinder<'a> {
 
     /// A node comes up in one zone, so it is charged one zone's daemons: those that leave the most.
     fn of_next(&self, member: &PoolNode) -> (NodeOverhead, Amounts) {
-        let (node, variant) = (&member.node, &self.pools[member.variant]);
+        let node = &member.node;
+        let variant = &self.pools[member.variant];
         let recorded = self.recorded_pods(variant);
         let in_zone = |zone: Option<&Str>| {
             let lands = |index: &usize| self.daemons[*index].lands_on(node, zone);
@@ -198,7 +201,8 @@ impl<'a> OverheadFinder<'a> {
 
     /// The pods that a pool's nodes had, and a new one would have again.
     fn recorded_pods(&self, variant: &PoolVariant) -> Vec<(Option<usize>, Amounts)> {
-        let (mut pods, mut static_pods) = (Vec::new(), Amounts::default());
+        let mut pods = Vec::new();
+        let mut static_pods = Amounts::default();
         for record in variant.records() {
             static_pods
                 .raise_to(&Amounts { cpu_and_memory: record.static_pods, ..Amounts::default() });
@@ -227,7 +231,8 @@ fn charge<'a>(
     pods: impl Iterator<Item = (Option<usize>, &'a Amounts)>,
     templates: impl Iterator<Item = (usize, &'a Amounts)>,
 ) -> (NodeOverhead, Amounts) {
-    let (mut overhead, mut room) = (NodeOverhead::default(), node.allocatable.clone());
+    let mut overhead = NodeOverhead::default();
+    let mut room = node.allocatable.clone();
     let mut running: Vec<(usize, Cow<Amounts>)> = Vec::new();
     // The kubelet refuses a pod that is larger than its node.
     for (daemon, cost) in pods.filter(|(_, cost)| node.allocatable.holds(cost)) {

@@ -84,7 +84,8 @@ impl PodRequest {
 
     fn at(object: &Value, path: &str) -> Result<Self, String> {
         let text = |value: &Value| Str::from(value.as_str().unwrap_or_default());
-        let (kind, meta) = (text(&object["kind"]), &object["metadata"]);
+        let kind = text(&object["kind"]);
+        let meta = &object["metadata"];
         let name = text(if meta["name"].is_null() { &meta["generateName"] } else { &meta["name"] });
         let namespace = text(&meta["namespace"]);
         let json =
@@ -108,14 +109,16 @@ impl PodRequest {
     fn of_review(object: &Value) -> Result<Self, String> {
         let body = object.to_string();
         let (review, problem) = Review::with_pod(&body)?;
-        let (operation, namespace, user) =
-            (review.pod_operation(), review.namespace().clone(), review.user().to_owned());
+        let operation = review.pod_operation();
+        let namespace = review.namespace().clone();
+        let user = review.user().to_owned();
         if operation.is_some() && review.object.is_none() {
             return Err(problem.unwrap_or_else(|| "request.object is missing".to_owned()));
         }
         let details = decode_value(&object["request"]["object"]).unwrap_or_default();
         let pod = review.object.unwrap_or_default().with_details(details);
-        let (name, json) = (pod.meta.name_or_prefix().into(), object["request"]["object"].clone());
+        let name = pod.meta.name_or_prefix().into();
+        let json = object["request"]["object"].clone();
         Ok(Self {
             kind: review.kind.kind,
             part: String::new(),
@@ -143,7 +146,8 @@ impl PodRequest {
     /// A pod as its controller, if it has one, creates it.
     pub fn created(kind: Str, Key { namespace, name }: Key, pod: Pod) -> Self {
         let user = if pod.meta.is_daemon_pod() { DAEMON_SET_CONTROLLER } else { "" };
-        let (json, operation) = (Value::Null, Some(Operation::Create));
+        let json = Value::Null;
+        let operation = Some(Operation::Create);
         Self {
             kind,
             name,

@@ -11,7 +11,8 @@ use crate::machine::catalogue::{self, Catalogue};
 pub fn read(paths: &[PathBuf]) -> Result<Catalogue> {
     let mut types = Vec::new();
     for path in paths {
-        let (before, name) = (types.len(), path.display());
+        let before = types.len();
+        let name = path.display();
         for output in documents::values(path)? {
             types.extend(catalogue::read(&output).map_err(|cause| anyhow!("{name}: {cause}"))?);
         }

@@ -193,7 +193,8 @@ fn bytes_of(path: &Path) -> Result<Vec<u8>> {
 
 pub fn parse(name: &str, text: &str) -> Result<File> {
     let tops = if is_json(name) { from_json(text) } else { from_yaml(text) };
-    let (mut file, shared_name) = (File::default(), Arc::<str>::from(name));
+    let mut file = File::default();
+    let shared_name = Arc::<str>::from(name);
     for (line, Top { items, rest }) in tops.with_context(|| name.to_owned())? {
         if let Some(marker) = rest.get(SNAPSHOT_FIELD) {
             ensure!(marker["version"] == 1, "{name}: this snapshot is from a newer podberth");
@@ -216,7 +217,8 @@ pub fn parse(name: &str, text: &str) -> Result<File> {
         for (index, mut item) in items.into_iter().flatten().enumerate() {
             // The items of a list straight from the API leave their kind to the list.
             if item.kind.is_empty() && !item_kind.is_empty() {
-                (item.api_version, item.kind) = (top.api_version.clone(), item_kind.into());
+                item.api_version = top.api_version.clone();
+                item.kind = item_kind.into();
             }
             file.documents.push(Document {
                 file: Arc::clone(&shared_name),

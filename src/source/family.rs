@@ -85,7 +85,8 @@ impl FamilyReader<'_> {
         feed: Feed,
         is_wanted: impl Fn(&Workload) -> bool,
     ) -> Result<()> {
-        let (kind, client) = (feed.kind, self.client);
+        let kind = feed.kind;
+        let client = self.client;
         let add = |raw: Raw| {
             let key = raw.key();
             if let Ok(Some(workload)) = kinds::workload::read(kind, &key, raw.json())
@@ -99,7 +100,8 @@ impl FamilyReader<'_> {
     }
 
     async fn add_pods(&mut self) -> Result<()> {
-        let (feed, client) = (self.feed(&kinds::pod::KIND), self.client);
+        let feed = self.feed(&kinds::pod::KIND);
+        let client = self.client;
         let add = |raw: Raw| {
             if let Ok(pod) = kinds::pod::read(raw.json())
                 && let Some(owner) = pod.meta.controller()

@@ -56,7 +56,8 @@ impl Feed {
                 feed.kind.is_watched() || scope == Coverage::NewPods && limits_new_pods(feed.kind)
             });
             for feed in feeds.iter_mut().filter(|feed| feed.is_of_pods()) {
-                (feed.labels, feed.fields) = (DAEMON_POD_LABEL.to_owned(), ON_A_NODE.to_owned());
+                feed.labels = DAEMON_POD_LABEL.to_owned();
+                feed.fields = ON_A_NODE.to_owned();
             }
         }
         feeds

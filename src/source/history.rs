@@ -60,7 +60,8 @@ struct Part {
 
 impl Part {
     fn halves(self) -> Option<[Self; 2]> {
-        let (length, middle) = (self.to - self.from, self.from.midpoint(self.to));
+        let length = self.to - self.from;
+        let middle = self.from.midpoint(self.to);
         if length <= HOUR && self.endings.len() > 1 {
             let (first, second) = self.endings.split_at(self.endings.len() / 2);
             return Some([first, second].map(|endings| Self { endings, ..self }));
@@ -103,7 +104,8 @@ fn series_label(key: &str) -> String {
 
 /// As kube-state-metrics spells a key.
 fn spelt(prefix: &str, key: &str) -> String {
-    let (mut name, mut previous) = (prefix.to_owned(), '_');
+    let mut name = prefix.to_owned();
+    let mut previous = '_';
     for letter in key.chars() {
         if letter.is_ascii_uppercase()
             && (previous.is_ascii_lowercase() || previous.is_ascii_digit())
@@ -138,10 +140,8 @@ impl Ask<'_> {
         scope.extend(self.matches.iter().map(|(label, value)| format!(",{label}={value:?}")));
         // A row with no container is the pod's own cgroup. `max by` drops duplicate scrapes.
         let containers = format!("{scope},container!=\"\",container!=\"POD\"");
-        let (by, memory) = (
-            "by (namespace,pod,container)",
-            format!("container_memory_working_set_bytes{{{containers}}}"),
-        );
+        let by = "by (namespace,pod,container)";
+        let memory = format!("container_memory_working_set_bytes{{{containers}}}");
         let highest =
             |metric: &str, more: &str| format!("max_over_time({metric}{{{scope}{more}}}[{span}])");
         let owner = |metric| {
@@ -217,7 +217,8 @@ impl Ask<'_> {
     }
 
     fn add(&self, history: &mut History, topic: Topic, part: Part, sample: &Sample) -> Option<()> {
-        let (label, value) = (|name: &str| sample.labels.get(name).cloned(), sample.value()?);
+        let label = |name: &str| sample.labels.get(name).cloned();
+        let value = sample.value()?;
         let owner =
             || label("owner_kind").zip(label("owner_name")).filter(|(kind, _)| kind != "<none>");
         let namespace = label("namespace")?;

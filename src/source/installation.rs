@@ -98,7 +98,8 @@ async fn replicas(client: &Client, namespace: &str) -> kube::Result<Vec<Replica>
         let Some(pod) = kinds::pod::read(raw.json()).ok().filter(|pod| !pod.finished) else {
             continue;
         };
-        let (status, node) = (&pod.details().status, &pod.spec.placement.node_name);
+        let status = &pod.details().status;
+        let node = &pod.spec.placement.node_name;
         let whole: serde_json::Value = serde_json::from_str(raw.json()).unwrap_or_default();
         let waiting =
             whole["status"]["containerStatuses"][0]["state"]["waiting"]["reason"].as_str();

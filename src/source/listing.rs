@@ -66,12 +66,14 @@ impl Splitter {
                     self.envelope.extend(&chunk[..index]);
                     self.envelope.extend(b"null");
                     self.item.push(b'{');
-                    (self.depth, self.is_in_item) = (3, true);
+                    self.depth = 3;
+                    self.is_in_item = true;
                     return (index + 1, None);
                 }
                 b'}' if self.depth == 3 && self.is_in_item => {
                     self.item.extend(&chunk[..=index]);
-                    (self.depth, self.is_in_item) = (2, false);
+                    self.depth = 2;
+                    self.is_in_item = false;
                     return (index + 1, Some(std::mem::take(&mut self.item)));
                 }
                 b'{' | b'[' => {
@@ -101,7 +103,8 @@ mod tests {
         let body =
             json!({"items": items, "metadata": {"continue": "x", "nested": {"e": 1}}}).to_string();
         for size in 1..body.len() {
-            let (mut splitter, mut found) = (Splitter::default(), Vec::new());
+            let mut splitter = Splitter::default();
+            let mut found = Vec::new();
             for mut chunk in body.as_bytes().chunks(size) {
                 while !chunk.is_empty() {
                     let (taken, item) = splitter.take(chunk);

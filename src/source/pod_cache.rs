@@ -166,16 +166,20 @@ impl RecentlyKilled {
 impl PodCache {
     pub async fn run(mut self) -> Result<()> {
         let settings = Arc::clone(&self.latest.ready().await.rules.settings);
-        let (mut pods, metrics) = (Pods::default(), self.metrics.watch(NAME));
+        let mut pods = Pods::default();
+        let metrics = self.metrics.watch(NAME);
         let mut recently_killed = RecentlyKilled::default();
-        let (mut is_listed, mut next_publication) = (false, Instant::now());
-        let (mut updates, mut leader) = (self.follow(), self.leader.borrow_and_update().clone());
+        let mut is_listed = false;
+        let mut next_publication = Instant::now();
+        let mut updates = self.follow();
+        let mut leader = self.leader.borrow_and_update().clone();
         loop {
             let update = tokio::select! {
                 biased;
                 () = sleep_until(next_publication), if is_listed && pods.has_news => {
                     self.latest.set_pod_totals(pods.totals.clone());
-                    (pods.has_news, next_publication) = (false, Instant::now() + PUBLISH_PERIOD);
+                    pods.has_news = false;
+                    next_publication = Instant::now() + PUBLISH_PERIOD;
                     continue;
                 }
                 Ok(()) = self.leader.changed() => {
@@ -202,7 +206,8 @@ impl PodCache {
                     if !is_listed {
                         info!(pods = pods.by_name.len(), "the pod cache has synced");
                     }
-                    (is_listed, pods.has_news) = (true, true);
+                    is_listed = true;
+                    pods.has_news = true;
                     metrics.healthy.set(1);
                     PodUpdate::ListEnded
                 }
@@ -217,7 +222,8 @@ impl PodCache {
                     continue;
                 }
                 Some(ref update @ (Update::Applied(ref raw) | Update::Deleted(ref raw))) => {
-                    let (key, is_deleted) = (raw.key(), matches!(update, Update::Deleted(_)));
+                    let key = raw.key();
+                    let is_deleted = matches!(update, Update::Deleted(_));
                     let pod = kinds::pod::read(raw.json()).ok();
                     let stored = pod.as_ref().filter(|_| !is_deleted);
                     let cached =

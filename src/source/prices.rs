@@ -66,7 +66,8 @@ fn parse(text: &str) -> Result<BTreeMap<String, f64>> {
         has_header || first.iter().skip(2).all(str::is_empty),
         "with no header, each line is a type and a price such as 0.25"
     );
-    let (mut name_column, mut price_column) = (0, 1);
+    let mut name_column = 0;
+    let mut price_column = 1;
     if has_header {
         let titles: Vec<_> =
             first.iter().map(|title| title.to_lowercase().replace([' ', '_', '-'], "")).collect();
@@ -92,8 +93,8 @@ fn parse(text: &str) -> Result<BTreeMap<String, f64>> {
             row.iter().skip(first.len()).all(str::is_empty),
             "line {line} has more columns than the first: write a price as 0.25"
         );
-        let (name, cell) =
-            (row.get(name_column).unwrap_or_default(), row.get(price_column).unwrap_or_default());
+        let name = row.get(name_column).unwrap_or_default();
+        let cell = row.get(price_column).unwrap_or_default();
         if cell.is_empty() {
             continue;
         }

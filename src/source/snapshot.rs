@@ -215,7 +215,8 @@ fn trim(
     let mut object = pick_fields(&mut whole, &[META], group_keys);
     object.extend(pick_fields(&mut whole, kind.snapshot, group_keys));
     let mut object = Value::from(object);
-    (object["apiVersion"], object["kind"]) = (kind.api_version.into(), kind.name.into());
+    object["apiVersion"] = kind.api_version.into();
+    object["kind"] = kind.name.into();
     match (kind.set)(&mut Store::new(Arc::clone(settings)), key, Some(json)) {
         Ok(()) => {}
         Err(Flaw::Unreadable(cause)) => return Err(anyhow!(cause)),

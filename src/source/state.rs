@@ -210,7 +210,8 @@ impl Loader {
             self.store.pod_loads = None;
         }
         while let Some(feed) = feeds.pop() {
-            let (kind, mut is_readable) = (feed.kind, true);
+            let kind = feed.kind;
+            let mut is_readable = true;
             let listed = feed.list(client, |raw| {
                 on_object(&feed);
                 let key = raw.key();

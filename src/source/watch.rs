@@ -36,7 +36,8 @@ const PROBE_TIME: Duration = Duration::from_secs(10);
 
 /// A network that drops packets gives no error, so every list, watch and write gets a deadline.
 pub fn with_deadlines(mut config: kube::Config) -> kube::Config {
-    (config.connect_timeout, config.read_timeout) = (Some(CONNECT_TIME), Some(SILENCE));
+    config.connect_timeout = Some(CONNECT_TIME);
+    config.read_timeout = Some(SILENCE);
     config.reset_reader_on_write = true;
     config
 }
@@ -245,9 +246,12 @@ impl Watches {
     fn open(&mut self, index: usize) {
         let feed = &self.watched[index].feed;
         let params = feed.params();
-        let (client, kind, namespace) = (self.client.clone(), feed.kind, feed.namespace.clone());
+        let client = self.client.clone();
+        let kind = feed.kind;
+        let namespace = feed.namespace.clone();
         let api = move || {
-            let (client, namespace) = (client.clone(), namespace.clone());
+            let client = client.clone();
+            let namespace = namespace.clone();
             async move { api::served(&client, kind, &namespace).await }
         };
         let (updates, closer) = stream::abortable(follow(api, params));
@@ -257,7 +261,8 @@ impl Watches {
 
     pub async fn run(mut self) -> Result<()> {
         let mut is_ready = false;
-        let (mut rested, mut silences) = (Instant::now(), silences(self.client.clone()));
+        let mut rested = Instant::now();
+        let mut silences = silences(self.client.clone());
         loop {
             let has_room_to_work_out = is_ready && self.store.fleet_is_stale();
             tokio::select! {
@@ -355,7 +360,8 @@ impl Watches {
     }
 
     fn keep(&mut self, index: usize, raw: &Raw) {
-        let (kind, key) = (self.watched[index].feed.kind, raw.key());
+        let kind = self.watched[index].feed.kind;
+        let key = raw.key();
         if kind.name == kinds::namespace::KIND.name
             && self.store.settings().is_system(&key.name)
             && self.static_pods_of(&key.name).is_none()

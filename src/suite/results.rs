@@ -94,7 +94,8 @@ impl Results {
             let mut pod_request = pod_request.placed_in(case.namespace.as_deref(), "default");
             pod_request.user = case.user.clone().unwrap_or(pod_request.user);
             // A mistyped namespace has no policy, and would pass every case that expects no change.
-            let (rules, namespace) = (&view.rules, &pod_request.namespace);
+            let rules = &view.rules;
+            let namespace = &pod_request.namespace;
             let is_known = rules.namespaces.contains_key(namespace)
                 || namespace == "default"
                 || rules.settings.is_system(namespace);

@@ -36,7 +36,8 @@ pub fn verify(
 ) -> Vec<Difference> {
     let difference =
         |what, expected, actual| Difference { what, pod: pod_request.title(), expected, actual };
-    let (message, part) = (run.decision.message(), expect.message.as_deref().unwrap_or_default());
+    let message = run.decision.message();
+    let part = expect.message.as_deref().unwrap_or_default();
     if expect.is_allowed() != run.is_allowed()
         || !message.as_deref().unwrap_or_default().contains(part)
     {
@@ -60,8 +61,8 @@ pub fn verify(
     if let Some(codes) = &expect.codes {
         let sorted =
             |codes: Vec<String>| BTreeSet::from_iter(codes).into_iter().collect::<Vec<_>>();
-        let (expected, actual) =
-            (sorted(codes.clone()), sorted(run.decision.codes().map(str::to_owned).collect()));
+        let expected = sorted(codes.clone());
+        let actual = sorted(run.decision.codes().map(str::to_owned).collect());
         if expected != actual {
             all.push(difference("the codes", Shown::Lines(expected), Shown::Lines(actual)));
         }

@@ -158,7 +158,8 @@ fn params(
     let mut params = CertificateParams::new(names)?;
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, common_name);
-    (params.not_before, params.not_after) = (at(now - BACKDATE), at(expires));
+    params.not_before = at(now - BACKDATE);
+    params.not_after = at(expires);
     Ok(params)
 }
 
@@ -177,8 +178,8 @@ fn new_ca(spec: &CertificateSpec, now: i64) -> Result<Pair> {
 fn new_leaf(spec: &CertificateSpec, ca: &Pair, now: i64, ca_expires: i64) -> Result<Pair> {
     let issuer = Issuer::from_ca_cert_pem(&ca.certificate, KeyPair::from_pem(&ca.key)?)?;
     let expires = ca_expires.min(now + spec.leaf_lifetime.as_secs() as i64);
-    let (mut params, key) =
-        (params("podberth".to_owned(), &spec.names, now, expires)?, KeyPair::generate()?);
+    let mut params = params("podberth".to_owned(), &spec.names, now, expires)?;
+    let key = KeyPair::generate()?;
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     params.use_authority_key_identifier_extension = true;

@@ -255,10 +255,8 @@ impl Webhook {
         else {
             return Ok(view);
         };
-        let (nodes, named) = (
-            api::of(client, &kinds::node::KIND, ""),
-            ListParams::default().fields(&format!("metadata.name={name}")),
-        );
+        let nodes = api::of(client, &kinds::node::KIND, "");
+        let named = ListParams::default().fields(&format!("metadata.name={name}"));
         let Ok(Ok(listed)) = tokio::time::timeout(LOOKUP_TIME, nodes.list(&named)).await else {
             return Err(Refusal(RefusalCause::NotReady, format!("cannot look up node {name}")));
         };

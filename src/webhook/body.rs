@@ -97,7 +97,8 @@ pub async fn read(request: Request, budget: &Budget) -> Result<Received, Refusal
 }
 
 async fn collect(body: &mut Body, declared: usize, budget: &Budget) -> Result<Received, Refusal> {
-    let (mut bytes, mut charged) = (Vec::new(), None::<OwnedSemaphorePermit>);
+    let mut bytes = Vec::new();
+    let mut charged = None::<OwnedSemaphorePermit>;
     while let Some(frame) = body.frame().await {
         let frame = frame.map_err(|error| {
             Refusal(RefusalCause::BadRequest, format!("the body broke off: {error}"))
@@ -134,8 +135,10 @@ async fn collect(body: &mut Body, declared: usize, budget: &Budget) -> Result<Re
 }
 
 fn within_shape(json: &[u8]) -> Result<(), Refusal> {
-    let (mut depth, mut values) = (0_usize, 0);
-    let (mut in_string, mut escaped) = (false, false);
+    let mut depth = 0_usize;
+    let mut values = 0;
+    let mut in_string = false;
+    let mut escaped = false;
     for byte in json {
         match byte {
             _ if escaped => escaped = false,

@@ -70,7 +70,8 @@ impl Listener {
         socket.set_nonblocking(true)?;
         let socket = TcpListener::from_std(socket)?;
         let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
-        let (mut phase, mut connections) = (self.webhook.phase.subscribe(), Connections::new());
+        let mut phase = self.webhook.phase.subscribe();
+        let mut connections = Connections::new();
         loop {
             let accepted = tokio::select! {
                 biased;

@@ -30,8 +30,9 @@ pub fn decision(
     // Why a pod is unreadable may quote any part of it, so that goes to its creator alone.
     let Some(pod) = &review.object else { return };
 
-    let (namespace, name, dry_run) =
-        (review.namespace().as_str(), pod.meta.name_or_prefix(), review.dry_run);
+    let namespace = review.namespace().as_str();
+    let name = pod.meta.name_or_prefix();
+    let dry_run = review.dry_run;
     let reason = if decision.denial.is_some() {
         "Denied"
     } else if decision.clamped().next().is_some() {

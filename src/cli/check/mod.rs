@@ -110,8 +110,8 @@ impl CheckArgs {
             |has_it: fn(&Checked) -> bool| all.iter().filter(|checked| has_it(checked)).count();
         let stuck = count(|checked| matches!(checked.fit, Some(PermanentFit::Never(_))));
         let unknown = count(|checked| matches!(checked.fit, Some(PermanentFit::Unknown(_))));
-        let (denied, warned) =
-            (count(|checked| !checked.allowed), count(|checked| !checked.warnings.is_empty()));
+        let denied = count(|checked| !checked.allowed);
+        let warned = count(|checked| !checked.warnings.is_empty());
         let changed = count(|checked| checked.is_changed);
 
         if matches!(self.output, CheckOutput::Patch | CheckOutput::Yaml) {
@@ -157,7 +157,8 @@ impl CheckArgs {
 
     async fn by_server(&self, pod_requests: Vec<PodRequest>) -> Result<Vec<Checked>> {
         ensure!(self.cluster.is_live()?, "--server needs a live cluster");
-        let (client, mut all) = (self.cluster.connect().await?, Vec::new());
+        let client = self.cluster.connect().await?;
+        let mut all = Vec::new();
         for pod_request in pod_requests {
             let pod_request =
                 pod_request.placed_in(self.namespace.as_deref(), client.default_namespace());
@@ -196,7 +197,8 @@ impl CheckArgs {
 }
 
 fn check(pod_request: &PodRequest, empty_nodes: &Occupancy) -> Result<Checked> {
-    let (view, title) = (empty_nodes.view, pod_request.title());
+    let view = empty_nodes.view;
+    let title = pod_request.title();
     let DryRun { decision, exemption, patch, before, after } = DryRun::of(pod_request, view)?;
     let allowed = decision.denial.is_none();
     // A DaemonSet that reaches no node has no pod to wait.

@@ -13,8 +13,9 @@ use crate::source::question::{self, ServerDryRun};
 use crate::source::snapshot;
 
 pub async fn check(client: &Client, pod_request: &PodRequest) -> Result<Checked> {
-    let (title, namespace, mut sent) =
-        (pod_request.title(), &pod_request.namespace, pod_request.json().clone());
+    let title = pod_request.title();
+    let namespace = &pod_request.namespace;
+    let mut sent = pod_request.json().clone();
     ensure!(
         pod_request.operation == Some(Operation::Create),
         "{title}: the API server's dry run takes only new pods"
@@ -76,7 +77,8 @@ async fn fit(client: &Client, namespace: &str, admitted: &Value) -> Result<Perma
 
 /// The API server's many defaults would bury the change.
 fn scheduling_fields(pod: &Value) -> Value {
-    let (spec, mut shown) = (&pod["spec"], Map::new());
+    let spec = &pod["spec"];
+    let mut shown = Map::new();
     for field in ["nodeSelector", "affinity", "imagePullSecrets", "resources"] {
         shown.extend(spec.get(field).map(|value| (field.to_owned(), value.clone())));
     }

@@ -76,7 +76,8 @@ impl<'a> Member<'a> {
         ] {
             let feed = Feed { namespace: namespace.clone(), ..Feed::whole(kind) };
             let listed = feed.list(client, |raw| {
-                let (key, json) = (raw.key(), raw.json());
+                let key = raw.key();
+                let json = raw.json();
                 if kind.name == kinds::event::KIND.name {
                     return member.events.extend(serde_json::from_str(json).ok());
                 } else if kind.name == kinds::size_record::KIND.name {
@@ -91,8 +92,8 @@ impl<'a> Member<'a> {
                     member.workloads.controllers.insert((key.clone(), kind.name.into()), workload);
                 }
                 let mut object: Value = serde_json::from_str(json).unwrap_or_default();
-                (object["apiVersion"], object["kind"]) =
-                    (kind.api_version.into(), kind.name.into());
+                object["apiVersion"] = kind.api_version.into();
+                object["kind"] = kind.name.into();
                 member.objects.insert((kind.name, key.name), object);
             });
             listed.await?.iter().for_each(crate::cli::page::remark);

@@ -148,7 +148,8 @@ impl NodePool {
         overlays: &[&NodeOverlay],
         settings: &Settings,
     ) -> FoundPool {
-        let (mut labels, mut requirements) = (self.labels.clone(), self.requirements.clone());
+        let mut labels = self.labels.clone();
+        let mut requirements = self.requirements.clone();
         requirements.extend(labels.iter().map(|(key, value)| Requirement::equals(key, value)));
         labels.insert(KARPENTER_POOL, name.clone());
         let os = Str::from(if class.is_some_and(|class| class.is_windows) {
@@ -326,8 +327,8 @@ impl NodeClass {
         let family =
             spec["amiFamily"].as_str().or_else(|| terms.find_map(|term| term["alias"].as_str()));
         let family = family.unwrap_or_default().to_lowercase();
-        let (is_windows, is_bottlerocket) =
-            (family.starts_with("windows"), family.starts_with("bottlerocket"));
+        let is_windows = family.starts_with("windows");
+        let is_bottlerocket = family.starts_with("bottlerocket");
         let kubelet = || {
             let wire =
                 decode_value::<Option<WireKubelet>>(&spec["kubelet"]).ok()?.unwrap_or_default();

@@ -212,7 +212,8 @@ impl MachineGroup {
 
     /// An estimate. The autoscaler takes the capacity for allocatable, which no node has.
     fn allocatable(&self, capacity: &ResourceList) -> Option<ResourceList> {
-        let (memory, cpu) = (capacity.amount("memory")?, capacity.amount("cpu")?);
+        let memory = capacity.amount("memory")?;
+        let cpu = capacity.amount("cpu")?;
         let estimate =
             Machine { memory: Some(memory), cpu: Some(cpu), ..Machine::of(Provider::Openshift) }
                 .estimate(None)

@@ -90,7 +90,8 @@ impl<'a> PoolEvidence<'a> {
         };
         let records =
             self.records.iter().copied().filter(|shape| is_of_type(described, &shape.node));
-        let (like, record) = (typical(&settled), records.filter(is_plausible).max_by_key(memory));
+        let like = typical(&settled);
+        let record = records.filter(is_plausible).max_by_key(memory);
 
         let mut node = described.clone();
         let measured = match (like, record) {

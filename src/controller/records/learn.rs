@@ -21,9 +21,11 @@ pub fn observe(nodes: &[&NodeInfo], fleet: &Fleet) -> ShapeSpec {
     let Some(roomiest) = nodes.iter().max_by_key(|info| info.room.cpu_and_memory.memory) else {
         return ShapeSpec::default();
     };
-    let (mut taints, mut allocatable) =
-        (roomiest.node.profile.taints.clone(), roomiest.node.allocatable.clone());
-    let (mut running, mut record, mut zones) = (BTreeMap::new(), Record::default(), Vec::new());
+    let mut taints = roomiest.node.profile.taints.clone();
+    let mut allocatable = roomiest.node.allocatable.clone();
+    let mut running = BTreeMap::new();
+    let mut record = Record::default();
+    let mut zones = Vec::new();
     let mut devices = ResourceList::default();
     for NodeInfo { node, room, overhead, .. } in nodes {
         taints.retain(|taint| node.profile.taints.contains(taint));
@@ -129,7 +131,8 @@ impl Learner<'_> {
         free: PerResource<Quantity>,
     ) -> PerResource<Quantity> {
         PerResource::from_fn(|resource: Resource| {
-            let (old, new) = (old[resource], new[resource]);
+            let old = old[resource];
+            let new = new[resource];
             let is_taken = match new > old {
                 true => {
                     new <= free[resource] || self.has_held(format!("more {resource} for {what}"))

@@ -28,7 +28,8 @@ pub async fn run(
 ) -> Result<()> {
     let resource = api::resource(API_VERSION, "NodeShape");
     let shapes = Api::<DynamicObject>::all_with(client, &resource);
-    let (mut changes, mut recorder) = (latest.changes(), Recorder::new(lifetime, settle));
+    let mut changes = latest.changes();
+    let mut recorder = Recorder::new(lifetime, settle);
     loop {
         next_round(&mut changes, (lifetime.min(settle) / 4).min(Duration::from_secs(60))).await;
         // A replica that has lost its watches would undo the other's work.
@@ -55,7 +56,8 @@ async fn apply(
     resource: &ApiResource,
     write: &Write,
 ) -> kube::Result<()> {
-    let (name, version) = (&write.name, write.version.clone().map(String::from));
+    let name = &write.name;
+    let version = write.version.clone().map(String::from);
     let Some(spec) = &write.spec else {
         let preconditions = Some(Preconditions { resource_version: version, uid: None });
         shapes.delete(name, &DeleteParams { preconditions, ..DeleteParams::default() }).await?;

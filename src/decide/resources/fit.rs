@@ -40,10 +40,13 @@ impl<'a> Clamp<'a> {
     }
 
     pub fn report(&self, sizing: &Sizing, result: &PodResources, findings: &mut Vec<Finding>) {
-        let (now, Shortfall { asked, rooms, pool }) = (result.effective(), &self.shortfall);
+        let now = result.effective();
+        let Shortfall { asked, rooms, pool } = &self.shortfall;
         let mut larger = self.larger_pool(sizing, &now).map(Box::new);
         for resource in self.shortfall.resources() {
-            let (from, to, room) = (asked[resource], now.cpu_and_memory[resource], rooms[resource]);
+            let from = asked[resource];
+            let to = now.cpu_and_memory[resource];
+            let room = rooms[resource];
             findings.push(Finding::Clamped {
                 resource,
                 from,
@@ -63,7 +66,8 @@ impl<'a> Clamp<'a> {
             sizing.view.rules.is_projects_taint(taint)
                 && deciding(&feasible.pod.placement.tolerations, taint).is_none()
         };
-        let (fleet, resource) = (feasible.fleet, self.shortfall.resources().next()?);
+        let fleet = feasible.fleet;
+        let resource = self.shortfall.resources().next()?;
         for info in fleet.largest.iter().map(|class| fleet.sample(*class)) {
             if info.room.cpu_and_memory[resource].band_floor()
                 <= self.offer.room(resource)
@@ -108,7 +112,8 @@ pub fn apply<'a>(
     sizes: &mut PodResources,
     findings: &mut Vec<Finding>,
 ) -> Result<Option<Clamp<'a>>, Denial> {
-    let (modes, feasible) = (modes(sizing), sizing.widest());
+    let modes = modes(sizing);
+    let feasible = sizing.widest();
     if modes == PerResource::default() {
         return Ok(None);
     }
@@ -191,7 +196,8 @@ fn deny_on_its_resources_alone(
     modes: PerResource<FitMode>,
     findings: &mut Vec<Finding>,
 ) -> Result<(), Denial> {
-    let (feasible, mut need) = (sizing.widest(), Amounts::default());
+    let feasible = sizing.widest();
+    let mut need = Amounts::default();
     for resource in Resource::ALL {
         if modes[resource] == FitMode::Deny {
             need.cpu_and_memory[resource] = demand.need.cpu_and_memory[resource];
@@ -219,7 +225,8 @@ fn clamp<'a>(
         *sizes = smaller;
         return Ok(Some(clamp));
     }
-    let (mut first_failure, mut tried) = (None, Vec::new());
+    let mut first_failure = None;
+    let mut tried = Vec::new();
     for best in ranked {
         if tried.contains(&best.variant.pool) {
             continue;
@@ -251,7 +258,8 @@ fn size_that_starts<'a>(
     demand: Demand,
     sizes: &PodResources,
 ) -> Option<(Clamp<'a>, PodResources)> {
-    let (feasible, fit) = (sizing.widest(), &sizing.plan.fit);
+    let feasible = sizing.widest();
+    let fit = &sizing.plan.fit;
     let long_running = sizing.view.long_running()?;
     if !feasible.growing_pools(sizing.view, demand).is_empty() {
         return None;
@@ -300,8 +308,8 @@ fn doubt_of_foreign_daemons(
     let mut classes = sizing.widest().foreign_daemons(sizing.namespace, demand);
     let is_the_cause = classes.any(|(offer, foreign)| {
         shortfall.resources().all(|resource| {
-            let (without, given) =
-                (offer.room(resource) + foreign[resource], shortfall.rooms[resource].left);
+            let without = offer.room(resource) + foreign[resource];
+            let given = shortfall.rooms[resource].left;
             let would_fit = without >= shortfall.asked[resource];
             foreign[resource] > Quantity::ZERO
                 && (would_fit || percent_lost(without, given) > NEAR_MISS_PERCENT)
@@ -312,7 +320,8 @@ fn doubt_of_foreign_daemons(
 
 /// Rounded up.
 fn percent_lost(from: Quantity, to: Quantity) -> u8 {
-    let (asked, lost) = (from.millis().max(1), from.less(to).millis());
+    let asked = from.millis().max(1);
+    let lost = from.less(to).millis();
     u8::try_from((lost * 100 + asked - 1) / asked).unwrap_or(100)
 }
 
@@ -323,7 +332,8 @@ fn objection(
     sizing: &Sizing,
     demand: Demand,
 ) -> Result<Option<Finding>, Denial> {
-    let (fit, now) = (&sizing.plan.fit, smaller.effective().cpu_and_memory);
+    let fit = &sizing.plan.fit;
+    let now = smaller.effective().cpu_and_memory;
     let bound = fit.max_shrink_percent.map_or(NEAR_MISS_PERCENT, |bound| bound.value);
     for resource in shortfall.resources() {
         let percent = percent_lost(shortfall.asked[resource], now[resource]);
@@ -341,7 +351,8 @@ fn objection(
             return Ok(Some(Finding::MayFitElsewhere { shortfall, doubt }));
         }
         if let Some(source) = fit.max_shrink_percent.map(|bound| bound.source) {
-            let (policy, shortfall) = (source.id.clone(), Box::new(shortfall));
+            let policy = source.id.clone();
+            let shortfall = Box::new(shortfall);
             return Err(Denial::ShrinksTooFar {
                 policy,
                 shortfall,
@@ -358,7 +369,8 @@ fn why_no_candidate(feasible: &FeasibleNodes, demand: Demand) -> NoCandidate {
     if feasible.is_empty() {
         return NoCandidate::OutOfReach;
     }
-    let (mut most, mut fixed) = (feasible.most(), demand.need.clone());
+    let mut most = feasible.most();
+    let mut fixed = demand.need.clone();
     for resource in Resource::ALL {
         most.cpu_and_memory[resource] =
             demand.headroom[resource].leaves(most.cpu_and_memory[resource], resource);

@@ -30,14 +30,16 @@ pub fn apply(
     spec: &mut Spec,
     findings: &mut Vec<Finding>,
 ) -> Result<(), Denial> {
-    let (rules, arrived) = (&plan.resource_rules, &admission.arrived.sizes);
+    let rules = &plan.resource_rules;
+    let arrived = &admission.arrived.sizes;
     let has_fit = Resource::ALL.iter().any(|resource| plan.fit.modes[*resource].is_some());
     // The API server validates only after this, and will refuse a negative size by itself.
     if (rules.is_empty() && !has_fit && plan.sizing.is_none()) || spec.sizes.has_negative() {
         return Ok(());
     }
     rules.within_limits(&spec.sizes)?;
-    let (view, meta) = (admission.view, &admission.request.pod.meta);
+    let view = admission.view;
+    let meta = &admission.request.pod.meta;
     if *admission.original != spec.sizes {
         spec.sizes = admission.original.clone();
     }
@@ -77,11 +79,9 @@ pub fn apply(
         clamp.report(&sizing, sizes, findings);
     }
     if admission.original != arrived {
-        let (original, before, now) = (
-            admission.original.effective().cpu_and_memory,
-            arrived.effective().cpu_and_memory,
-            sizes.effective().cpu_and_memory,
-        );
+        let original = admission.original.effective().cpu_and_memory;
+        let before = arrived.effective().cpu_and_memory;
+        let now = sizes.effective().cpu_and_memory;
         for resource in Resource::ALL {
             if before[resource] < now[resource] && now[resource] == original[resource] {
                 findings.push(Finding::Restored { resource, to: now[resource] });
@@ -89,8 +89,8 @@ pub fn apply(
         }
     }
     if let Some(name) = size_bound::vertical_autoscaler(meta) {
-        let (before, now) =
-            (admission.original.effective().cpu_and_memory, sizes.effective().cpu_and_memory);
+        let before = admission.original.effective().cpu_and_memory;
+        let now = sizes.effective().cpu_and_memory;
         for resource in
             Resource::ALL.into_iter().filter(|resource| before[*resource] != now[*resource])
         {

@@ -95,7 +95,8 @@ impl Setter<'_> {
             if let Some(objection) = self.sizing.limits.container_objection(resource, new)
                 && let Some((_, rule)) = targets.fields().next()
             {
-                let (policy, container) = (rule.source.id.clone(), container.name.clone());
+                let policy = rule.source.id.clone();
+                let container = container.name.clone();
                 let resource = resource.into();
                 self.findings.push(Finding::RuleNotApplied {
                     policy,

@@ -56,12 +56,14 @@ impl<'a> Shrink<'a> {
         let grain = grain(self.resource);
         let at = |count: i128| Quantity::from_millis(grain.millis() * count);
         // The largest may keep at least what all the others leave.
-        let (mut others, mut largest) = (Quantity::ZERO, Quantity::ZERO);
+        let mut others = Quantity::ZERO;
+        let mut largest = Quantity::ZERO;
         for (_, own) in &requests {
             others += largest.min(*own);
             largest = largest.max(*own);
         }
-        let (mut low, mut high) = (self.budget.less(others).count(grain), self.budget.count(grain));
+        let mut low = self.budget.less(others).count(grain);
+        let mut high = self.budget.count(grain);
         if !fits(at(low + 1)) {
             high = low;
         }
@@ -112,7 +114,8 @@ impl<'a> Shrink<'a> {
         container: &mut Container,
         ceiling: Quantity,
     ) -> Result<(), String> {
-        let (name, limits) = (self.resource.name(), &self.sizing.limits);
+        let name = self.resource.name();
+        let limits = &self.sizing.limits;
         let pins_limit =
             self.sizing.wanted[index].get(name).is_some_and(|wanted| wanted.pins_limit());
         let resources = &mut container.resources;

@@ -95,7 +95,8 @@ fn resized(from: PodSize, to: PodSize) -> Option<Violation> {
         let shown = |amount: Option<Quantity>| {
             amount.map_or("none".to_owned(), |amount| readable(resource.name(), amount))
         };
-        let (old, new) = (from[resource], to[resource]);
+        let old = from[resource];
+        let new = to[resource];
         for (field, old, new) in
             [("request", old.request, new.request), ("limit", old.limit, new.limit)]
         {
@@ -133,9 +134,10 @@ impl<'a> Auditor<'a> {
     }
 
     fn outlook(&self, pod_request: &PodRequest) -> Outlook {
-        let (view, PodRequest { namespace, pod, .. }) = (self.view, pod_request);
-        let (decision, arrived) =
-            (pod_request.decide(view), view.rules.defaulted(namespace, &pod.spec));
+        let view = self.view;
+        let PodRequest { namespace, pod, .. } = pod_request;
+        let decision = pod_request.decide(view);
+        let arrived = view.rules.defaulted(namespace, &pod.spec);
         let result = decision.result.as_ref().unwrap_or(&arrived);
         let (violation, why_fit_is_unknown) = match decision.message() {
             Some(message) => {

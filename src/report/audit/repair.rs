@@ -71,7 +71,8 @@ pub fn plan(
     namespace: Option<&str>,
     evictions: Option<Allowances>,
 ) -> Vec<Action> {
-    let (view, replicas) = (occupancy.view, Replicas::of(occupancy.workloads));
+    let view = occupancy.view;
+    let replicas = Replicas::of(occupancy.workloads);
     let mut actions = Vec::new();
     for (key, pod) in &occupancy.workloads.pods {
         if namespace.is_some_and(|asked| asked != key.namespace)

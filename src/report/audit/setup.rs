@@ -10,7 +10,8 @@ use crate::schedule::node_match;
 
 /// Each with its namespace and its KIND/NAME.
 pub fn flaws(view: &View) -> Vec<(Str, String, Violation)> {
-    let (fleet, mut found) = (&view.fleet, Vec::new());
+    let fleet = &view.fleet;
+    let mut found = Vec::new();
     let mut add = |namespace: &Str, owner, kind, message| {
         found.push((namespace.clone(), owner, Violation { kind, message }))
     };

@@ -175,7 +175,8 @@ pub fn misplacement(view: &View, key: &Key, pod: &Pod) -> Option<String> {
 }
 
 fn trespass(view: &View, key: &Key, pod: &Pod) -> Option<String> {
-    let (rules, enforcement) = (&view.rules, Enforcement::Enforced);
+    let rules = &view.rules;
+    let enforcement = Enforcement::Enforced;
     let namespace = &rules.namespace(&key.namespace);
     let policies = enforcement.pick(&rules.sources_for(namespace, &pod.meta.labels).policies);
     let guard = Guard { rules, namespace, grants: &Grants::new(&policies, namespace), enforcement };

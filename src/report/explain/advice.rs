@@ -85,7 +85,8 @@ pub fn for_pool(view: &View, pod_info: &PodInfo, near: &Candidate) -> Option<Str
 }
 
 pub fn larger_type(view: &View, pod_info: &PodInfo, near: &Candidate) -> Option<String> {
-    let (catalogue, info) = (&view.rules.settings.catalogue, &near.info);
+    let catalogue = &view.rules.settings.catalogue;
+    let info = &near.info;
     let own = catalogue
         .find(&[Cloud::Aws, Cloud::Azure, Cloud::Gcp], info.node.label(INSTANCE_TYPE)?)
         .ok()?;

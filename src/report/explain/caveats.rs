@@ -18,7 +18,9 @@ fn is_uncounted(pod_info: &PodInfo, node: &Node) -> bool {
 
 /// `best` is the node that would take the pod.
 pub fn not_judged(occupancy: &Occupancy, pod_info: &PodInfo, best: Option<&Node>) -> Vec<Cause> {
-    let (view, pod, is_new) = (occupancy.view, &pod_info.pod, pod_info.is_new);
+    let view = occupancy.view;
+    let pod = &pod_info.pod;
+    let is_new = pod_info.is_new;
     let lacks = |kind| !view.known_kinds.contains(kind);
     let details = pod.details();
     // `serve` keeps only totals, and no claim's details.

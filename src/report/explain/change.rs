@@ -124,7 +124,8 @@ fn lower(pod: &mut Pod, resource: &str, to: Quantity) {
     let sizes = &mut pod.spec.sizes;
     sizes.default_requests();
     let overhead = sizes.overhead.amount(resource).unwrap_or_default();
-    let (from, to) = (sizes.effective().get(resource).less(overhead), to.less(overhead));
+    let from = sizes.effective().get(resource).less(overhead);
+    let to = to.less(overhead);
     let step = Resource::named(resource).map_or(Quantity::ONE, |_| Quantity::MILLI);
     let mut is_stated = false;
     for requests in sizes.requirements_mut().map(|each| &mut each.requests) {

@@ -169,7 +169,8 @@ fn clamp_advice(search: &Search, decision: &Decision, evaluation: &Evaluation) -
 }
 
 fn pool_verdict(cycle: &Cycle, near: &Candidate, remedies: &[Remedy]) -> PoolVerdict {
-    let (view, pod_info) = (cycle.view(), cycle.pod_info);
+    let view = cycle.view();
+    let pod_info = cycle.pod_info;
     let mut reasons = Vec::new();
     for rejection in &near.rejections {
         // What will pass is beside the point where something else never will.

@@ -39,7 +39,8 @@ pub struct Search<'a> {
 impl<'a> Search<'a> {
     /// One for each of the nearest pools that has any, the smallest first.
     pub fn remedies(&self, evaluation: &Evaluation) -> Vec<Remedy> {
-        let (view, pod) = (self.scenario.occupancy.view, &self.pod_info.pod);
+        let view = self.scenario.occupancy.view;
+        let pod = &self.pod_info.pod;
         // Nothing can be proved for a pod whose nodes are not known.
         if uncertainty::of_pod(view, &pod.spec, &pod.meta.labels).is_some() {
             return Vec::new();
@@ -85,8 +86,8 @@ impl<'a> Search<'a> {
             Resource::Cpu => fit.cpu = Some(FitMode::Clamp),
         }
         let spec = PolicySpec { fit: Some(Box::new(fit)), ..PolicySpec::default() };
-        let (view, tried) =
-            (self.scenario.occupancy.view, Policy::new(Origin::WhatIf, Str::default(), spec));
+        let view = self.scenario.occupancy.view;
+        let tried = Policy::new(Origin::WhatIf, Str::default(), spec);
         let namespace = view.rules.namespace(&self.pod_request.namespace);
         let decision = decide::decide_with(view, self.pod_request.request(&namespace), Some(tried));
         let pod_info = self.pod_request.admitted(view, &decision);
@@ -152,12 +153,14 @@ impl<'a> Search<'a> {
         index: usize,
         info: &NodeInfo,
     ) -> Option<Change> {
-        let (view, pod_info) = (cycle.view(), cycle.pod_info);
+        let view = cycle.view();
+        let pod_info = cycle.pod_info;
         let lower = |resource: &Str, to: Quantity| {
             let step = Resource::named(resource)
                 .map(Resource::step)
                 .or((resource == EPHEMERAL_STORAGE).then_some(Quantity::MI))?;
-            let (from, to) = (self.pod_info.need.get(resource), to.floor(step));
+            let from = self.pod_info.need.get(resource);
+            let to = to.floor(step);
             (to > Quantity::ZERO && to < pod_info.need.get(resource))
                 .then(|| Change::LowerRequest { resource: resource.clone(), from, to })
         };
@@ -232,7 +235,8 @@ fn misspelt(fleet: &Fleet, node: &Node, key: &Str, value: &Str) -> Option<Change
         return None;
     }
     let is_near = |typed: &str, real: &str| {
-        let (typed, real) = (typed.to_lowercase(), real.to_lowercase());
+        let typed = typed.to_lowercase();
+        let real = real.to_lowercase();
         strsim::damerau_levenshtein(&typed, &real) <= (real.len() / 4).min(2)
             || real.ends_with(&format!("/{typed}"))
     };

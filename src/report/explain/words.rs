@@ -9,10 +9,8 @@ use crate::schedule::{cycle::Cycle, offer::Room, rejection::Rejection, wording::
 
 /// What the pod asks for, the node's room as a sum, and how far the first is above the second.
 fn against_room(cycle: &Cycle, info: &NodeInfo, resource: Resource) -> [String; 3] {
-    let (need, room) = (
-        cycle.pod_info.need.cpu_and_memory[resource],
-        Room::on(info, resource, cycle.scenario.headroom[resource]),
-    );
+    let need = cycle.pod_info.need.cpu_and_memory[resource];
+    let room = Room::on(info, resource, cycle.scenario.headroom[resource]);
     let terms = [
         (room.daemon_sets, "DaemonSets"),
         (room.static_pods, "static pods"),
@@ -58,8 +56,9 @@ fn too_small(cycle: &Cycle, info: &NodeInfo, resource: &str, room: Quantity) -> 
 }
 
 fn full(cycle: &Cycle, info: &NodeInfo, resource: &str, free: Quantity) -> String {
-    let (name, need, all) =
-        (&info.node.name, cycle.pod_info.need.get(resource), info.node.allocatable.get(resource));
+    let name = &info.node.name;
+    let need = cycle.pod_info.need.get(resource);
+    let all = info.node.allocatable.get(resource);
     if resource == PODS {
         return format!("node {name} already has its most pods, {}", readable(PODS, all));
     }

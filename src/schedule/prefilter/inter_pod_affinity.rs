@@ -50,8 +50,9 @@ fn selects(rules: &Rules, term: &AffinityTerm, home: &Str, key: &Key, pod: &Pod)
 impl<'a> InterPodAffinity<'a> {
     pub fn new(scenario: &'a Scenario, pod_info: &'a PodInfo) -> Self {
         let occupancy = scenario.occupancy;
-        let (rules, details, home) =
-            (&occupancy.view.rules, pod_info.pod.details(), &pod_info.key.namespace);
+        let rules = &occupancy.view.rules;
+        let details = pod_info.pod.details();
+        let home = &pod_info.key.namespace;
         let terms = &details.affinity;
         let meets_all = |key, pod| terms.iter().all(|term| selects(rules, term, home, key, pod));
         let [mut wanted, mut avoided, mut forbidden] = <[Domains; 3]>::default();

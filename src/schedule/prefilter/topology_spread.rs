@@ -91,7 +91,8 @@ impl<'a> Spread<'a> {
     }
 
     pub fn check(&self, node: &Node) -> Option<Rejection> {
-        let (key, max_skew) = (self.constraint.topology_key.clone(), self.constraint.max_skew);
+        let key = self.constraint.topology_key.clone();
+        let max_skew = self.constraint.max_skew;
         let options = domains::of(node, &key).into_iter();
         let Some((pods, domain)) =
             options.map(|domain| (self.pods.get(domain).copied().unwrap_or(0), domain)).min()

@@ -46,7 +46,8 @@ impl<'a> Volumes<'a> {
 
     pub fn new(scenario: &'a Scenario, pod_info: &'a PodInfo) -> Self {
         let occupancy = scenario.occupancy;
-        let (storage, details) = (&occupancy.view.storage, pod_info.pod.details());
+        let storage = &occupancy.view.storage;
+        let details = pod_info.pod.details();
         let named = pod_info.pod.spec.claims.iter().map(|name| {
             (
                 name,

@@ -87,10 +87,12 @@ pub fn read(kind: &Kind, key: &Key, json: &str) -> Result<Option<Workload>, Stri
     let mut object: Value = decode(json)?;
     let Some(path) = template_path(&object) else { return Ok(None) };
     // The items of a list leave these out.
-    (object["apiVersion"], object["kind"]) = (kind.api_version.into(), kind.name.into());
+    object["apiVersion"] = kind.api_version.into();
+    object["kind"] = kind.name.into();
     let pod = read_pod(&first_pod(&object, path, &key.name), &object)?;
     let meta: Meta = decode_value(&object["metadata"])?;
-    let (spec, status) = (&object["spec"], &object["status"]);
+    let spec = &object["spec"];
+    let status = &object["status"];
     let has_condition = |name: &str| {
         let mut conditions = status["conditions"].as_array().into_iter().flatten();
         conditions.any(|condition| condition["type"] == name && condition["status"] == "True")
