@@ -159,7 +159,7 @@ fn spread(range: Option<Range>, resource: Resource) -> String {
 
 fn daemons_total(pool: &PoolCapacity) -> PerResource<Quantity> {
     PerResource::from_fn(|resource| {
-        pool.daemon_sets.iter().map(|each| each.requests[resource]).sum()
+        pool.daemon_sets.iter().map(|daemon_set| daemon_set.requests[resource]).sum()
     })
 }
 

@@ -121,11 +121,11 @@ fn table(pools: &[PoolChoices]) -> Page {
     for pool in pools {
         page.gap();
         page.line(page::BOLD, &pool.title);
-        Resource::ALL.iter().for_each(|each| {
-            page.line(page::DIM, format_args!("  {each}: {}", pool.arithmetic[*each]))
+        Resource::ALL.iter().for_each(|resource| {
+            page.line(page::DIM, format_args!("  {resource}: {}", pool.arithmetic[*resource]))
         });
         let row = |choice: &Choice| {
-            let sizes = Resource::ALL.map(|each| amount(each, choice.requests[each]));
+            let sizes = Resource::ALL.map(|resource| amount(resource, choice.requests[resource]));
             [choice.share.clone()]
                 .into_iter()
                 .chain(sizes)

@@ -25,7 +25,8 @@ pub fn pools(pools: &[PoolCapacity], page: &mut Page) {
         ];
         if let Some(usage) = &pool.usage {
             row.extend(
-                [usage.requested, usage.free, usage.largest_pod].map(|each| memory(each.memory)),
+                [usage.requested, usage.free, usage.largest_pod]
+                    .map(|amounts| memory(amounts.memory)),
             );
             row.push(usage.pending.to_string());
         }

@@ -72,8 +72,8 @@ impl PreviewTaintArgs {
         let lost = preview
             .evicted
             .iter()
-            .filter(|each| {
-                matches!(each.fate, Fate::Lost | Fate::Denied | Fate::Stranded | Fate::Withdrawn)
+            .filter(|pod| {
+                matches!(pod.fate, Fate::Lost | Fate::Denied | Fate::Stranded | Fate::Withdrawn)
             })
             .count();
         if lost > 0 {

@@ -324,6 +324,6 @@ fn needed_labels(selector: &LabelSelector) -> impl Iterator<Item = (&Str, &[Str]
     let present = selector
         .match_expressions
         .iter()
-        .filter(|each| matches!(each.operator, Relation::In | Relation::Exists));
-    exact.chain(present.map(|each| (&each.key, each.values.as_slice())))
+        .filter(|requirement| matches!(requirement.operator, Relation::In | Relation::Exists));
+    exact.chain(present.map(|requirement| (&requirement.key, requirement.values.as_slice())))
 }

@@ -55,8 +55,8 @@ fn add_once<T: Clone + PartialEq>(list: &mut Vec<T>, item: &T) {
 /// Matching costs the product of these and the cluster's pools, and all projects share that time.
 pub fn within_limits(placement: &Placement) -> Result<(), Denial> {
     let requirements = placement.terms.iter().flat_map(Term::requirements);
-    let entries =
-        placement.selector.len() + requirements.map(|each| each.values.len().max(1)).sum::<usize>();
+    let entries = placement.selector.len()
+        + requirements.map(|requirement| requirement.values.len().max(1)).sum::<usize>();
     for (count, max, what) in [
         (placement.tolerations.len(), MAX_TOLERATIONS, "tolerations"),
         (placement.terms.len(), MAX_TERMS, "node affinity terms"),
@@ -130,7 +130,7 @@ fn conflict(placement: &Placement, options: &[Term]) -> Option<Conflict> {
     for (own, option) in own_terms.flat_map(|own| options.iter().map(move |option| (own, option))) {
         let clash = option.requirements().find_map(|Requirement { key, .. }| {
             let selected = placement.selector.get(key);
-            if own.is_empty() && option.on(key).all(|each| each.accepts(selected)) {
+            if own.is_empty() && option.on(key).all(|requirement| requirement.accepts(selected)) {
                 return None;
             }
             let selected = selected.map(|value| Requirement::equals(key, value));
@@ -160,18 +160,18 @@ fn culprit<'a>(
 ) -> Option<(Conflict, &'a Sourced<'a, Constraint<'a>>)> {
     let joint = conflict(placement, &plan.together)?;
     let mut constraints = plan.constraints.iter();
-    constraints.find_map(|each| Some((conflict(placement, &each.value.terms())?, each))).or_else(
-        || {
+    constraints
+        .find_map(|constraint| Some((conflict(placement, &constraint.value.terms())?, constraint)))
+        .or_else(|| {
             // Each alone leaves the pod a node, so any of them that may override the pod does.
             let mentions = |each: &&Sourced<Constraint>| {
                 each.value.terms().iter().any(|term| term.on(&joint.key).next().is_some())
             };
             let suspects = plan.constraints.iter().filter(mentions);
-            let suspect =
-                suspects.min_by_key(|each| each.source.spec.on_conflict == OnConflict::Deny)?;
+            let suspect = suspects
+                .min_by_key(|constraint| constraint.source.spec.on_conflict == OnConflict::Deny)?;
             Some((joint, suspect))
-        },
-    )
+        })
 }
 
 fn settle_conflicts(plan: &Plan, rules: &Rules, spec: &mut Spec) -> Result<(), Denial> {
@@ -205,8 +205,8 @@ fn forget(placement: &mut Placement, key: &str) {
     placement.selector.retain(|own, _| own != key);
     let mut matches_anything = false;
     for term in placement.terms.iter_mut().filter(|term| !term.is_empty()) {
-        term.labels.retain(|each| each.key != key);
-        term.fields.retain(|each| each.key != key);
+        term.labels.retain(|requirement| requirement.key != key);
+        term.fields.retain(|requirement| requirement.key != key);
         matches_anything |= term.is_empty();
     }
     if matches_anything {

@@ -62,7 +62,7 @@ impl<'a> FitPlan<'a> {
 
     pub fn headroom(&self) -> PerResource<Headroom> {
         PerResource::from_fn(|resource| {
-            self.headroom[resource].map(|each| each.value).unwrap_or_default()
+            self.headroom[resource].map(|headroom| headroom.value).unwrap_or_default()
         })
     }
 }
@@ -113,7 +113,7 @@ impl<'a> Plan<'a> {
                 .node_affinity
                 .required
                 .iter()
-                .map(|each| Constraint::Affinity(&each.terms));
+                .map(|affinity| Constraint::Affinity(&affinity.terms));
             for value in labels.map(|(key, value)| Constraint::Label(key, value)).chain(affinity) {
                 plan.constrain(Sourced { value, source }, findings)?;
             }
@@ -156,8 +156,8 @@ impl<'a> Plan<'a> {
 
     /// One policy's own placement, as terms of which a node must meet one. Empty if it has none.
     pub fn placement_of(&self, source: &Policy) -> Vec<Term> {
-        let own = self.constraints.iter().filter(|each| each.source.id == source.id);
-        own.map(|each| each.value.terms().into_owned())
+        let own = self.constraints.iter().filter(|constraint| constraint.source.id == source.id);
+        own.map(|constraint| constraint.value.terms().into_owned())
             .reduce(|a, b| multiply(&a, &b))
             .unwrap_or_default()
     }

@@ -49,7 +49,7 @@ fn judge_sizes(admission: &Admission, policies: &[Arc<Policy>], before: &Pod) ->
     let admitted = match admitted_sizes(admission, policies, &mut findings) {
         Err(denial)
             if denial.reason() == Reason::Fit
-                && Resource::ALL.iter().any(|each| asked[*each] > held[*each]) =>
+                && Resource::ALL.iter().any(|resource| asked[*resource] > held[*resource]) =>
         {
             return Decision::denied(denial);
         }
@@ -139,7 +139,7 @@ fn objection(
     for ((old, container), admitted) in old.iter().zip(new).zip(admitted) {
         let Some(targets) = rules.wanted(container).remove(resource.name()) else { continue };
         let [old, new, admitted] =
-            [old, container, admitted].map(|each| each.resources.span(resource.name()));
+            [old, container, admitted].map(|container| container.resources.span(resource.name()));
         let fields = [
             ("request", targets.request, [old.request, new.request, admitted.request]),
             ("limit", targets.limit, [old.limit, new.limit, admitted.limit]),

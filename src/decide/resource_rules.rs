@@ -169,20 +169,22 @@ impl<'a> ResourceRules<'a> {
             let fixed = |list: &'a crate::k8s::map::ResourceList| {
                 list.iter().map(|(name, amount)| (name.as_str(), Amount::Fixed(*amount)))
             };
-            fixed(&rule.default_requests)
-                .for_each(|(name, amount)| want(name, |each| &mut each.default_request, amount));
-            fixed(&rule.default_limits)
-                .for_each(|(name, amount)| want(name, |each| &mut each.default_limit, amount));
+            fixed(&rule.default_requests).for_each(|(name, amount)| {
+                want(name, |targets| &mut targets.default_request, amount)
+            });
+            fixed(&rule.default_limits).for_each(|(name, amount)| {
+                want(name, |targets| &mut targets.default_limit, amount)
+            });
             fixed(&rule.requests)
-                .for_each(|(name, amount)| want(name, |each| &mut each.request, amount));
+                .for_each(|(name, amount)| want(name, |targets| &mut targets.request, amount));
             fixed(&rule.limits)
-                .for_each(|(name, amount)| want(name, |each| &mut each.limit, amount));
+                .for_each(|(name, amount)| want(name, |targets| &mut targets.limit, amount));
             if let Some(share) =
                 rule.node_share.filter(|_| container.role != Role::Init).map(Amount::Share)
             {
-                want(Resource::Memory.name(), |each| &mut each.request, share);
-                want(Resource::Memory.name(), |each| &mut each.limit, share);
-                want(Resource::Cpu.name(), |each| &mut each.request, share);
+                want(Resource::Memory.name(), |targets| &mut targets.request, share);
+                want(Resource::Memory.name(), |targets| &mut targets.limit, share);
+                want(Resource::Cpu.name(), |targets| &mut targets.request, share);
             }
         }
         all

@@ -38,8 +38,9 @@ fn changes(before: &Spec, after: &Spec) -> Vec<String> {
     let mut lines = Vec::new();
     let old = &before.placement;
     let new = &after.placement;
-    let tolerations = new.tolerations.iter().filter(|each| !old.tolerations.contains(each));
-    lines.extend(tolerations.map(|each| format!("add toleration {each}")));
+    let tolerations =
+        new.tolerations.iter().filter(|toleration| !old.tolerations.contains(toleration));
+    lines.extend(tolerations.map(|toleration| format!("add toleration {toleration}")));
     let selected = new.selector.iter().filter(|(key, value)| old.selector.get(key) != Some(value));
     lines.extend(selected.map(|(key, value)| format!("set nodeSelector {key}={value}")));
     let dropped = old.selector.keys().filter(|key| !new.selector.has(key));
@@ -51,17 +52,17 @@ fn changes(before: &Spec, after: &Spec) -> Vec<String> {
         });
     }
     let preferred = after.preferred.iter().skip(before.preferred.len());
-    lines.extend(preferred.map(|each| {
-        format!("prefer nodes with {}", describe(std::slice::from_ref(&each.preference)))
+    lines.extend(preferred.map(|preference| {
+        format!("prefer nodes with {}", describe(std::slice::from_ref(&preference.preference)))
     }));
     if after.anti_affinity != before.anti_affinity {
         lines.push("add the warm slot's pod anti-affinity".to_owned());
     }
     if after.pull_secrets != before.pull_secrets {
         let had: std::collections::HashSet<_> =
-            before.pull_secrets.iter().map(|each| &each.name).collect();
-        let secrets = after.pull_secrets.iter().filter(|each| !had.contains(&each.name));
-        lines.extend(secrets.map(|each| format!("add imagePullSecret {}", each.name)));
+            before.pull_secrets.iter().map(|secret| &secret.name).collect();
+        let secrets = after.pull_secrets.iter().filter(|secret| !had.contains(&secret.name));
+        lines.extend(secrets.map(|secret| format!("add imagePullSecret {}", secret.name)));
     }
     for (old, new) in before.sizes.containers.iter().zip(&after.sizes.containers) {
         resized(&new.name, &old.resources, &new.resources, &mut lines);

@@ -407,9 +407,9 @@ impl From<Object<WirePod>> for Pod {
         let required = noting(node_affinity.required, &mut parents.required);
         let anti_affinity = noting(affinity.pod_anti_affinity, &mut parents.anti_affinity);
         let init =
-            spec.init_containers.unwrap_or_default().into_iter().map(|each| container(each, true));
+            spec.init_containers.unwrap_or_default().into_iter().map(|wire| container(wire, true));
         let regular =
-            spec.containers.unwrap_or_default().into_iter().map(|each| container(each, false));
+            spec.containers.unwrap_or_default().into_iter().map(|wire| container(wire, false));
         let phase = status.and_then(|status| status.phase);
         let mut containers: Vec<_> = init.chain(regular).collect();
         let mut claims = Vec::new();

@@ -313,7 +313,7 @@ impl From<WirePodDetails> for PodDetails {
             is_on_host_network: spec.host_network == Some(true),
             spread: spread
                 .filter(SpreadConstraint::is_required)
-                .map(|each| each.for_pod(&labels))
+                .map(|constraint| constraint.for_pod(&labels))
                 .collect(),
             priority: spec.priority,
             priority_class: spec.priority_class_name.unwrap_or_default(),

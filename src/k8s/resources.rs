@@ -138,12 +138,13 @@ impl PodResources {
     pub fn containers_total(&self, resource: &str) -> RequestAndLimit {
         let total = |list: fn(&Requirements) -> &ResourceList| {
             let containers = self.containers.iter();
-            let amounts = containers
-                .filter_map(|each| Some((each.role, list(&each.resources).amount(resource)?)));
+            let amounts = containers.filter_map(|container| {
+                Some((container.role, list(&container.resources).amount(resource)?))
+            });
             let mut amounts = amounts.peekable();
             amounts.peek().is_some().then(|| Peak::of(amounts))
         };
-        RequestAndLimit { request: total(|each| &each.requests), limit: total(|each| &each.limits) }
+        RequestAndLimit { request: total(|own| &own.requests), limit: total(|own| &own.limits) }
     }
 
     pub fn pod_span(&self, resource: &str) -> RequestAndLimit {
@@ -209,7 +210,8 @@ impl PodResources {
 
     pub fn may_lack_requests(&self) -> bool {
         let lacks = |each: &Requirements| each.limits.keys().any(|name| !each.requests.has(name));
-        self.pod_level.is_some() || self.containers.iter().any(|each| lacks(&each.resources))
+        self.pod_level.is_some()
+            || self.containers.iter().any(|container| lacks(&container.resources))
     }
 
     /// The API server's defaulting: a missing request comes from the limit.
@@ -261,7 +263,7 @@ impl PodResources {
 
     pub fn has_negative(&self) -> bool {
         let all = self.requirements();
-        let lists = all.flat_map(|each| [&each.requests, &each.limits]).chain([&self.overhead]);
+        let lists = all.flat_map(|own| [&own.requests, &own.limits]).chain([&self.overhead]);
         lists.flat_map(ResourceList::iter).any(|(_, amount)| *amount < Quantity::ZERO)
     }
 
@@ -275,8 +277,9 @@ impl PodResources {
                 "the containers would ask for {total}, and the pod as a whole for {bound}"
             ));
         }
-        let regular = self.containers.iter().filter(|each| each.role == Role::Regular);
-        let highest = regular.filter_map(|each| each.resources.limits.amount(resource)).max()?;
+        let regular = self.containers.iter().filter(|container| container.role == Role::Regular);
+        let highest =
+            regular.filter_map(|container| container.resources.limits.amount(resource)).max()?;
         let limit = pod.limit.filter(|limit| highest > *limit)?;
         Some(format!("a container's limit of {highest} would exceed the pod's {limit}"))
     }

@@ -90,9 +90,10 @@ impl fmt::Display for Requirement {
 
 /// Whether some value of one label, or its absence, meets all these requirements on it.
 pub fn satisfiable<'a>(requirements: impl Iterator<Item = &'a Requirement> + Clone) -> bool {
-    let with = |relation| requirements.clone().filter(move |each| each.operator == relation);
+    let with =
+        |relation| requirements.clone().filter(move |requirement| requirement.operator == relation);
     if with(Relation::DoesNotExist).next().is_some() {
-        return requirements.clone().all(|each| each.accepts(None));
+        return requirements.clone().all(|requirement| requirement.accepts(None));
     }
     if let (Some(only), None) = (with(Relation::In).next(), requirements.clone().nth(1)) {
         return !only.values.is_empty();
@@ -103,7 +104,8 @@ pub fn satisfiable<'a>(requirements: impl Iterator<Item = &'a Requirement> + Clo
     let Some(allowed) = with(Relation::In).map(set).reduce(|a, b| &a & &b) else {
         return above.zip(below).is_none_or(|(above, below)| above.saturating_add(1) < below);
     };
-    let excluded: BTreeSet<_> = with(Relation::NotIn).flat_map(|each| &each.values).collect();
+    let excluded: BTreeSet<_> =
+        with(Relation::NotIn).flat_map(|requirement| &requirement.values).collect();
     allowed.difference(&excluded).any(|value| {
         let number = value.parse::<i64>().ok();
         above.is_none_or(|bound| number.is_some_and(|number| number > bound))
@@ -152,13 +154,16 @@ impl Term {
     }
 
     pub fn contains(&self, other: &Self) -> bool {
-        other.labels.iter().all(|each| self.labels.contains(each))
-            && other.fields.iter().all(|each| self.fields.contains(each))
+        other.labels.iter().all(|requirement| self.labels.contains(requirement))
+            && other.fields.iter().all(|requirement| self.fields.contains(requirement))
     }
 
     pub fn and(&self, other: &Self) -> Self {
         let join = |ours: &[Requirement], theirs: &[Requirement]| {
-            ours.iter().chain(theirs.iter().filter(|each| !ours.contains(each))).cloned().collect()
+            ours.iter()
+                .chain(theirs.iter().filter(|requirement| !ours.contains(requirement)))
+                .cloned()
+                .collect()
         };
         Self {
             labels: join(&self.labels, &other.labels),
@@ -172,7 +177,10 @@ impl Term {
 pub fn multiply(ours: &[Term], theirs: &[Term]) -> Vec<Term> {
     let both = |own: &Term, other: &Term| {
         let term = own.and(other);
-        other.requirements().all(|each| satisfiable(term.on(&each.key))).then_some(term)
+        other
+            .requirements()
+            .all(|requirement| satisfiable(term.on(&requirement.key)))
+            .then_some(term)
     };
     ours.iter().flat_map(|own| theirs.iter().filter_map(move |other| both(own, other))).collect()
 }
@@ -224,7 +232,10 @@ impl LabelSelector {
 
     pub fn matches_with<'a>(&self, label: impl Fn(&str) -> Option<&'a Str>) -> bool {
         self.match_labels.iter().all(|(key, value)| label(key) == Some(value))
-            && self.match_expressions.iter().all(|each| each.accepts(label(&each.key)))
+            && self
+                .match_expressions
+                .iter()
+                .all(|requirement| requirement.accepts(label(&requirement.key)))
     }
 }
 
@@ -305,7 +316,8 @@ mod tests {
                 })
                 .collect();
             let mut options = labels.iter().map(Some).chain([None]);
-            let expected = options.any(|label| requirements.iter().all(|each| each.accepts(label)));
+            let expected = options
+                .any(|label| requirements.iter().all(|requirement| requirement.accepts(label)));
             assert_eq!(satisfiable(requirements.iter()), expected, "{requirements:?}");
         }
     }

@@ -253,7 +253,7 @@ impl KnownMachine {
             capacity[resource] - reserved[resource] - eviction[resource]
         });
         if let Some(resource) =
-            Resource::ALL.into_iter().find(|each| allocatable[*each] <= Quantity::ZERO)
+            Resource::ALL.into_iter().find(|resource| allocatable[*resource] <= Quantity::ZERO)
         {
             let hint =
                 if resource == Resource::Memory { "; memory needs a unit, as in 16Gi" } else { "" };

@@ -20,9 +20,9 @@ pub struct Range {
 
 impl Range {
     fn over(amounts: impl Iterator<Item = PerResource<Quantity>>) -> Option<Self> {
-        amounts.map(|each| Self { lowest: each, highest: each }).reduce(|a, b| Self {
-            lowest: PerResource::from_fn(|each| a.lowest[each].min(b.lowest[each])),
-            highest: PerResource::from_fn(|each| a.highest[each].max(b.highest[each])),
+        amounts.map(|amount| Self { lowest: amount, highest: amount }).reduce(|a, b| Self {
+            lowest: PerResource::from_fn(|resource| a.lowest[resource].min(b.lowest[resource])),
+            highest: PerResource::from_fn(|resource| a.highest[resource].max(b.highest[resource])),
         })
     }
 }
@@ -184,8 +184,8 @@ fn of_pool(pool: &PoolVariant, infos: &[NodeInfo], fleet: &Fleet) -> Option<Pool
         nodes: pool.live_nodes,
         capacity: Range::over(measured.clone().map(|node| node.capacity)),
         reserved: Range::over(measured.map(|node| {
-            PerResource::from_fn(|each| {
-                node.capacity[each].less(node.allocatable.cpu_and_memory[each])
+            PerResource::from_fn(|resource| {
+                node.capacity[resource].less(node.allocatable.cpu_and_memory[resource])
             })
         })),
         allocatable: over(|info| info.node.allocatable.cpu_and_memory)?,

@@ -117,16 +117,16 @@ fn of_nodes(
     let usual = |each: Resource| {
         Headroom::Percent(Quantity::whole(2)).of(offer.room(each), each).min(caps[each])
     };
-    let offer = with_headroom(PerResource::from_fn(|each| {
-        options.headroom[each].unwrap_or(Headroom::Fixed(usual(each)))
+    let offer = with_headroom(PerResource::from_fn(|resource| {
+        options.headroom[resource].unwrap_or(Headroom::Fixed(usual(resource)))
     }))?;
-    let room = PerResource::from_fn(|each| offer.room(each));
+    let room = PerResource::from_fn(|resource| offer.room(resource));
 
     let most_pods = node_infos.clone().map(|info| info.room.pods).min()?;
     let choice = |pods_per_node: u16| {
         let share = Share::one_in(pods_per_node);
-        let requests = PerResource::from_fn(|each| {
-            (share.of(room[each]) - options.sidecars[each]).floor(each.step())
+        let requests = PerResource::from_fn(|resource| {
+            (share.of(room[resource]) - options.sidecars[resource]).floor(resource.step())
         });
         let is_possible = requests.memory.min(requests.cpu) > Quantity::ZERO
             && Quantity::whole(pods_per_node.into()) <= most_pods;
@@ -148,7 +148,7 @@ fn of_nodes(
         taints: first.node.profile.taints.clone(),
         node_selector: selector(&first.node, options.by_instance_type),
         room,
-        arithmetic: PerResource::from_fn(|each| offer.rooms[each].to_string()),
+        arithmetic: PerResource::from_fn(|resource| offer.rooms[resource].to_string()),
         choices: (0..options.count.min(10))
             .rev()
             .filter_map(|halvings| choice(1_u16.checked_shl(halvings.into())?))

@@ -40,10 +40,11 @@ pub fn settings(
     let enforced = Enforcement::Enforced.pick(policies);
     let mut won = of(&enforced);
     for alone in enforced.chunks(1).flat_map(of) {
-        let is_in_force =
-            won.iter().any(|each| (&each.name, &each.value) == (&alone.name, &alone.value));
+        let is_in_force = won
+            .iter()
+            .any(|setting| (&setting.name, &setting.value) == (&alone.name, &alone.value));
         if let Some(winner) =
-            won.iter_mut().find(|each| each.name == alone.name).filter(|_| !is_in_force)
+            won.iter_mut().find(|setting| setting.name == alone.name).filter(|_| !is_in_force)
         {
             winner.overrides.push(format!("{} ({})", alone.value, alone.source));
         }

@@ -28,7 +28,8 @@ struct Findings {
 pub fn statuses(view: &View) -> Vec<(Key, PolicyStatus)> {
     let rules = &view.rules;
     let mut found = BTreeMap::<Key, Findings>::new();
-    for namespace in rules.namespaces.values().filter(|each| !rules.settings.is_system(&each.name))
+    for namespace in
+        rules.namespaces.values().filter(|namespace| !rules.settings.is_system(&namespace.name))
     {
         for policy in rules.sources(namespace).policies {
             let namespace_of_policy = match policy.id.origin {

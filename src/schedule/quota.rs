@@ -58,7 +58,7 @@ fn is_in_scope(workloads: &Workloads, scope: &Requirement, pod: &Pod) -> bool {
             .spec
             .sizes
             .requirements()
-            .flat_map(|each| each.requests.iter().chain(each.limits.iter()));
+            .flat_map(|own| own.requests.iter().chain(own.limits.iter()));
         !amounts.any(|(name, amount)| Resource::named(name).is_some() && *amount > Quantity::ZERO)
     };
     match scope.key.as_str() {

@@ -242,8 +242,8 @@ fn charge<'a>(
             (Some(daemon), None) => running.push((daemon, Cow::Borrowed(cost))),
             (None, None) => {
                 room.take(cost);
-                overhead.static_pods = PerResource::from_fn(|each| {
-                    overhead.static_pods[each] + cost.cpu_and_memory[each]
+                overhead.static_pods = PerResource::from_fn(|resource| {
+                    overhead.static_pods[resource] + cost.cpu_and_memory[resource]
                 });
             }
         }
@@ -269,7 +269,9 @@ fn charge<'a>(
         room.take(&extra);
         match place.map(|place| &mut overhead.charges[place].cost) {
             Some(charged) => {
-                *charged = PerResource::from_fn(|each| charged[each] + extra.cpu_and_memory[each])
+                *charged = PerResource::from_fn(|resource| {
+                    charged[resource] + extra.cpu_and_memory[resource]
+                })
             }
             None => overhead.charges.push(DaemonCost {
                 daemon,

@@ -128,7 +128,8 @@ fn label<'a>(meta: &mut Map<String, Value>, added: impl IntoIterator<Item = (&'a
 fn tolerate_node_conditions(spec: &mut Map<String, Value>) {
     let on_host_network = spec.get("hostNetwork") == Some(&Value::Bool(true));
     if let Some(own) = field(spec, "tolerations", json!([])).as_array_mut() {
-        for added in Toleration::of_daemon_pod(on_host_network).map(|each| json!(each)) {
+        for added in Toleration::of_daemon_pod(on_host_network).map(|toleration| json!(toleration))
+        {
             if !own.contains(&added) {
                 own.push(added);
             }

@@ -118,10 +118,10 @@ fn seen_as(expected: &Value, actual: &Value, is_quantity: bool) -> Value {
             let counterpart = |wanted: &Value| {
                 let namesake = || {
                     all.iter()
-                        .find(|each| wanted.get("name").is_some() && each["name"] == wanted["name"])
+                        .find(|item| wanted.get("name").is_some() && item["name"] == wanted["name"])
                 };
-                let met = all.iter().find(|each| seen_as(wanted, each, false) == *wanted);
-                met.or_else(namesake).map(|each| seen_as(wanted, each, false))
+                let met = all.iter().find(|item| seen_as(wanted, item, false) == *wanted);
+                met.or_else(namesake).map(|item| seen_as(wanted, item, false))
             };
             items.iter().map(counterpart).collect::<Option<_>>().unwrap_or_else(|| actual.clone())
         }

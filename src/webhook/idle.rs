@@ -52,8 +52,8 @@ impl Connections {
             .open
             .iter()
             .filter_map(Weak::upgrade)
-            .filter(|each| each.idle_since.load(Relaxed) != BUSY);
-        let Some(idlest) = idle.min_by_key(|each| each.idle_since.load(Relaxed)) else {
+            .filter(|connection| connection.idle_since.load(Relaxed) != BUSY);
+        let Some(idlest) = idle.min_by_key(|connection| connection.idle_since.load(Relaxed)) else {
             return false;
         };
         idlest.set_busy();

@@ -44,8 +44,9 @@ pub struct ExplainArgs {
 
 fn is_file(target: &str) -> bool {
     let path = Path::new(target);
-    let has_extension =
-        path.extension().is_some_and(|each| each == "yaml" || each == "yml" || each == "json");
+    let has_extension = path
+        .extension()
+        .is_some_and(|extension| extension == "yaml" || extension == "yml" || extension == "json");
     target == "-" || has_extension || path.exists() && !path.is_dir()
 }
 

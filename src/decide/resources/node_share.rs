@@ -27,7 +27,7 @@ impl<'a> NodeShare<'a> {
         findings: &mut Vec<Finding>,
     ) -> Option<Self> {
         let all = sizing.wanted.iter().flat_map(|wanted| wanted.values());
-        let mut shares = all.filter_map(|each| Some((each.request?.rank, each.share()?)));
+        let mut shares = all.filter_map(|targets| Some((targets.request?.rank, targets.share()?)));
         let (_, strongest) = shares.clone().min_by_key(|(rank, _)| *rank)?;
         if let Some((_, other)) =
             shares.find(|(_, share)| share.exceeds(strongest) || strongest.exceeds(*share))

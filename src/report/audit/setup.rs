@@ -22,8 +22,11 @@ pub fn flaws(view: &View) -> Vec<(Str, String, Violation)> {
             add(&key.namespace, format!("{kind}/{}", key.name), ViolationKind::BadPolicy, message);
         }
     }
-    for namespace in
-        view.rules.namespaces.values().filter(|each| !view.rules.settings.is_system(&each.name))
+    for namespace in view
+        .rules
+        .namespaces
+        .values()
+        .filter(|namespace| !view.rules.settings.is_system(&namespace.name))
     {
         if let Some(message) = view.rules.sources(namespace).problem {
             add(

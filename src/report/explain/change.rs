@@ -128,7 +128,7 @@ fn lower(pod: &mut Pod, resource: &str, to: Quantity) {
     let to = to.less(overhead);
     let step = Resource::named(resource).map_or(Quantity::ONE, |_| Quantity::MILLI);
     let mut is_stated = false;
-    for requests in sizes.requirements_mut().map(|each| &mut each.requests) {
+    for requests in sizes.requirements_mut().map(|own| &mut own.requests) {
         if let Some(request) = requests.amount(resource) {
             let scaled = if request == from {
                 to
