@@ -210,7 +210,9 @@ fn describe(pool: &PoolCapacity, page: &mut Page) {
             .then(|| fixed("- static pods", pool.static_pods)),
     );
     rows.push(ranged("room", Some(pool.room)));
-    if let Some(usage) = pool.usage.as_ref().filter(|_| pool.nodes > 0) {
+    if pool.nodes > 0
+        && let Some(usage) = &pool.usage
+    {
         rows.push(fixed("requested on all nodes", usage.requested));
         rows.push(fixed("free on all nodes", usage.free));
         rows.push(fixed("largest pod that starts now", usage.largest_pod));
@@ -232,17 +234,20 @@ fn bar(pool: &PoolCapacity, page: &mut Page) {
     let allocatable = pool.allocatable.lowest.memory;
     let room = pool.room.lowest.memory;
     let whole = pool.capacity.map_or(allocatable, |range| range.lowest.memory).max(allocatable);
-    let mean_free = pool
-        .usage
-        .as_ref()
-        .filter(|_| pool.nodes > 0)
-        .map(|usage| usage.free.memory.scale(1, pool.nodes as i128).min(room));
-    let free = mean_free.unwrap_or(room);
+    let free = match &pool.usage {
+        Some(usage) if pool.nodes > 0 => usage.free.memory.scale(1, pool.nodes as i128).min(room),
+        Some(_) | None => room,
+    };
     let parts = [
         (AnsiColor::Red, "░", "reserved", whole - allocatable),
         (AnsiColor::Yellow, "▒", "DaemonSets and static pods", allocatable - room),
         (AnsiColor::Blue, "▓", "pods", room - free),
-        (AnsiColor::Green, "█", if mean_free.is_some() { "free" } else { "room" }, free),
+        (
+            AnsiColor::Green,
+            "█",
+            if pool.nodes > 0 && pool.usage.is_some() { "free" } else { "room" },
+            free,
+        ),
     ];
     let of = |scale: i128, part: Quantity| {
         (2 * scale * part.millis() + whole.millis()) / (2 * whole.millis())

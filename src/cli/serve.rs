@@ -190,9 +190,11 @@ impl ServeArgs {
     ) -> Result<()> {
         #[cfg(unix)]
         let mut terminate = signal(SignalKind::terminate())?;
+        #[cfg(unix)]
         let mut interrupt = signal(SignalKind::interrupt())?;
         #[cfg(windows)]
         let mut terminate = tokio::signal::windows::ctrl_shutdown()?;
+        #[cfg(windows)]
         let mut interrupt = tokio::signal::windows::ctrl_c()?;
         let mut tasks = Tasks::default();
         let mut connection = None;

@@ -89,8 +89,8 @@ async fn audit(client: &Client, view: &View, metrics: &Metrics) -> Result<()> {
         for violation in auditor.judge_pod(&raw.key(), &pod) {
             *totals.entry(violation.kind).or_default() += 1;
         }
-        if let Some(node) =
-            view.fleet.index_of(&pod.spec.placement.node_name).filter(|_| !pod.finished)
+        if !pod.finished
+            && let Some(node) = view.fleet.index_of(&pod.spec.placement.node_name)
         {
             let pool = &view.fleet.variant_of(&view.fleet.node_infos[node]).name;
             *requested.entry(pool).or_default() +=

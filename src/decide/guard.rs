@@ -281,7 +281,10 @@ impl<'a> Guard<'a> {
 
     /// Why the namespace's legacy allow-list refuses the pod.
     fn off_allow_list(&self, access: &NodeAccess) -> Option<Denial> {
-        let legacy = self.namespace.legacy.as_ref().filter(|_| !access.tolerations.is_empty())?;
+        if access.tolerations.is_empty() {
+            return None;
+        }
+        let legacy = self.namespace.legacy.as_ref()?;
         if legacy.allow_list.is_empty() {
             return legacy.allow_list_problem.clone().map(Denial::BadAllowList);
         }

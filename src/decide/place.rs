@@ -125,7 +125,7 @@ struct Conflict {
 fn conflict(placement: &Placement, options: &[Term]) -> Option<Conflict> {
     let anything = [Term::default()];
     let own_terms = placement.terms.iter().filter(|term| !term.is_empty());
-    let own_terms = own_terms.chain(anything.iter().filter(|_| placement.terms.is_empty()));
+    let own_terms = own_terms.chain(if placement.terms.is_empty() { &anything[..] } else { &[] });
     let mut first = None;
     for (own, option) in own_terms.flat_map(|own| options.iter().map(move |option| (own, option))) {
         let clash = option.requirements().find_map(|Requirement { key, .. }| {

@@ -18,9 +18,10 @@ use crate::schedule::offer::Offer;
 /// Judges only what the resize changes, against what admission would make of the new size.
 pub fn judge(view: &View, request: Request, before: Option<&Pod>) -> Decision {
     let Request { pod, namespace, .. } = request;
-    let Some(before) = before.filter(|_| request.exemption(view).is_none()) else {
+    let Some(before) = before else { return Decision::default() };
+    if request.exemption(view).is_some() {
         return Decision::default();
-    };
+    }
     let sources = view.rules.sources_for(namespace, &pod.meta.labels);
     let enforcement = Enforcement::Enforced;
     let policies = enforcement.pick(&sources.policies);
@@ -59,7 +60,7 @@ fn judge_sizes(admission: &Admission, policies: &[Arc<Policy>], before: &Pod) ->
     for resource in Resource::ALL {
         // Where the rules give no size today, the pod is held to the one that it has.
         let is_applied = !findings.iter().any(|finding| leaves_unset(finding, resource));
-        let admitted = admitted.as_ref().filter(|_| is_applied).unwrap_or(old);
+        let admitted = if is_applied { admitted.as_ref().unwrap_or(old) } else { old };
         if let Some(message) = objection(&rules, resource, [old, new, admitted]) {
             return Decision::denied(Denial::Policy(message));
         }
@@ -161,11 +162,16 @@ fn objection(
                 ));
             }
         }
-        share = share.or(targets.request.filter(|_| targets.share().is_some()));
+        if targets.share().is_some() {
+            share = share.or(targets.request);
+        }
     }
     // A share is the whole pod's, so no other container may grow past it either.
     let [old, new, admitted] = sizes.map(|sizes| sizes.effective().cpu_and_memory[resource]);
-    let RuleValue { amount, source, .. } = share.filter(|_| new > old.max(admitted))?;
+    if new <= old.max(admitted) {
+        return None;
+    }
+    let RuleValue { amount, source, .. } = share?;
     Some(format!(
         "{source} gives the pod {amount}, and a resize may not raise its {resource} to {new}"
     ))

@@ -179,8 +179,8 @@ impl<'a> ResourceRules<'a> {
                 .for_each(|(name, amount)| want(name, |targets| &mut targets.request, amount));
             fixed(&rule.limits)
                 .for_each(|(name, amount)| want(name, |targets| &mut targets.limit, amount));
-            if let Some(share) =
-                rule.node_share.filter(|_| container.role != Role::Init).map(Amount::Share)
+            if container.role != Role::Init
+                && let Some(share) = rule.node_share.map(Amount::Share)
             {
                 want(Resource::Memory.name(), |targets| &mut targets.request, share);
                 want(Resource::Memory.name(), |targets| &mut targets.limit, share);

@@ -241,7 +241,7 @@ fn host_ports(spec: &mut WireSpecDetails) -> Vec<HostPort> {
     let running = spec.containers.take().into_iter().flatten().chain(sidecars);
     let mut found = Vec::new();
     for wire in running.flat_map(|container| container.ports.unwrap_or_default()) {
-        let implied = wire.container_port.filter(|_| spec.host_network == Some(true));
+        let implied = if spec.host_network == Some(true) { wire.container_port } else { None };
         if let Some(port) = wire.host_port.filter(|port| *port > 0).or(implied) {
             found.push(HostPort {
                 port,

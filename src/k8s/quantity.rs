@@ -190,8 +190,8 @@ impl FromStr for Quantity {
         };
         let is_number =
             whole.len() + fraction.len() > 0 && fraction.bytes().all(|byte| byte != b'.');
-        let (exponent, factor) = (multiplier(suffix).filter(|_| is_number))
-            .ok_or_else(|| QuantityError::new(text, number, suffix))?;
+        let unit = if is_number { multiplier(suffix) } else { None };
+        let (exponent, factor) = unit.ok_or_else(|| QuantityError::new(text, number, suffix))?;
         let size = thousandths(whole, fraction, exponent, factor);
         Ok(Self(if text.starts_with('-') { -size } else { size }))
     }

@@ -128,8 +128,10 @@ impl<'a> Review<'a, Pod> {
 
     /// The request's namespace, which a pod in it need not repeat.
     pub fn namespace(&self) -> &Str {
-        let own = self.object.as_ref().map(|pod| &pod.meta.namespace);
-        own.filter(|_| self.namespace.is_empty()).unwrap_or(&self.namespace)
+        match &self.object {
+            Some(pod) if self.namespace.is_empty() => &pod.meta.namespace,
+            Some(_) | None => &self.namespace,
+        }
     }
 }
 
@@ -151,8 +153,7 @@ impl<O> Review<'_, O> {
     pub fn pod_operation(&self) -> Option<Operation> {
         let resize = (self.sub_resource == "resize" && self.operation == "UPDATE")
             .then_some(Operation::Resize);
-        self.operation()
-            .or(resize)
-            .filter(|_| self.kind.kind == "Pod" && self.kind.group.is_empty())
+        let is_pod = self.kind.kind == "Pod" && self.kind.group.is_empty();
+        if is_pod { self.operation().or(resize) } else { None }
     }
 }

@@ -61,10 +61,10 @@ fn facets_of(one: &InstanceType) -> Vec<(&'static str, Str)> {
     let from_digit = family.trim_start_matches(|letter: char| !letter.is_ascii_digit());
     let category = family[..family.len() - from_digit.len()].trim_end_matches('-');
     // In u-6tb1 the first number is the memory.
-    let from_generation = from_digit
-        .split_once("tb")
-        .filter(|_| category == "u" && family.starts_with("u-"))
-        .map_or(from_digit, |(_, rest)| rest);
+    let from_generation = match from_digit.split_once("tb") {
+        Some((_, rest)) if category == "u" && family.starts_with("u-") => rest,
+        Some(_) | None => from_digit,
+    };
     all.extend([
         ("category", category.into()),
         ("generation", from_generation.chars().take_while(char::is_ascii_digit).collect()),

@@ -204,8 +204,11 @@ impl Machine {
             return Err("the most pods on a node must be at least 1".to_owned());
         }
         // EKS reserves by the type's ENI limit, however many pods the kubelet takes.
-        let eni_pods =
-            known.and_then(|known| known.eni_pods).filter(|_| self.provider == Provider::Eks);
+        let eni_pods = if self.provider == Provider::Eks {
+            known.and_then(|known| known.eni_pods)
+        } else {
+            None
+        };
         let shared_core = self.shared_core
             || self.provider == Provider::Gke && known.is_some_and(|known| known.shared_core);
         let sized = KnownMachine {

@@ -35,7 +35,10 @@ impl PastRun {
 
     /// Whether it ends at its peak, well above its mean, as a leak does.
     pub fn is_rising(&self) -> bool {
-        let Some(peak) = self.peak.filter(|_| self.scrapes >= 10) else { return false };
+        let Some(peak) = self.peak else { return false };
+        if self.scrapes < 10 {
+            return false;
+        }
         let mean = Quantity::whole((self.sum / self.scrapes as f64) as i128);
         self.last >= Some(peak.scale(99, 100)) && mean < peak.scale(95, 100)
     }

@@ -110,7 +110,8 @@ impl Policy {
 
 /// A typo elsewhere in a policy must not open the nodes that it reserves.
 fn still_in_force(origin: Origin, spec: &Value) -> PolicySpec {
-    let keys = spec["reservedTaints"].as_array().filter(|_| origin == Origin::ClusterPodPolicy);
+    let keys =
+        if origin == Origin::ClusterPodPolicy { spec["reservedTaints"].as_array() } else { None };
     PolicySpec {
         reserved_taints: keys
             .into_iter()

@@ -88,7 +88,9 @@ pub fn resized(view: &View, key: &Key, pod: &Pod) -> Option<PodNotice> {
 /// None unless the kubelet has put off or refused a resize.
 pub fn resize_stuck(view: &View, pod: &Pod) -> Option<PodNotice> {
     let status = &pod.details().status;
-    status.resize_pending.as_ref().filter(|_| !pod.finished)?;
+    if status.resize_pending.is_none() || pod.finished {
+        return None;
+    }
     let wanted = pod.spec.sizes.requested().cpu_and_memory;
     let running = status.running_size(&pod.spec.sizes).cpu_and_memory;
     let mut resources: Vec<_> = Resource::ALL

@@ -43,8 +43,8 @@ pub fn settings(
         let is_in_force = won
             .iter()
             .any(|setting| (&setting.name, &setting.value) == (&alone.name, &alone.value));
-        if let Some(winner) =
-            won.iter_mut().find(|setting| setting.name == alone.name).filter(|_| !is_in_force)
+        if !is_in_force
+            && let Some(winner) = won.iter_mut().find(|setting| setting.name == alone.name)
         {
             winner.overrides.push(format!("{} ({})", alone.value, alone.source));
         }

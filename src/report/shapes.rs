@@ -8,7 +8,10 @@ pub fn contradictions(fleet: &Fleet, pool: &PoolVariant) -> Vec<String> {
     let nodes: Vec<_> =
         fleet.members(pool).map(|info| &*info.node).filter(|node| node.is_settled()).collect();
     let mut found = Vec::new();
-    for shape in pool.declared().filter(|_| !nodes.is_empty()) {
+    if nodes.is_empty() {
+        return found;
+    }
+    for shape in pool.declared() {
         let name = &shape.node.name;
         found.extend(
             differences(shape, &nodes).into_iter().map(|what| format!("NodeShape {name} {what}")),

@@ -225,7 +225,7 @@ impl PodCache {
                     let key = raw.key();
                     let is_deleted = matches!(update, Update::Deleted(_));
                     let pod = kinds::pod::read(raw.json()).ok();
-                    let stored = pod.as_ref().filter(|_| !is_deleted);
+                    let stored = if is_deleted { None } else { pod.as_ref() };
                     let cached =
                         stored.and_then(|pod| CachedPod::of(&key, pod, &settings, pods.listing));
                     pods.set(pods.hasher.hash_one(&key), cached, &self.addresses);

@@ -100,7 +100,7 @@ pub fn verify(
 
 /// `actual` cut down to what `expected` speaks of. It equals `expected` exactly if that is met.
 fn seen_as(expected: &Value, actual: &Value, is_quantity: bool) -> Value {
-    let quantity = |value| Quantity::deserialize(value).ok().filter(|_| is_quantity);
+    let quantity = |value| if is_quantity { Quantity::deserialize(value).ok() } else { None };
     match (expected, actual) {
         (Value::Object(fields), Value::Null) if fields.is_empty() => expected.clone(),
         (Value::Array(items), Value::Null) if items.is_empty() => expected.clone(),

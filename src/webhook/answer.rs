@@ -251,8 +251,7 @@ impl Webhook {
     /// For a node that joined so recently that the watch has not shown it.
     async fn with_node(&self, name: &Str, view: &View) -> Result<View, Refusal> {
         let mut view = view.clone();
-        let Some((client, _)) = self.cluster.as_ref().filter(|_| names::is_object_name(name))
-        else {
+        let Some(client) = self.client_to_look_up(name) else {
             return Ok(view);
         };
         let nodes = api::of(client, &kinds::node::KIND, "");
@@ -267,10 +266,15 @@ impl Webhook {
         Ok(view)
     }
 
+    /// None with no cluster, and for a name that no object can have.
+    fn client_to_look_up(&self, name: &str) -> Option<&kube::Client> {
+        let (client, _) = self.cluster.as_ref()?;
+        names::is_object_name(name).then_some(client)
+    }
+
     /// For a namespace created so recently that the watch has not shown it.
     async fn fetch_namespace(&self, name: &str, view: &View) -> Result<Namespace, Refusal> {
-        let Some((client, _)) = self.cluster.as_ref().filter(|_| names::is_object_name(name))
-        else {
+        let Some(client) = self.client_to_look_up(name) else {
             return Ok(Namespace::bare(name));
         };
         let found = tokio::time::timeout(

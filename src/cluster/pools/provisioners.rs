@@ -24,8 +24,10 @@ pub fn pools(inventory: &Inventory, settings: &Settings, live: &[Arc<Node>]) -> 
     }
     let groups: Vec<_> = machine_groups(inventory).collect();
     let mut labelled = HashMap::default();
-    for node in live.iter().filter(|_| !groups.is_empty()) {
-        if let Some(group) = owner(&groups, node) {
+    for node in live {
+        if !groups.is_empty()
+            && let Some(group) = owner(&groups, node)
+        {
             labelled.insert(&group.name, &node.profile.pool_label);
         }
     }

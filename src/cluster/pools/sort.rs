@@ -131,8 +131,10 @@ impl Pools {
             let real_nodes = settled.chain(evidence.records.iter().map(|record| &record.node));
             self.add_next(next, pool.types.clone().map(|types| types.measured_on(real_nodes)));
         }
-        for record in records.iter().filter(|_| !descriptions.is_bounded()) {
-            self.add_shape(record, &record.node, evidence);
+        if !descriptions.is_bounded() {
+            for record in records.iter() {
+                self.add_shape(record, &record.node, evidence);
+            }
         }
     }
 

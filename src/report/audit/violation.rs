@@ -102,7 +102,7 @@ fn without_placement(view: &View, key: &Key, pod: &Pod) -> Option<Placement> {
         Request { pod: &blank, namespace: &namespace, user: "", is_manifest: false },
     );
     let is_placed = decision.denial.is_none_or(|denial| denial.reason() == Reason::Fit);
-    Some(decision.result.filter(|_| is_placed)?.placement)
+    is_placed.then_some(decision.result?.placement)
 }
 
 fn exclusion(placement: &Placement, node: &Node) -> Option<String> {

@@ -145,8 +145,9 @@ fn never(cycle: &Cycle, evaluation: &Evaluation) -> (String, String) {
     let demand =
         Demand { flexible: PerResource { memory: true, cpu: true }, ..Demand::exactly(need) };
     let offer = feasible.most_that_starts(view, view.long_running(), demand);
-    let Some(offer) = offer.filter(|_| !feasible.holds(Demand::exactly(need))) else {
-        return (why, usual);
+    let offer = match offer {
+        Some(offer) if !feasible.holds(Demand::exactly(need)) => offer,
+        Some(_) | None => return (why, usual),
     };
     let mut most = Vec::new();
     for resource in Resource::ALL

@@ -84,7 +84,7 @@ impl<'a> Spread<'a> {
             }
         }
         let has_enough_domains = pods.len() >= constraint.min_domains.unwrap_or(1);
-        let least = pods.values().copied().min().filter(|_| has_enough_domains).unwrap_or(0);
+        let least = if has_enough_domains { pods.values().copied().min().unwrap_or(0) } else { 0 };
         let counts_itself =
             selector.is_some_and(|selector| selector.matches(&pod_info.pod.meta.labels));
         Self { constraint, pods, least, counts_itself }
