@@ -65,7 +65,7 @@ pub enum GrowthBound {
     #[error("ResourceQuota {0} has no more left")]
     Quota(Str),
     #[error(
-        "ResourceQuota {quota} has no more for all {pods} pods that its workload may have at once"
+        "ResourceQuota {quota} has no more for all {pods} pods that its workload may have at once, and room for one other pod"
     )]
     QuotaOfReplicas { quota: Str, pods: u32 },
     #[error("the nodes have no more for all {0} pods that its workload may have at once")]

@@ -1,11 +1,12 @@
 //! SizeRecords as admission reads them: by group, with only the figures that the rules take.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::container::{EntryKey, SizedContainer};
 use super::group;
 use crate::k8s::pod_status::{Kill, KillReason};
-use crate::k8s::{Str, meta::Key, quantity::Quantity, resources::PodResources};
+use crate::k8s::resources::{PodResources, RequestAndLimit};
+use crate::k8s::{Str, meta::Key, quantity::Quantity};
 use crate::policy::size_record::{
     AskedMemory, ContainerRecord, RecordSpec, SizeGroup, SizeGroupId,
 };
@@ -200,6 +201,24 @@ impl SizeRecords {
     pub fn has_any_in(&self, namespace: &str) -> bool {
         let first = (namespace.into(), SizeGroupId::FIRST, Str::default());
         self.by_group.get_next(&first).is_some_and(|((own, ..), _)| own == namespace)
+    }
+
+    /// Of any one group's containers together, each at the size that its author gave it last.
+    pub fn largest_asked_in(&self, namespace: &str) -> RequestAndLimit {
+        let first = (namespace.into(), SizeGroupId::FIRST, Str::default());
+        let mut largest = RequestAndLimit::default();
+        for (_, entries) in
+            self.by_group.range(first..).take_while(|((own, ..), _)| own == namespace)
+        {
+            let latest: BTreeMap<_, _> =
+                entries.iter().filter_map(|entry| Some((&entry.name, entry.asked?))).collect();
+            largest.request = largest
+                .request
+                .max(Some(latest.values().filter_map(|asked| asked.request.or(asked.limit)).sum()));
+            largest.limit =
+                largest.limit.max(Some(latest.values().filter_map(|asked| asked.limit).sum()));
+        }
+        largest
     }
 
     pub fn count_in(&self, namespace: &Str) -> usize {

@@ -4,7 +4,8 @@ use super::replicas::{PlacesForReplicas, Siblings};
 use super::sizing::Sizing;
 use crate::decide::size_change::GrowthBound;
 use crate::k8s::amounts::PerResource;
-use crate::k8s::{pod::Spec, quantity::Quantity, resources::PodResources};
+use crate::k8s::resources::{PodResources, RequestAndLimit};
+use crate::k8s::{pod::Spec, quantity::Quantity};
 use crate::schedule::{filters::node_resources::Demand, offer::Room, quota, uncertainty};
 use crate::sizing::rule::MemorySize;
 
@@ -18,16 +19,29 @@ pub struct GrowthBounds<'a> {
     room: Option<Room>,
     replicas: Option<Siblings<'a>>,
     places: Option<PlacesForReplicas>,
+    /// The most memory that an author has asked for in the namespace, by its SizeRecords.
+    largest_in_namespace: RequestAndLimit,
 }
 
 impl<'a> GrowthBounds<'a> {
     /// The nodes are looked at only for a pod that `grows`.
     pub fn new(sizing: &'a Sizing, spec: &Spec, own: &'a PodResources, grows: bool) -> Self {
-        let mut bounds = Self { sizing, own, room: None, replicas: None, places: None };
+        let mut bounds = Self {
+            sizing,
+            own,
+            room: None,
+            replicas: None,
+            places: None,
+            largest_in_namespace: RequestAndLimit::default(),
+        };
         if !grows {
             return bounds;
         }
         bounds.replicas = Siblings::of(sizing);
+        if bounds.replicas.is_some() && sizing.view.quotas_in(sizing.namespace).next().is_some() {
+            bounds.largest_in_namespace =
+                sizing.view.size_records.largest_asked_in(sizing.namespace);
+        }
         if sizing.unbounded.is_some() || uncertainty::of_pools(&sizing.feasible).is_some() {
             return bounds;
         }
@@ -105,6 +119,17 @@ impl<'a> GrowthBounds<'a> {
         self.quota_bound(sizes)
     }
 
+    /// `usage` is that of one replica. Replicas hold their share for good, so they also leave room
+    /// for one pod of the namespace's other work, such as a Job that comes each night.
+    fn quota_needed(&self, replicas: &Siblings, resource: &str, usage: Quantity) -> Quantity {
+        let largest = self.largest_in_namespace;
+        let known = if resource.starts_with("limits.") { largest.limit } else { largest.request };
+        let other_pod = quota::usage(resource, self.own).max(known.unwrap_or_default());
+        usage
+            .scale(replicas.most_at_once.into(), 1)
+            .max(usage.scale(replicas.replicas.into(), 1) + other_pod)
+    }
+
     /// A review lacks what a quota's scopes ask about, so every quota is taken to count the pod.
     fn quota_bound(&self, sizes: &PodResources) -> Option<GrowthBound> {
         for (name, quota) in self.sizing.view.quotas_in(self.sizing.namespace) {
@@ -117,7 +142,7 @@ impl<'a> GrowthBounds<'a> {
                 let used = quota.used.as_ref().and_then(|used| used.amount(resource));
                 let left = hard.less(used.unwrap_or_default());
                 if let Some(replicas) = &self.replicas
-                    && usage.scale(replicas.most_at_once.into(), 1)
+                    && self.quota_needed(replicas, resource, usage)
                         > left + replicas.usage(resource)
                 {
                     let pods = replicas.most_at_once;

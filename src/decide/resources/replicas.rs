@@ -17,7 +17,9 @@ const MAX_SEPARATIONS: usize = 4;
 pub struct Siblings<'a> {
     /// Those that exist.
     pub pods: &'a [Arc<PodLoad>],
-    /// At its autoscaler's maximum, and with a rollout's surge.
+    /// At its autoscaler's maximum.
+    pub replicas: u32,
+    /// The same with a rollout's surge.
     pub most_at_once: u32,
 }
 
@@ -39,7 +41,11 @@ impl<'a> Siblings<'a> {
                 scale.replicas = scale.replicas.max(autoscaler.max_replicas);
             }
         }
-        Some(Self { pods, most_at_once: scale.with_surge().max(1) })
+        Some(Self {
+            pods,
+            replicas: scale.replicas.max(1),
+            most_at_once: scale.with_surge().max(1),
+        })
     }
 
     /// What its pods take of a quota on memory.

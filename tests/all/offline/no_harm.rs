@@ -245,3 +245,16 @@ fn a_next_pod_is_promised_only_if_one_will_come() {
         assert_eq!(answer.contains("The next pod"), words.contains("The next pod"), "{answer}");
     }
 }
+
+#[test]
+fn replicas_leave_room_in_their_quota_for_the_nightly_job() {
+    let nightly = record("owner: CronJob/nightly", "asked: {request: 3Gi}").named("nightly");
+    let state = [
+        namespace("t", "podberth.io/sizing: grow"),
+        object("v1", "ResourceQuota", "q").within("t").spec("hard: {requests.memory: 6Gi}"),
+        record("owner: StatefulSet/db", "killedAt: 1Gi"),
+        nightly,
+    ];
+    let database = workload("StatefulSet", "db", &sized("1Gi", "1Gi")).spec("replicas: 2");
+    assert_eq!(memory_of(&check(&state, &database)["pod"]), ["1536Mi/1536Mi"]);
+}
