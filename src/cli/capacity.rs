@@ -29,7 +29,7 @@ pub struct CapacityArgs {
     /// Only the pools that this namespace's pods can reach
     #[arg(short, long)]
     namespace: Option<String>,
-    /// Take each --state as a cluster of its own, even if it is no snapshot
+    /// Compare the --state paths as separate clusters, as is always done for snapshots
     #[arg(long)]
     compare: bool,
     /// Show each pool's arithmetic even if there are many, and every namespace

@@ -23,7 +23,7 @@ pub struct DecisionFlags {
     /// This label also names a node's pool (repeatable)
     #[arg(long = "pool-label", value_name = "KEY", value_parser = label_key)]
     pool_labels: Vec<Str>,
-    /// Pools of such a name may get a node of any size, so their pods are not clamped (repeatable)
+    /// Pools of such a name may get a node of any size, so their pods' requests are not lowered to fit (repeatable)
     #[arg(long = "open-ended-pool", value_name = "GLOB", value_parser = any_glob)]
     open_ended_pools: Vec<WildMatch>,
     /// Honour the namespace annotations of PodTolerationRestriction, PodNodeSelector and OpenShift

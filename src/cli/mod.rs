@@ -69,7 +69,7 @@ enum Command {
     Choices(choices::ChoicesArgs),
     /// Size pods from their SizeRecords, or from Prometheus
     Recommend(recommend::RecommendArgs),
-    /// Show what learned sizes reserved, saved, rescued and harmed
+    /// Show how much learned sizes saved, and which pods they rescued or harmed
     Savings(savings::SavingsArgs),
     /// Rank instance types for a pod size
     Machines(machines::MachinesArgs),

@@ -50,10 +50,10 @@ pub struct RecommendArgs {
     /// Group the pods that have this label by its value, and not by their owner
     #[arg(long, value_name = "LABEL", value_parser = label_key, requires = "prometheus")]
     group_by: Option<Str>,
-    /// Only this namespace. A member of it needs no other rights
+    /// Only this namespace. It then needs permissions in that namespace alone
     #[arg(short, long)]
     namespace: Option<String>,
-    /// What to add to the largest peak, in place of the rule of learned sizes
+    /// Recommend the largest peak plus this percentage, in place of podberth's usual formula
     #[arg(long, value_name = "PERCENT")]
     margin: Option<u16>,
     /// Give no size for a group with fewer runs: a run is a pod, or one day of it

@@ -47,7 +47,7 @@ pub struct ServeArgs {
     /// How long the record of a pool with no nodes is kept
     #[arg(long, value_name = "TIME", default_value = "30d", value_parser = lifetime)]
     record_lifetime: Duration,
-    /// How long a change that lets fewer pods in must hold on a ready node to enter a record
+    /// How long a pool's new taint or smaller size must last before it is recorded in a NodeShape
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = duration)]
     record_settle: Duration,
     /// How often to audit the cluster's pods for the metrics; 0s turns that off
@@ -56,10 +56,10 @@ pub struct ServeArgs {
     /// Refuse connections from running pods outside the system namespaces and the host's network
     #[arg(long, value_name = "BOOL", default_value = "true", action = clap::ArgAction::Set)]
     refuse_pod_clients: bool,
-    /// How often to sample memory use in the namespaces that ask for sizing
+    /// How often to sample memory and CPU use in the namespaces that ask for sizing
     #[arg(long, value_name = "TIME", default_value = "15s", value_parser = period)]
     sample_interval: Duration,
-    /// Under sizing, evict a pod that keeps being killed so that a larger one replaces it
+    /// Where sizes are learnt, evict a pod that is OOM-killed again and again, so that it returns with more memory
     #[arg(long, value_name = "BOOL", default_value = "true", action = clap::ArgAction::Set)]
     evict_kill_loops: bool,
     /// The log's format

@@ -48,7 +48,7 @@ impl SnapshotArgs {
             let settings = self.cluster.load(Coverage::Webhook)?.view.rules.settings;
             (snapshot::Snapshot::of_files(&self.cluster.state, &settings)?, settings)
         };
-        // When it is read, a later object takes the place of an earlier one of its name.
+        // These come last, so that on loading they replace the objects of the same name.
         snapshot.items.extend(snapshot::Snapshot::of_files(&self.cluster.with, &settings)?.items);
         snapshot.skipped.iter().for_each(remark);
         let items = &snapshot.items;

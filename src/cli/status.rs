@@ -14,7 +14,7 @@ const APPLY_CRDS: &str = "podberth crds | kubectl apply --server-side --force-co
 
 #[derive(clap::Args)]
 pub struct StatusArgs {
-    /// Make the dry run in this namespace [default: podberth's own, or else the kubeconfig's]
+    /// The namespace for the dry-run pod that tests the webhook
     #[arg(short, long)]
     namespace: Option<String>,
     /// What to print

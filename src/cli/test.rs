@@ -28,7 +28,7 @@ pub struct TestArgs {
     /// Run only the cases whose name, or whose suite's name, contains this
     #[arg(long, value_name = "TEXT")]
     filter: Option<String>,
-    /// Fail too if a case's file has an object that may make pods and has no template
+    /// Fail too if a case's file has an object, such as a custom resource, in which no pod template was found
     #[arg(long, value_name = "WHAT", value_parser = ["skipped"])]
     fail_on: Option<String>,
     /// Also write JUnit XML to this file

@@ -74,8 +74,9 @@ impl Repairer {
         };
         let key = action.key();
         let State { view, workloads, .. } = &state;
-        let is_same =
-            |pod: &&Pod| pod.details().uid == action.uid && violation::is_governed(view, &key, pod);
+        let is_same = |pod: &&Pod| {
+            pod.details().uid == action.uid && violation::is_placed_and_sized(view, &key, pod)
+        };
         let report = match (workloads.pods.get(&key).filter(is_same), action.action) {
             (None, _) => Ok(outcome_of(&EvictionBlocker::Gone)),
             (Some(pod), Verb::AddToleration) => self.tolerate(view, &key, pod).await,

@@ -38,7 +38,8 @@ pub struct FitPlan<'a> {
 
 impl<'a> FitPlan<'a> {
     pub fn new(policies: &'a [Arc<Policy>]) -> Self {
-        // A project's own fit counts only where it is the strongest, or it could loosen another.
+        // A PodPolicy's `fit` counts only if it ranks first. Otherwise it could fill in fields that a
+        // stronger policy leaves unset, and so weaken that policy.
         let fits =
             policies.iter().filter_map(|policy| Some((&**policy, policy.spec.fit.as_deref()?)));
         let fits =
@@ -100,6 +101,7 @@ impl<'a> Plan<'a> {
             sizing: SizingPlan::new(policies),
         };
         for source in policies.iter().map(Arc::as_ref) {
+            // A policy whose toleration lost to a stronger one still asks for its node label.
             let own_grants = grants
                 .given
                 .iter()
@@ -140,6 +142,7 @@ impl<'a> Plan<'a> {
             self.constraints.push(new);
             return Ok(());
         }
+        // A stronger policy may set the same label. That is normal, so it gets no finding.
         let overrides = |stronger: &Sourced<Constraint>| match (&stronger.value, &new.value) {
             (Constraint::Label(a, _), Constraint::Label(b, _)) => {
                 a == b && stronger.source.id != source.id

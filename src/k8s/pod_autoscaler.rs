@@ -16,14 +16,14 @@ impl ScaleTarget {
         workload.split_once('/') == Some((&self.kind, &self.name))
     }
 
-    /// An operator's kind may make its pods through any other, so it may cover any but a Job's.
+    /// A custom resource may own its pods through any workload, so it may scale any pod but a Job's.
     pub fn may_cover(&self, pod: &Meta, workload: &str) -> bool {
         let traceable = ["Deployment", "ReplicaSet", "StatefulSet", "Rollout", "Job", "CronJob"];
         let is_controller =
             pod.controller().is_some_and(|own| own.kind == self.kind && own.name == self.name);
         let is_batch = workload.starts_with("Job/") || workload.starts_with("CronJob/");
-        let is_operators = !traceable.contains(&self.kind.as_str()) && self.kind != "DaemonSet";
-        self.is(workload) || is_controller || is_operators && !is_batch
+        let is_custom_kind = !traceable.contains(&self.kind.as_str()) && self.kind != "DaemonSet";
+        self.is(workload) || is_controller || is_custom_kind && !is_batch
     }
 }
 

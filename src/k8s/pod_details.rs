@@ -38,7 +38,7 @@ pub struct PodDetails {
     pub gates: Vec<Str>,
     /// Generic ephemeral volumes, by the volume's name.
     pub ephemeral: Vec<(Str, ClaimDetails)>,
-    /// The claims that its controller makes with it, by their own names.
+    /// The claims from its StatefulSet's `volumeClaimTemplates`, by the claim's name.
     pub claim_templates: Vec<(Str, ClaimDetails)>,
     /// Whether it mounts a disk with no claim.
     pub has_inline_disk: bool,

@@ -12,7 +12,7 @@ use crate::k8s::well_known::{ARCH, INSTANCE_TYPE};
 
 const AWS_PREFIXES: [&str; 2] = ["karpenter.k8s.aws/instance-", "eks.amazonaws.com/instance-"];
 const AZURE_PREFIXES: [&str; 2] = ["karpenter.azure.com/sku-", "kubernetes.azure.com/sku-"];
-/// The facets that say which kind of machine it is, so that a value that no type has is a gap.
+/// The facets that name a kind of machine. An unknown value of one means that the catalogue is incomplete.
 const NAMING: [&str; 6] = ["name", "family", "series", "category", "generation", "version"];
 
 /// Types by their place in the index.

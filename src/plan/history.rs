@@ -17,11 +17,12 @@ pub struct PastRun {
     /// In Unix seconds.
     pub first_seen: Option<i64>,
     pub last_seen: Option<i64>,
-    /// Of all its scrapes, in bytes, and the last of them.
+    /// The sum of its memory samples, in bytes.
     pub sum: f64,
+    /// Its last memory sample.
     pub last: Option<Quantity>,
     pub requests: PerResource<Option<Quantity>>,
-    /// The highest at which it was killed.
+    /// The highest memory limit under which it was OOM-killed.
     pub memory_limit: Option<Quantity>,
     pub was_oom_killed: bool,
     /// An init container that is no sidecar.

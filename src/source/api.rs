@@ -57,7 +57,7 @@ pub fn describe(error: &(dyn Error + 'static)) -> String {
     let mut chain = std::iter::successors(Some(error), |&error| error.source());
     let status = chain.clone().find_map(|error| match error.downcast_ref() {
         Some(kube::Error::Api(status)) => Some(status.message.trim().to_owned()),
-        // Its innermost cause would read as if it were the API server's.
+        // A login error keeps its outer message, or it would look like an error of the API server.
         _ if error.is::<kube::client::AuthError>() => Some(error.to_string()),
         _ => None,
     });

@@ -39,7 +39,7 @@ enum FailOn {
     /// A pod of which it is not known whether it fits
     Unknown,
     Warning,
-    /// An object that may make pods and has no template to read
+    /// An object, such as a custom resource, in which no pod template was found
     Skipped,
 }
 

@@ -32,7 +32,7 @@ pub struct ExplainArgs {
     /// The Pending pods of every namespace
     #[arg(short = 'A', long, conflicts_with_all = ["target", "namespace"])]
     all_namespaces: bool,
-    /// List every pool, not only the nearest
+    /// List every pool, and not only those that come closest to fitting the pod
     #[arg(long)]
     all: bool,
     /// What to print

@@ -15,7 +15,7 @@ use crate::report::savings::{Savings, SavingsRow, SavingsScope};
 
 #[derive(clap::Args)]
 pub struct SavingsArgs {
-    /// Only this namespace. A member of it needs no other rights
+    /// Only this namespace. It then needs permissions in that namespace alone
     #[arg(short, long)]
     namespace: Option<String>,
     /// How far back to look, in whole days of UTC, today included. At most 30d

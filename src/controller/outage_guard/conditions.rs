@@ -55,16 +55,16 @@ pub fn is_daemon_pod() -> String {
 /// True for a new pod that policies apply to. It leaves out most of those that the entry for taints
 /// sends anyway, so that they are not reviewed twice. `exempt` are namespaces where that entry may not.
 pub fn needs_placement(keys: &RestrictedKeys, exempt: &[&Str]) -> String {
-    let is_governed = format!("!{} && !{IS_FROM_NODE}", is_daemon_pod());
+    let is_placed_and_sized = format!("!{} && !{IS_FROM_NODE}", is_daemon_pod());
     let keys: Vec<_> = keys.all().filter(|key| !is_node_condition(key)).collect();
     let mut is_sent_anyway = format!("{TOLERATIONS}.exists(t, {KEY} in {})", json!(keys));
     if !exempt.is_empty() {
         is_sent_anyway += &format!(" && !(request.namespace in {})", json!(exempt));
     }
     if keys.is_empty() || is_sent_anyway.len() > MAX_REPEATED_BYTES {
-        return is_governed;
+        return is_placed_and_sized;
     }
-    format!("!({is_sent_anyway}) && {is_governed}")
+    format!("!({is_sent_anyway}) && {is_placed_and_sized}")
 }
 
 /// podberth evicts a pod only after a dry run of its replacement has passed.

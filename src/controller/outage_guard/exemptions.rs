@@ -19,7 +19,7 @@ use crate::policy::namespace::Namespace;
 
 /// The API server refuses an expression of over 100,000 characters, and is slow to compile one near that.
 const MAX_EXPRESSION_BYTES: usize = 48 << 10;
-/// etcd stores 1.5 MiB of one object, and the placement entries need their part.
+/// etcd stores at most 1.5 MiB of the webhook configuration, which the guard's other webhooks share.
 const MAX_SELECTOR_BYTES: usize = 256 << 10;
 
 /// One toleration that some pods may have.
@@ -31,7 +31,7 @@ struct Exemption {
     toleration: Vec<String>,
     /// Whether it holds in every namespace, those yet to come included.
     is_everywhere: bool,
-    /// A DaemonSet's pod is never placed, so no placement entry has to mind such an exemption.
+    /// A DaemonSet's pod is never placed, so the webhooks that check placement can ignore this exemption.
     is_for_daemons: bool,
 }
 
@@ -41,14 +41,15 @@ pub struct Exemptions<'a> {
     pub unrestricted: Vec<&'a Str>,
     /// In CEL, true for a toleration `t` that the pod may have.
     pub is_allowed: Option<String>,
-    /// In CEL, true for a pod that may have every toleration.
+    /// In CEL, true for a pod that may have every toleration, and so may set `nodeName` to any node.
     pub may_name_any_node: Option<String>,
     /// The namespaces in which a pod that needs placement may have an exempt toleration.
     pub namespaces: Vec<&'a Str>,
 }
 
 impl<'a> Exemptions<'a> {
-    /// Those that fit, the most used first. A pod that has any other waits for podberth.
+    /// The exemptions that fit the size limits, the most used first. In an outage, a pod that needs
+    /// any other exemption is refused.
     pub fn of(rules: &'a Rules, keys: &RestrictedKeys, with_daemon_sets: &BTreeSet<Str>) -> Self {
         let mut all = BTreeMap::<Exemption, BTreeSet<&Str>>::new();
         for namespace in rules.project_namespaces() {
@@ -131,7 +132,7 @@ fn of_namespace(
         for permitted in &grants.allowed {
             add(permitted, pods.clone(), is_everywhere, false);
         }
-        // Any other pod that is given a toleration waits for its placement anyway.
+        // In any other namespace, an outage refuses a pod that is given a toleration, because it lacks its placement.
         if has_daemon_sets || namespace.admits_unplaced_pods() {
             for grant in &grants.given {
                 add(&grant.toleration, pods.clone(), false, !namespace.admits_unplaced_pods());
@@ -147,7 +148,7 @@ fn covered_by(permitted: &Toleration, keys: &RestrictedKeys) -> Option<Vec<Strin
     let mut conditions = Vec::new();
     if !key.is_empty() {
         keys.all().find(|restricted| *restricted == key)?;
-        // Then it also covers all that matters of a toleration with no key.
+        // If any value of the only restricted key is allowed, a toleration with no key gains nothing more.
         let opens_the_only_key = permitted.operator == Operator::Exists && keys.all().count() == 1;
         if !opens_the_only_key {
             conditions.push(format!("{KEY} == {}", json!(key)));
@@ -157,7 +158,7 @@ fn covered_by(permitted: &Toleration, keys: &RestrictedKeys) -> Option<Vec<Strin
         conditions.push("t.?operator.orValue('') in ['', 'Equal']".to_owned());
         conditions.push(format!("t.?value.orValue('') == {}", json!(permitted.value)));
     }
-    // A dedication goes by key and value alone.
+    // The effect and the seconds matter only for reserved taints. A dedicated taint is matched by key and value.
     let is_reserved = keys.reserved.iter().any(|reserved| key.is_empty() || *reserved == key);
     if is_reserved && permitted.effect != Effect::Every {
         conditions.push(format!("t.?effect.orValue('') == {}", json!(permitted.effect)));

@@ -8,7 +8,7 @@ use crate::k8s::selector::{LabelSelector, Relation};
 use crate::policy::Policy;
 use crate::policy::namespace::{NAME_LABEL, Namespace, POLICY_LABEL};
 
-/// Past this many, or this size, the rarest give way to a list of the namespaces that they select.
+/// Past this many scopes, or this size, those with the fewest values are replaced by a list of namespace names.
 const MAX_SCOPES: usize = 48;
 const MAX_SCOPES_BYTES: usize = 128 << 10;
 /// Past this, a PodPolicy guards its whole namespace. Projects could else make the guard too large to store.
@@ -134,20 +134,20 @@ pub fn of_placed_pods(rules: &Rules) -> Vec<PodScope> {
         }
         of_projects.push(PodScope { pods, ..named([key.namespace.clone()]) });
     }
-    // Bounded apart, so that one project's many PodPolicies widen no administrator's policy.
+    // The two sets are limited apart, so that many PodPolicies cannot make an administrator's scope wider.
     let mut scopes = bounded(of_administrators.into_iter().collect(), rules);
     scopes.extend(bounded(of_projects, rules));
     merged(scopes)
 }
 
-/// An eviction does not have its pod's labels, so it waits wherever any new pod would.
+/// An Eviction has none of its pod's labels. So an outage refuses it in each namespace where it would refuse some new pod.
 /// These are the namespaces of the scopes that select only some pods.
 pub fn of_evictions(scopes: &[PodScope]) -> Vec<PodScope> {
     let partial = scopes.iter().filter(|scope| !scope.pods.is_empty());
     merged(partial.map(|scope| PodScope { pods: Vec::new(), ..scope.clone() }).collect())
 }
 
-/// It may hold up more pods of a namespace that has a policy, and never those of another namespace.
+/// Shrinks the scopes to fit the limits. The result may select more pods in the same namespaces, and no other namespace.
 fn bounded(scopes: Vec<PodScope>, rules: &Rules) -> Vec<PodScope> {
     let mut kept = merged(scopes);
     if take_surplus(&mut kept.clone(), 1).is_empty() {

@@ -33,7 +33,7 @@ impl ClusterApi for KubeApi {
         Timestamp::now()
     }
 
-    /// A term starts only once there is one.
+    /// This replica leads only once it has a view, so the default is never used.
     fn view(&self) -> Arc<View> {
         self.latest.get().unwrap_or_default()
     }

@@ -200,19 +200,19 @@ impl<'a> Auditor<'a> {
     }
 
     pub fn judge_pod(&mut self, key: &Key, pod: &Pod) -> Vec<Violation> {
-        let is_governed = violation::is_governed(self.view, key, pod);
+        let is_placed_and_sized = violation::is_placed_and_sized(self.view, key, pod);
         let owner = pod.meta.controller().and_then(|owner| controller_key(&key.namespace, owner));
         let parent = owner.as_ref().and_then(|owner| self.workloads.get(owner)?.parent.clone());
         for key in owner.iter().chain(&parent) {
             if let Some(known) = self.workloads.get_mut(key) {
-                known.has_pods |= is_governed;
+                known.has_pods |= is_placed_and_sized;
                 known.has_had_pods = true;
-                known.missing_pods = known.missing_pods.saturating_sub(is_governed.into());
+                known.missing_pods = known.missing_pods.saturating_sub(is_placed_and_sized.into());
             }
         }
         let mut found = violation::of(self.view, key, pod);
         found.extend(violation::mishaps(self.view, key, pod));
-        if !is_governed {
+        if !is_placed_and_sized {
             return found;
         }
         self.count_growth(key, pod);

@@ -76,7 +76,7 @@ pub fn plan(
     let mut actions = Vec::new();
     for (key, pod) in &occupancy.workloads.pods {
         if namespace.is_some_and(|asked| asked != key.namespace)
-            || !violation::is_governed(view, key, pod)
+            || !violation::is_placed_and_sized(view, key, pod)
         {
             continue;
         }

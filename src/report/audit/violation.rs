@@ -59,7 +59,7 @@ pub struct Violation {
 
 /// A pod that is over, a system pod and a static pod's mirror are no policy's business. The kubelet
 /// runs no pod that only claims to be a mirror.
-fn is_judged(view: &View, key: &Key, pod: &Pod) -> bool {
+fn is_audited(view: &View, key: &Key, pod: &Pod) -> bool {
     let meta = &pod.meta;
     let is_mirror =
         meta.claims_to_be_mirror() && meta.controller().is_some_and(|owner| owner.kind == "Node");
@@ -70,15 +70,15 @@ fn is_judged(view: &View, key: &Key, pod: &Pod) -> bool {
 }
 
 /// Whether policies place and size the pod.
-pub fn is_governed(view: &View, key: &Key, pod: &Pod) -> bool {
-    is_judged(view, key, pod) && !pod.meta.is_daemon_pod()
+pub fn is_placed_and_sized(view: &View, key: &Key, pod: &Pod) -> bool {
+    is_audited(view, key, pod) && !pod.meta.is_daemon_pod()
 }
 
 /// The pod's tolerations as admission would leave them today, in its order.
 pub fn admitted_tolerations(view: &View, key: &Key, pod: &Pod) -> Vec<Toleration> {
     let mut tolerations = pod.spec.placement.tolerations.clone();
-    // A toleration of its own that is refused must not hide what it is given.
-    if let Some(placement) = without_placement(view, key, pod) {
+    // The pod itself may be denied, which would hide the tolerations that its policies add. So a blank pod is decided on.
+    if let Some(placement) = placement_from_policies(view, key, pod) {
         placement.tolerations.iter().for_each(|given| tolerate::add(&mut tolerations, given));
     }
     tolerations
@@ -92,8 +92,8 @@ pub fn lacking_tolerations(view: &View, key: &Key, pod: &Pod) -> Option<String> 
     (!missing.is_empty()).then(|| format!("it lacks the toleration {}", missing.join(", ")))
 }
 
-/// Where the policies put a pod that has these labels, and no wish of its own.
-fn without_placement(view: &View, key: &Key, pod: &Pod) -> Option<Placement> {
+/// The placement that the policies give a pod with these labels and no selector, affinity or toleration.
+fn placement_from_policies(view: &View, key: &Key, pod: &Pod) -> Option<Placement> {
     let mut blank = Pod::default();
     blank.meta.labels = pod.meta.labels.clone();
     let namespace = view.rules.namespace(&key.namespace);
@@ -116,13 +116,13 @@ pub fn of(view: &View, key: &Key, pod: &Pod) -> Vec<Violation> {
         found.extend(message.map(|message| Violation { kind, message }));
     };
     // Reserved taints hold for daemon pods too, as they do at admission.
-    if is_judged(view, key, pod) {
+    if is_audited(view, key, pod) {
         add(ViolationKind::Trespassing, trespass(view, key, pod));
     }
-    if is_governed(view, key, pod) {
+    if is_placed_and_sized(view, key, pod) {
         add(ViolationKind::Misplaced, misplacement(view, key, pod));
         add(ViolationKind::MissingToleration, lacking_tolerations(view, key, pod));
-        add(ViolationKind::WouldBeKeptOff, keyless_reach(view, key, pod));
+        add(ViolationKind::WouldBeKeptOff, keyless_toleration_violation(view, key, pod));
     }
     found
 }
@@ -161,7 +161,7 @@ pub fn mishaps(view: &View, key: &Key, pod: &Pod) -> Vec<Violation> {
 
 pub fn misplacement(view: &View, key: &Key, pod: &Pod) -> Option<String> {
     let node = view.fleet.node(&pod.spec.placement.node_name)?;
-    let why = exclusion(&without_placement(view, key, pod)?, node)?;
+    let why = exclusion(&placement_from_policies(view, key, pod)?, node)?;
     // A policy may give way to what the pod asks for itself.
     let again = next_pod(key, pod, None).decide(view);
     if again.denial.is_none() {
@@ -195,7 +195,7 @@ fn trespass(view: &View, key: &Key, pod: &Pod) -> Option<String> {
 }
 
 /// For a pod that was admitted with no affinity to keep it off other projects' nodes.
-fn keyless_reach(view: &View, key: &Key, pod: &Pod) -> Option<String> {
+fn keyless_toleration_violation(view: &View, key: &Key, pod: &Pod) -> Option<String> {
     let own = &pod.spec.placement;
     if pod.spec.is_node_agent || !own.tolerations.iter().any(|toleration| toleration.key.is_empty())
     {
