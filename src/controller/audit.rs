@@ -16,7 +16,7 @@ use crate::report::audit::{setup, violation::ViolationKind};
 use crate::source::kinds::{self, workload};
 use crate::source::{feed::Feed, latest::Latest};
 
-/// Lets the controllers replace what they could not create while podberth was down.
+/// Delays the first audit, so that controllers can create the pods that were refused while podberth was down.
 const FIRST_DELAY: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_secs(60);
 /// The log names this many unreadable objects, and as many reasons that a fit is not known.
@@ -141,7 +141,7 @@ struct PoolSize {
     room: Quantity,
 }
 
-/// Those that get gauges: the ones with most nodes.
+/// The pools that get gauges: those with the most nodes.
 fn pools(view: &View) -> Vec<(&Str, PoolSize)> {
     let mut by_name = BTreeMap::<_, PoolSize>::new();
     for info in &view.fleet.node_infos {

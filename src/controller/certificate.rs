@@ -62,7 +62,7 @@ impl CertificateReconciler {
                 }
             };
             let _ = timeout(pause, changes.next()).await;
-            // Bounds the pace of a tug of war with a tool that keeps resetting caBundle.
+            // Pause, so that a tool that keeps resetting caBundle cannot cause a tight loop of writes.
             tokio::time::sleep(RETRY / 10).await;
             while let Some(Some(_)) = changes.next().now_or_never() {}
         }
@@ -85,7 +85,8 @@ impl CertificateReconciler {
         let stored =
             Keyring::from_entries(|name| String::from_utf8(data.get(name)?.0.clone()).ok());
 
-        // A Secret that a sync has emptied gets back what is being served, and so breaks nothing.
+        // If a deploy tool has emptied the Secret, refill it with the certificates in
+        // use, so that nothing breaks.
         let base = if stored == Keyring::default() { &*in_use } else { &stored };
         let is_published = configurations.iter().all(|(_, object)| has_bundle(object, base));
         let keyring = base.renewed(&self.spec, jiff::Timestamp::now().as_second(), is_published)?;
@@ -127,7 +128,8 @@ impl CertificateReconciler {
         for (api, object) in
             configurations.iter().filter(|(_, object)| !has_bundle(object, keyring))
         {
-            // Nothing else is touched: AKS rewrites other fields, and would be fought for ever.
+            // Patch only caBundle. AKS rewrites other fields, and each side would keep
+            // undoing the other's writes.
             let entry = |webhook: &Value| json!({"name": webhook["name"], "clientConfig": {"caBundle": bundle}});
             let patch = json!({
                 "metadata": {"resourceVersion": object.resource_version()},

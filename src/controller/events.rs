@@ -18,7 +18,7 @@ use crate::source::api;
 const QUEUE: usize = 256;
 /// An owner hears of each reason at most once in this time.
 const QUIET: Duration = Duration::from_secs(60);
-/// Within that time. The first keeps one project from using up the second.
+/// The most Events within `QUIET`. The limit for a namespace keeps one project from using up the total.
 pub const MAX_PER_NAMESPACE: usize = 20;
 pub const MAX_IN_ALL: usize = 300;
 

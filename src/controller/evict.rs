@@ -24,8 +24,8 @@ const LOCKED_TIME: Duration = Duration::from_secs(8);
 /// A lock of this age was left by a run that died.
 const STALE_LOCK: SignedDuration = SignedDuration::from_secs(20);
 
-/// The API server's dry run of the pod that the owner would create. Gives none where only a quota
-/// refuses it, and the old pod's share is enough.
+/// Creates the pod's replacement as a server-side dry run. Gives `None` if only a ResourceQuota refuses the
+/// replacement, and evicting the old pod would free enough of that quota.
 pub async fn dry_run_replacement(
     client: &Client,
     key: &Key,
@@ -94,7 +94,7 @@ pub async fn evict(
     allowances: Allowances,
 ) -> Result<Result<(), EvictionBlocker>> {
     let leases = Api::<Lease>::namespaced(client.clone(), &key.namespace);
-    // Two runs could else each see the other's pod ready, and evict both.
+    // Take the lock. Without it, two callers could each see the other's pod as ready, and evict both.
     let Some(lock) = lock(&leases).await? else { return Ok(Err(EvictionBlocker::Locked)) };
     let outcome = timeout(LOCKED_TIME, evict_if_spare(client, key, pod, allowances)).await;
     // The eviction stands all the same, and the lock soon counts as stale.
@@ -160,7 +160,8 @@ async fn lock(leases: &Api<Lease>) -> kube::Result<Option<Lease>> {
     }
 }
 
-/// This machine's clock may be wrong, so the time is that which the API server gives a dry run.
+/// Whether the lock is older than `STALE_LOCK`. The local clock may be wrong, so the current time is taken
+/// from a dry run on the API server.
 async fn is_stale(leases: &Api<Lease>, held: &Lease) -> kube::Result<bool> {
     let metadata = ObjectMeta { generate_name: Some(format!("{LOCK}-")), ..ObjectMeta::default() };
     let params = PostParams { dry_run: true, ..post_params() };

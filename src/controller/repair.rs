@@ -22,7 +22,7 @@ use crate::source::state::{Loader, State};
 use crate::source::{api, family, feed::Coverage, question::ask};
 
 const POLL: Duration = Duration::from_millis(500);
-/// A budget's status trails its pods by a moment.
+/// A PodDisruptionBudget's status lags a moment behind its pods.
 const BUDGET_TIME: Duration = Duration::from_secs(5);
 /// Long enough for the lock of a run that died to become stale.
 const LOCK_TIME: Duration = Duration::from_secs(30);
@@ -129,7 +129,8 @@ impl Repairer {
             Ok(Some(next)) if could_return(view, key, pod, &next) => {
                 return Ok(outcome_of(&EvictionBlocker::Unplaced));
             }
-            // A quota's refusal hides the pod, so podberth itself must show that it is there.
+            // A quota refused the dry run, so the replacement's placement is unknown. Check that podberth is
+            // answering, and so will place the replacement.
             Ok(None)
                 if ask::<IgnoredAny>(&self.client, &key.namespace, &Question::Status)
                     .await?

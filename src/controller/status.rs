@@ -23,7 +23,7 @@ pub async fn run(client: Client, latest: Arc<Latest>) -> Result<()> {
     let mut done: Option<(u64, Instant)> = None;
     loop {
         next_round(&mut changes, PERIOD).await;
-        // A replica that has lost its watches would undo the other's work.
+        // Skip a stale view: a replica that has lost its watches would undo another replica's writes.
         let Some(view) = latest.get().filter(|view| !view.is_stale) else { continue };
         if done.is_some_and(|(revision, when)| revision == view.revision && when.elapsed() < PERIOD)
         {

@@ -45,7 +45,7 @@ fn add_defaults(json: &mut Value, namespace: &Str, view: &View) -> Result<()> {
     let defaulted = view.rules.defaulted(namespace, &pod.spec);
     let patch = Patch::between(&pod, &pod.spec, &defaulted);
     json_patch::patch(json, &serde_json::from_slice::<json_patch::Patch>(patch.json())?)?;
-    // A patch leaves these to the API server.
+    // Add the defaulted pod-level requests, which podberth's patch leaves to the API server.
     if let (Some(own), Some(all)) = (&pod.spec.sizes.pod_level, &defaulted.sizes.pod_level) {
         for (name, amount) in all.requests.iter().filter(|(name, _)| !own.requests.has(name)) {
             json["spec"]["resources"]["requests"][name.as_str()] = serde_json::json!(amount);

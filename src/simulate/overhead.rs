@@ -72,7 +72,8 @@ impl<'a> OverheadFinder<'a> {
                 Some(name) => match daemon_index.get(&(&*key.namespace, &**name)) {
                     Some(index) => Some(*index),
                     None if pod.is_of_system || !inventory.knows_daemon_sets => None,
-                    // Any tenant can write an owner reference, so this is an ordinary pod.
+                    // Treat a pod whose DaemonSet does not exist as an ordinary pod,
+                    // since any tenant can write an owner reference.
                     None => continue,
                 },
             };
@@ -262,7 +263,7 @@ fn charge<'a>(
         if let Some(place) = place {
             extra.to_mut().take(&running[place].1);
         }
-        // One that cannot run here must not shrink other people's pods.
+        // Skip a DaemonSet that does not fit on this node, so that it does not shrink other people's pods.
         if !room.holds(&extra) {
             continue;
         }

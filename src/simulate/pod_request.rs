@@ -99,7 +99,8 @@ impl PodRequest {
             return Err("a request or limit is negative".to_owned());
         }
         let mut pod_request = Self { json, ..Self::created(kind, Key { namespace, name }, pod) };
-        // Anyone can write an owner reference into a Pod's manifest.
+        // Do not infer the user from a bare Pod's owner reference, since anyone can write
+        // one into a manifest.
         if pod_request.kind == "Pod" {
             pod_request.user.clear();
         }

@@ -9,7 +9,8 @@ use crate::cluster::{inventory::Inventory, view::View};
 use crate::k8s::node::{Basis, Node};
 use crate::k8s::{selector::LabelSelector, toleration::Taint};
 
-/// A record follows its nodes, so it gets the taint too. A declared or found pool's next node does not.
+/// The view after the selected nodes are tainted. A recorded NodeShape follows its nodes, so it gets the
+/// taint too. The next node of a declared or discovered pool does not.
 pub fn applied(
     view: &View,
     mut inventory: Inventory,

@@ -74,7 +74,8 @@ impl SizedContainer {
         authored.containers.iter().enumerate().skip(first).map(sized).collect()
     }
 
-    /// As an image's record has it. There, the image and the size alone say which container it is.
+    /// The container as an image's SizeRecord names it. There, only the image and the
+    /// size identify a container.
     pub fn of_any_name(&self) -> Self {
         Self { name: ANY_NAME.into(), named_after_pod: false, ..self.clone() }
     }
@@ -108,7 +109,8 @@ impl SizedContainer {
         }
     }
 
-    /// The position of its entry. One for its author's size outranks one for any size.
+    /// The position of this container among a SizeRecord's containers. A match on its author's size is
+    /// preferred to a hand-written item that applies to any size.
     pub fn entry_among<'a>(&self, entries: impl Iterator<Item = EntryKey<'a>>) -> Option<usize> {
         let mut for_any_size = None;
         for (position, entry) in entries.enumerate() {

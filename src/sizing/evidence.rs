@@ -71,7 +71,8 @@ pub struct Shortage {
 }
 
 impl Shortage {
-    /// What a kill shows of a container. None if it is another's, or gives no figure.
+    /// The size that a kill shows was too small. None if another container was killed, or
+    /// the kill gives no size.
     pub fn of(kill: &Kill, container: &SizedContainer, sizes: &PodResources) -> Option<Self> {
         let is_its_own = container.index.is_none() || container.index == kill.container_in(sizes);
         if !is_its_own || kill.may_predate_resize {
@@ -86,7 +87,8 @@ impl Shortage {
                 shortage.killed_at = given.limit.filter(|of_pod| *of_pod <= limit)?;
             }
             (KillReason::OomKilled, Some(limit)) => shortage.killed_at = limit,
-            // With no limit it was the node that ran out, and the kernel quotes no use.
+            // OOM-killed with no limit: the node ran out of memory. The use is unknown,
+            // so assume twice the request.
             (KillReason::OomKilled, None) => shortage.evicted_at = given.request?.scale(2, 1),
         }
         Some(shortage.max(Self::default()))
@@ -203,7 +205,8 @@ impl SizeRecords {
         self.by_group.get_next(&first).is_some_and(|((own, ..), _)| own == namespace)
     }
 
-    /// Of any one group's containers together, each at the size that its author gave it last.
+    /// The largest memory request and limit of any group in the namespace. A group's figure is the sum over
+    /// its containers, each at the size that its author last gave it.
     pub fn largest_asked_in(&self, namespace: &str) -> RequestAndLimit {
         let first = (namespace.into(), SizeGroupId::FIRST, Str::default());
         let mut largest = RequestAndLimit::default();

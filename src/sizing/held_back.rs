@@ -8,11 +8,11 @@ use super::{meter::TotalsByPool, usage::Usage};
 use crate::k8s::Str;
 use crate::policy::size_record::SizeGroupId;
 
-/// Of each kind. Past that all are dropped, since most belong to groups that never come again.
+/// The limit for each map in `HeldBack`. A full map is cleared, since most of its groups never run again.
 const MAX_HELD: usize = 2_000;
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
 
-/// Tells the pods of one group whose authors ask for the same from all others.
+/// Identifies the pods of one group whose authors ask for the same resources.
 pub type KindOfWork = (SizeGroupId, u64);
 
 #[derive(Default)]

@@ -12,9 +12,9 @@ use crate::policy::size_record::{
 };
 use crate::policy::size_totals::{DayTotals, MAX_DAYS};
 
-/// How many calm runs in a row forget a kill.
+/// A kill is forgotten after this many runs in a row in which the size without a SizeRecord was enough.
 const CALM_RUNS: u16 = 10;
-/// The same for a kill that came back: the samples evidently miss its spikes.
+/// The runs needed if a forgotten kill has happened again, since the samples evidently miss the spikes.
 const CALM_RUNS_AFTER_RELAPSE: u16 = 50;
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 /// A live pod reports at least once a day, so a running peak that is older has no such pod.
@@ -28,7 +28,8 @@ pub fn entry_for<'a>(
     let entries = &mut record.containers;
     let position = match container.entry_among(entries.iter().map(EntryKey::from)) {
         Some(position) if entries[position].asked.is_some() => position,
-        // An entry for any size was written by hand. It stays, and gives this size its start.
+        // An item with no `asked` was written by hand, for any size. Keep it, and start
+        // this size from a copy.
         for_any_size => {
             let start = for_any_size.map(|position| entries[position].clone()).unwrap_or_default();
             if entries.len() >= MAX_CONTAINERS {
@@ -63,7 +64,7 @@ pub fn set_ceiling(entry: &mut ContainerRecord, request: Quantity, now: Timestam
     }
 }
 
-/// The nodes may have room again after a day.
+/// Removes ceilings on growth that are over a day old, since the nodes may have room again.
 pub fn lift_old_ceilings(record: &mut RecordSpec, now: Timestamp) {
     for entry in &mut record.containers {
         entry.ceiling.take_if(|ceiling| now.duration_since(ceiling.since) > DAY);
@@ -92,7 +93,8 @@ fn cpu_mean(used: ContainerUse, size: SampledSize) -> Option<Quantity> {
     })
 }
 
-/// For a container that was sampled. An author who changes its CPU request gets that request.
+/// Stores the author's CPU request. If it has changed, the CPU history is cleared, so the
+/// new request applies.
 pub fn set_asked_cpu(entry: &mut ContainerRecord, asked: Option<Quantity>) {
     if entry.asked_cpu.is_some() && entry.asked_cpu != asked {
         entry.cpu.clear();
@@ -126,7 +128,8 @@ pub fn add_usage(
     if usage.is_live || worth == Worth::PeakOnly {
         raise_running_peak(entry, peak, usage.is_live, now);
     }
-    // It lived on a limit that it took from its image's record, or from a kill that is forgotten.
+    // The container needed a raised limit, which came from its image's SizeRecord or a forgotten kill. Unless
+    // a kill is recorded, record one at half that limit, so that later pods get the limit too.
     if let (Some(own), Some(given)) = (size.own.limit, size.given.limit)
         && own < peak
         && own < given
@@ -157,7 +160,7 @@ pub fn add_usage(
 }
 
 fn raise_running_peak(entry: &mut ContainerRecord, peak: Quantity, is_live: bool, now: Timestamp) {
-    // The peaks may lose a higher one while this pod still runs.
+    // Compare a live pod only with the running peak, since a higher past peak may be dropped while it runs.
     let known = if is_live { entry.running_peak } else { entry.largest() }.unwrap_or_default();
     let is_confirmed_lately =
         entry.running_peak_seen.is_some_and(|seen| now.duration_since(seen) < DAY / 2);

@@ -33,8 +33,8 @@ impl<'a> SizingPlan<'a> {
         })
     }
 
-    /// The pod's annotation may lower the mode. One that is misspelt was meant to hold podberth
-    /// back, so the pod is then not changed.
+    /// The pod's annotation may lower the mode. A misspelt value counts as `Advise`,
+    /// since its author meant to restrict podberth.
     pub fn mode_for(&self, pod: &Meta) -> SizingMode {
         let Some(value) = pod.annotations.get(annotation::SIZING) else { return self.mode.value };
         let own = value.parse().unwrap_or(SizingMode::Advise);

@@ -82,7 +82,7 @@ impl MemorySize {
         Some(Self { request, limit })
     }
 
-    /// The figure that growth is told by: the limit or, with none, the request.
+    /// The figure in which growth is reported: the limit or, if there is none, the request.
     pub fn most(self) -> Quantity {
         self.limit.unwrap_or(self.request)
     }

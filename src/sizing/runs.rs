@@ -329,7 +329,7 @@ impl Runs {
 }
 
 impl NamespaceRuns {
-    /// Returns the pod's run, if it was the last pod of that.
+    /// Removes the pod. Returns its run if no other pod is left in that run.
     fn remove(&mut self, name: &Str) -> Option<(RunId, Run)> {
         let id = self.pods.remove(name)?.run;
         let run = self.runs.get_mut(&id)?;
@@ -417,7 +417,7 @@ impl Run {
     }
 }
 
-/// Of a longer time between two samples, the rest counts as not sampled.
+/// The longest time between two samples that counts as sampled. Any time beyond it counts as not sampled.
 pub fn longest_gap(sample_period: SignedDuration) -> SignedDuration {
     (sample_period * 2).max(SignedDuration::from_secs(60))
 }

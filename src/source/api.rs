@@ -159,7 +159,7 @@ pub fn of_resource(client: &Client, resource: ApiResource, namespace: &str) -> A
     }
 }
 
-/// The same at whichever version the cluster serves, for a kind that another project defines.
+/// Like `of`, but for another project's custom resource it uses whichever version the cluster serves.
 pub async fn served(client: &Client, kind: &Kind, namespace: &str) -> kube::Result<Api<Raw>> {
     let Some(group) = kind.foreign_group() else { return Ok(of(client, kind, namespace)) };
     let request =

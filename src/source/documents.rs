@@ -140,7 +140,7 @@ pub fn read(path: &Path) -> Result<File> {
     with_text(path, parse)
 }
 
-/// The same for what is no Kubernetes object, such as a cloud tool's output.
+/// Reads a file that holds no Kubernetes objects, such as a cloud tool's output.
 pub fn values(path: &Path) -> Result<Vec<Value>> {
     with_text(path, |name, text| {
         // Several commands' JSON in a row is no YAML, and comes through pipes too.
@@ -263,7 +263,8 @@ fn yaml_error(error: &serde_saphyr::Error) -> anyhow::Error {
 
 fn from_yaml(text: &str) -> Result<Vec<(Option<u64>, Top)>> {
     let tops = yaml_documents::<Spanned<Top>>(text);
-    // Text copied from a web page has these. As indentation they turn nested keys into top ones.
+    // Look for no-break spaces, which text copied from a web page often has. Used as indentation, they turn
+    // nested keys into top-level keys.
     let is_misread = tops.as_ref().map_or(true, |tops| {
         tops.iter().flat_map(|top| top.value.rest.keys()).any(|key| key.contains(NO_BREAK_SPACE))
     });

@@ -22,7 +22,7 @@ const PAGE_SIZE: u32 = 500;
 pub enum Coverage {
     /// What the webhook reads. Of pods, that is daemon pods and static pods.
     Webhook,
-    /// That, and what else can keep a new pod from ever starting.
+    /// What the webhook reads, and whatever else can keep a new pod from ever starting.
     NewPods,
     Everything,
 }
@@ -77,8 +77,8 @@ impl Feed {
         ListParams::default().labels(&self.labels).fields(&self.fields).limit(PAGE_SIZE)
     }
 
-    /// Pages through the feed. A cluster that lacks a custom kind has none of it.
-    /// Returns the refusal, if the kind is forbidden and can be done without.
+    /// Lists the feed's objects page by page. A custom resource whose CRD is not installed has no objects.
+    /// Returns the refusal if RBAC forbids the list and the kind is optional.
     pub async fn list(&self, client: &Client, mut each: impl FnMut(Raw)) -> Result<Option<String>> {
         let api = match api::served(client, self.kind, &self.namespace).await {
             Err(error) if api::has_code(&error, 404) => return Ok(None),

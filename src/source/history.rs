@@ -12,7 +12,7 @@ const DAY: i64 = 86_400;
 const HOUR: i64 = 3_600;
 const SHORTEST: i64 = 300;
 const NAME_ENDINGS: &str = "abcdefghijklmnopqrstuvwxyz0123456789";
-/// They can select a group in a policy, where no cluster gives its template.
+/// Common pod labels to read, so that a policy can select a group when no cluster supplies its pod template.
 const USUAL_LABELS: [&str; 4] =
     ["app", "component", "app.kubernetes.io/name", "app.kubernetes.io/component"];
 
@@ -73,7 +73,8 @@ impl Part {
 /// The values of each label on the kubelets' series, then on those of kube-state-metrics.
 type ScrapeTargets = [BTreeMap<Str, BTreeSet<Str>>; 2];
 
-/// Fails if a label has several values on both sources, and is none that one cluster gives several.
+/// Fails if Prometheus seems to hold several clusters: the kubelets' and kube-state-metrics' series share
+/// several values of one label. Labels for a node, host, zone or replica do not count.
 fn ensure_one_cluster([of_kubelets, of_state]: &ScrapeTargets) -> Result<()> {
     for (label, values) in of_kubelets {
         let is_usual = ["node", "host", "zone", "replica"].iter().any(|word| label.contains(word));

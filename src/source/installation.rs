@@ -1,4 +1,4 @@
-//! What can be seen of podberth's own installation, with whatever rights the caller has.
+//! What can be seen of podberth's own installation with the caller's RBAC permissions.
 
 use anyhow::Result;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;

@@ -38,9 +38,9 @@ pub enum Need {
     Required(Keys),
     /// The webhook does without it if the cluster lacks it or forbids it.
     Optional(Keys),
-    /// Only reports read it, and they too do without.
+    /// Only reports read the kind, and they work without it.
     Reports,
-    /// The same, for just one object of the kind.
+    /// Like `Reports`, but only one named object of the kind is read.
     One { namespace: &'static str, name: &'static str },
 }
 
@@ -76,7 +76,8 @@ pub enum Flaw {
     /// The store was left as it was.
     #[error("{0}")]
     Unreadable(String),
-    /// It is stored, with what of it still counts. It `is_known` if its cluster has it so too.
+    /// The valid part of the object was stored. `is_known` means that it came from a
+    /// cluster, which has the same invalid object.
     #[error("{problem}")]
     Invalid { problem: String, is_known: bool },
 }
@@ -104,9 +105,9 @@ pub enum Keep {
     Fields(&'static [(&'static str, Keep)]),
     /// These fields of each, a hash of its image, and of its env and args only the memory settings.
     Containers(&'static [(&'static str, Keep)]),
-    /// Those that podberth reads.
+    /// Only the annotations that podberth reads.
     Annotations,
-    /// Those that podberth reads. Only the scheduler's keeps its message.
+    /// Only the pod conditions that podberth reads. Only the scheduler's condition keeps its message.
     PodConditions,
     /// Of a pod's message, only what an eviction for memory quotes.
     EvictionMessage,

@@ -61,7 +61,7 @@ impl Latest {
         }
     }
 
-    /// Drops those that are no longer recent.
+    /// The rules that were recently replaced, after dropping any that are too old.
     fn replaced(&self) -> MutexGuard<'_, VecDeque<(Instant, Rules)>> {
         let mut replaced = self.replaced.lock().unwrap_or_else(PoisonError::into_inner);
         while replaced.len() > MAX_RECENT

@@ -128,7 +128,8 @@ impl Pods {
         }
     }
 
-    /// An address may pass to another pod unseen, and then must not keep that one out.
+    /// Forgets every pod's IP addresses. An address may pass unseen to another pod, whose
+    /// connections must not then be refused.
     fn forget_addresses(&mut self, addresses: &PodAddresses) {
         for pod in self.by_name.values_mut() {
             addresses.count(pod, -1);

@@ -1,4 +1,4 @@
-//! Finds the pods in files, and what is there that makes pods unseen.
+//! Finds the pods in files, and the objects that may create pods which no template describes.
 
 use std::path::{Path, PathBuf};
 

@@ -42,7 +42,7 @@ struct Answer {
     warnings: Vec<String>,
     /// From the API server, where it cannot reach the Service.
     message: Option<String>,
-    /// VictoriaMetrics' way to say it.
+    /// VictoriaMetrics sets this when the result is incomplete.
     #[serde(default, rename = "isPartial")]
     is_partial: bool,
 }

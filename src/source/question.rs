@@ -46,7 +46,7 @@ pub async fn dry_run(client: &Client, namespace: &str, pod: &Value) -> Result<Se
     })
 }
 
-/// Whether a refusal is for the caller's rights, and not for the pod.
+/// Whether the request was refused for the caller's credentials or RBAC permissions, and not for the pod.
 pub fn is_for_lack_of_rights((code, message): &(u16, String)) -> bool {
     *code == 401 || *code == 403 && message.contains("cannot create resource \"pods\"")
 }
@@ -97,7 +97,7 @@ pub async fn ask<T: DeserializeOwned>(
         } else if is_for_lack_of_rights(&refusal) {
             NoAnswer::Forbidden(message)
         } else if message.contains("violates PodSecurity") || message.contains("quota") {
-            // These come after every mutating webhook.
+            // These checks run after every mutating webhook, so the API server did not call podberth.
             NoAnswer::NotAsked
         } else {
             NoAnswer::Refused(message)

@@ -29,7 +29,8 @@ pub struct State {
 }
 
 impl State {
-    /// How many pods there are. A mistyped namespace would pass for one with none.
+    /// Counts the pods. Fails for an unknown namespace, so that a typing error does not
+    /// look like an empty one.
     pub fn pods_in(&self, namespace: Option<&str>) -> Result<usize> {
         let Some(name) = namespace else { return Ok(self.workloads.pods.len()) };
         let pods = self.workloads.pods.keys().filter(|key| key.namespace == name).count();
@@ -149,7 +150,7 @@ impl Loader {
         Ok(())
     }
 
-    /// The first that come count: those of the cluster, and not of what is laid over it.
+    /// Applies only the first published settings that are read: the cluster's, and not those of a later file.
     fn use_published(&mut self, published: PublishedSettings) {
         if std::mem::replace(&mut self.has_published_settings, true) {
             return;

@@ -111,7 +111,7 @@ impl Store {
         self.stale_fleet |= in_namespace(&self.inventory.daemon_sets, namespace).next().is_some();
     }
 
-    /// These decide which DaemonSets a reserved taint refuses, and so the room.
+    /// ClusterPodPolicies decide which DaemonSets a reserved taint refuses, so the room is recomputed too.
     pub fn cluster_policies_changed(&mut self) {
         self.rules_changed();
         self.stale_index = true;
@@ -172,7 +172,7 @@ impl Store {
         Arc::new(node)
     }
 
-    /// A label with a value for each node would give each a profile of its own.
+    /// Finds the labels whose value differs on each node, which would keep nodes from sharing a profile.
     fn find_identity_labels(&mut self) {
         let found = IdentityLabels::of(self.inventory.nodes.values());
         if found != self.inventory.identity_labels {

@@ -91,7 +91,7 @@ where
         .boxed()
 }
 
-/// The same for one object.
+/// Like `follow`, for one named object.
 pub fn follow_one(
     client: &Client,
     resource: &ApiResource,
@@ -377,7 +377,7 @@ impl Watches {
     }
 
     fn remove(&mut self, kind: &Kind, key: &Key) {
-        // With nothing to read, nothing can be wrong.
+        // Removing an object parses nothing, so it cannot fail.
         let _ = (kind.set)(&mut self.store, key, None);
         if kind.name == kinds::namespace::KIND.name
             && let Some(index) = self.static_pods_of(&key.name)

@@ -43,7 +43,7 @@ impl Identity {
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(clients.unwrap_or_else(WebPkiClientVerifier::no_client_auth))
             .with_cert_resolver(self);
-        // Through a Service the API server speaks nothing else.
+        // Offer only HTTP/1.1, which is all that the API server uses when it calls a Service.
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         Ok(config)
     }

@@ -166,7 +166,8 @@ impl Webhook {
         if view.rules.settings.is_system(name) {
             return Ok((Outcome::Unchanged, Decision::default()));
         }
-        // By now the API server has found the pod valid, so letting it by unread would open a hole.
+        // Where taints are restricted, `/validate` denies a pod that it cannot read. The API server has found
+        // the pod valid, so admitting it unchecked would bypass the restriction.
         let guards = route == Route::Validate && view.rules.restricts_taints();
         let Some(pod) = &review.object else {
             let problem = problem.unwrap_or_else(|| "the request has no object".to_owned());
@@ -187,7 +188,8 @@ impl Webhook {
         let is_new = operation == Some(Operation::Create);
         let with_new_node;
         let view = match request.target_node() {
-            // On both routes, because `/validate` sees a new pod only once the outage guard selects it.
+            // Look up an unknown node on both routes, because `/validate` sees a new pod
+            // only once the outage guard selects it.
             Some(node)
                 if is_new
                     && view.rules.restricts_taints()
@@ -223,7 +225,8 @@ impl Webhook {
         Ok((outcome, decision))
     }
 
-    /// A policy or label may change between two reviews of one pod. This finds the rules of the first.
+    /// Finds a view with the rules under which `/mutate` placed the pod, since a policy or label may change
+    /// between two reviews of one pod.
     async fn view_that_placed(&self, view: &View, request: request::Request<'_>) -> Option<View> {
         let mut changes = self.latest.changes();
         let deadline = Instant::now() + CATCH_UP_TIME;

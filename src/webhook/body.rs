@@ -110,7 +110,8 @@ async fn collect(body: &mut Body, declared: usize, budget: &Budget) -> Result<Re
         if bytes.len() + chunk.len() > MAX_BYTES {
             return Err(too_large());
         }
-        // Only bytes that have arrived are charged, so a mere promise of many holds up nobody.
+        // Charge the budget only for bytes that have arrived, so that a large
+        // Content-Length alone blocks nobody.
         if bytes.len() + chunk.len() > SMALL {
             let busy = |_| {
                 Refusal(

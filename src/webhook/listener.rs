@@ -115,7 +115,8 @@ impl Listener {
         Ok(())
     }
 
-    /// A review's answer would tell one tenant's pod another namespace's placement and pool sizes.
+    /// Whether to refuse the connection because a tenant's pod made it. A review's answer would reveal
+    /// another namespace's placement and pool sizes.
     fn refuses(&self, address: IpAddr) -> bool {
         let is_refused =
             self.admin_routes.is_none() && self.webhook.pod_addresses.is_tenants(address);

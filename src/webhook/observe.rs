@@ -57,7 +57,8 @@ pub fn decision(
         let name = &name[..name.floor_char_boundary(253)];
         info!(namespace, pod = name, dry_run, detail = message(), "{}", reason.to_lowercase());
     }
-    // A controller reports a refusal by /validate itself, and a bare pod's creator saw all this.
+    // Only `/mutate` writes an Event, and only on a pod's controller. A controller reports a refusal by
+    // `/validate` itself, and a bare pod's creator has seen the response.
     if route == Route::Mutate
         && !dry_run
         && let Some((_, notices)) = &webhook.cluster

@@ -1,11 +1,11 @@
-//! Answers that are no review.
+//! HTTP error responses, sent in place of an AdmissionReview.
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
 use crate::{k8s::text::printable, metrics::RefusalCause};
 
-/// An answer that is no review, which leaves the pod to the webhook's failure policy.
+/// An HTTP error in place of an AdmissionReview. The webhook's `failurePolicy` then decides on the pod.
 #[derive(Debug)]
 pub struct Refusal(pub RefusalCause, pub String);
 

@@ -25,7 +25,7 @@ pub fn body<O>(review: &Review<O>, decision: &Decision, warnings: &[String]) -> 
     member(&mut body, r#","kind":"AdmissionReview","response":{"uid":"#, &review.uid);
     member(&mut body, r#","allowed":"#, &denial.is_none());
     if let Some(message) = decision.message() {
-        // Clients give up on a 403, and the next try of a pod whose call was lost will pass.
+        // Answer 503 for a pod that missed `/mutate`, since a retry will pass and clients do not retry a 403.
         let status = if denial.as_ref().is_some_and(|denial| denial.reason() == Reason::Unplaced) {
             let details = json!({"retryAfterSeconds": 1});
             json!({"code": 503, "reason": "ServiceUnavailable", "message": message, "details": details})
@@ -38,7 +38,7 @@ pub fn body<O>(review: &Review<O>, decision: &Decision, warnings: &[String]) -> 
         body.extend(br#","patchType":"JSONPatch","patch":""#);
         let start = body.len();
         body.resize(start + patch.json().len().div_ceil(3) * 4, 0);
-        // That is exactly the room that it needs.
+        // The buffer has exactly the length that the encoded patch needs, so this cannot fail.
         let _ = BASE64.encode_slice(patch.json(), &mut body[start..]);
         body.push(b'"');
     }

@@ -28,7 +28,7 @@ pub struct Webhook {
     /// Connections from tenants' pods among these are refused.
     pub pod_addresses: Arc<PodAddresses>,
     pub(super) costly_reviews: Lane,
-    /// Apart from those, so that a question never delays a review.
+    /// Separate from `costly_reviews`, so that a question never delays a review.
     pub(super) questions: Lane,
     pub(super) budget: body::Budget,
     pub(super) log_limit: LogLimit,

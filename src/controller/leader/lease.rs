@@ -15,7 +15,7 @@ use crate::source::installation::{LEASE as NAME, SAMPLE_GAP};
 
 /// Stores the time of the last reported kill, so a new leader starts from there.
 const REPORTED_UNTIL: &str = "podberth.io/told-until";
-// These three are client-go's.
+// These three durations are client-go's defaults for leader election.
 const DURATION: Duration = Duration::from_secs(15);
 /// A leader that cannot renew for this long stops, well before another may start.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);

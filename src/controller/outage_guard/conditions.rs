@@ -15,13 +15,13 @@ const IS_NODE_AGENT: &str = "(object.spec.?hostNetwork.orValue(false) || object.
     object.spec.?volumes.orValue([]).exists(v, has(v.hostPath)) || \
     (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c, \
     c.?securityContext.?privileged.orValue(false) || c.?ports.orValue([]).exists(p, p.?hostPort.orValue(0) > 0)))";
-/// Each placement entry repeats the list of keys, and that of the namespaces with an exemption.
+/// The size limit for the lists of taint keys and exempt namespaces, which each placement webhook repeats.
 const MAX_REPEATED_BYTES: usize = 2 << 10;
 
 /// The taint keys that not every pod may tolerate.
 pub struct RestrictedKeys<'a> {
     pub reserved: Vec<&'a Str>,
-    /// Those that are not reserved too.
+    /// The keys of dedicated taints, except any that are also in `reserved`.
     pub dedicated: Vec<&'a Str>,
 }
 
@@ -52,8 +52,8 @@ pub fn is_daemon_pod() -> String {
     )
 }
 
-/// True for a new pod that policies apply to. It leaves out most of those that the entry for taints
-/// sends anyway, so that they are not reviewed twice. `exempt` are namespaces where that entry may not.
+/// In CEL, true for a new pod that policies apply to. It skips most pods that the webhook for taints matches,
+/// to avoid a second review. In the `exempt` namespaces that webhook may not match, so no pod is skipped.
 pub fn needs_placement(keys: &RestrictedKeys, exempt: &[&Str]) -> String {
     let is_placed_and_sized = format!("!{} && !{IS_FROM_NODE}", is_daemon_pod());
     let keys: Vec<_> = keys.all().filter(|key| !is_node_condition(key)).collect();
@@ -67,7 +67,8 @@ pub fn needs_placement(keys: &RestrictedKeys, exempt: &[&Str]) -> String {
     format!("!({is_sent_anyway}) && {is_placed_and_sized}")
 }
 
-/// podberth evicts a pod only after a dry run of its replacement has passed.
+/// In CEL, true for an eviction by anyone but podberth. podberth's own evictions need no guard, because it
+/// evicts a pod only after a dry run of the replacement has passed.
 pub fn is_anothers_eviction(rules: &Rules) -> String {
     let account = format!("system:serviceaccount:{}:podberth", rules.settings.own_namespace());
     format!("request.userInfo.username != {}", json!(account))

@@ -1,4 +1,4 @@
-//! The guard's webhook entries, as the rules call for them.
+//! Builds the webhooks of the guard's ValidatingWebhookConfiguration from the rules.
 
 use std::collections::BTreeSet;
 
@@ -24,7 +24,7 @@ struct Entry {
     condition: String,
 }
 
-/// `template` is the chart's entry, which has the client and the system namespaces.
+/// `template` is the chart's webhook, which supplies the `clientConfig` and the system namespaces.
 pub fn all(
     rules: &Rules,
     with_daemon_sets: &BTreeSet<Str>,
@@ -56,7 +56,7 @@ pub fn all(
             scope,
             condition: needs_placement.clone(),
         };
-        // One entry for both, so that a long list of namespaces is stored once.
+        // Use one webhook for both pods and evictions, so that a long list of namespaces is stored once.
         if entry.scope.pods.is_empty() {
             entry.resources = &[PODS, EVICTIONS];
             entry.condition = format!(

@@ -177,7 +177,7 @@ fn pod_meets(Expression { key, operator, values }: &Expression) -> String {
         Relation::NotIn => format!("!({value} in {})", json!(values)),
         Relation::Exists => format!("{value} != '?'"),
         Relation::DoesNotExist => format!("{value} == '?'"),
-        // A policy that selects pods so is invalid.
+        // A policy whose pod selector uses `Gt` or `Lt` is invalid.
         Relation::Gt | Relation::Lt => "false".to_owned(),
     }
 }

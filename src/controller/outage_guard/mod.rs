@@ -1,7 +1,7 @@
-//! Keeps the webhook entries that hold up a pod while podberth cannot place or check it.
+//! Maintains the webhooks that make the API server refuse a pod while podberth cannot place or check it.
 //!
-//! The chart makes their configuration with no entries, so no deploy tool owns these, and an
-//! uninstall removes them.
+//! The chart creates their configuration with no webhooks, so no deploy tool owns the
+//! webhooks, and an uninstall removes them.
 
 mod conditions;
 mod entries;
@@ -29,7 +29,7 @@ use crate::metrics::Metrics;
 use crate::source::published::{self, guard_name};
 use crate::source::{api, latest::Latest, watch::follow_one};
 
-/// The chart's entry that the guard's take their client and their system namespaces from.
+/// The chart's webhook from which the guard's webhooks copy their `clientConfig` and system namespaces.
 const TEMPLATE: &str = "pods.podberth.io";
 const PERIOD: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(5);
@@ -86,7 +86,7 @@ impl OutageGuard {
         let mut last_write = LastWrite::default();
         let mut done_for = None;
         let mut is_failing = false;
-        // A deadline, and not a pause, which each change of the view would start again.
+        // Use a fixed deadline, because a relative timeout would start again at each change of the view.
         let mut next_check = Instant::now() + PERIOD;
         loop {
             tokio::select! {
@@ -97,7 +97,7 @@ impl OutageGuard {
                     next_check = Instant::now() + RETRY;
                 }
             }
-            // A replica that has lost its watches would undo the other's work.
+            // Skip a stale view: a replica that has lost its watches would undo another replica's writes.
             let Some(view) = self.latest.get().filter(|view| !view.is_stale) else { continue };
             let daemons = view.fleet.daemons.iter();
             let with_daemon_sets: BTreeSet<_> =
@@ -171,7 +171,8 @@ impl OutageGuard {
         let mut patch: Value =
             json!({"metadata": {"annotations": annotations}, "webhooks": wanted});
         let content = last_write.hasher.hash_one(patch.to_string());
-        // No replica writes an empty guard, so that was a sync and must be undone at once.
+        // Do not repeat a write too soon, unless the guard is empty. No replica empties the guard, so a
+        // deploy tool did that, and the webhooks must be restored at once.
         if last_write.is_resting(content) && !stored.is_empty() {
             return Ok(if wanted == stored { state } else { GuardState::Contested });
         }

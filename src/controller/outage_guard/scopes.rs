@@ -11,7 +11,8 @@ use crate::policy::namespace::{NAME_LABEL, Namespace, POLICY_LABEL};
 /// Past this many scopes, or this size, those with the fewest values are replaced by a list of namespace names.
 const MAX_SCOPES: usize = 48;
 const MAX_SCOPES_BYTES: usize = 128 << 10;
-/// Past this, a PodPolicy guards its whole namespace. Projects could else make the guard too large to store.
+/// A PodPolicy with a larger pod selector guards its whole namespace, so that projects
+/// cannot make the guard too large to store.
 const MAX_PROJECTS_SELECTOR_BYTES: usize = 512;
 
 /// The pods that meet all of `pods`, in the namespaces that meet all of `namespaces`.
@@ -47,7 +48,7 @@ impl Expression {
             Relation::NotIn => !is_listed,
             Relation::Exists => label.is_some(),
             Relation::DoesNotExist => label.is_none(),
-            // A policy that selects namespaces so is invalid.
+            // A policy whose namespace selector uses `Gt` or `Lt` is invalid.
             Relation::Gt | Relation::Lt => false,
         }
     }

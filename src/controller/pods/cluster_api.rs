@@ -27,7 +27,8 @@ pub struct PendingEvent {
     /// The pod, or its owner.
     pub about: Owner,
     pub notice: PodNotice,
-    /// What it tells of, such as each kill. The stored Event lists these, so none is counted twice.
+    /// The ids of what the Event reports, such as each kill. The stored Event lists them,
+    /// so none counts twice.
     pub occurrences: Vec<Str>,
     pub since: Timestamp,
 }

@@ -43,7 +43,7 @@ impl EventBudget {
         self.written.entry(namespace.clone()).or_default().push_back(self.counted_at);
     }
 
-    /// For an Event that turned out to be there already.
+    /// Returns one Event to the budget, when the Event turned out to be stored already.
     pub fn give_back(&mut self, namespace: &Str) {
         self.spent = (self.spent - 1.0).max(0.0);
         self.written.get_mut(namespace).and_then(VecDeque::pop_back);

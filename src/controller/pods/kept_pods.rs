@@ -7,7 +7,7 @@ use crate::k8s::{Str, pod::Pod};
 
 const MAX_BYTES_PER_NAMESPACE: usize = 512 << 10;
 const MAX_BYTES: usize = 4 << 20;
-/// A deleted pod cannot be read again, so it may take this many times as much.
+/// A deleted pod cannot be read again, so the byte limits are this many times higher for it.
 const DELETED_FACTOR: usize = 16;
 
 #[derive(Default)]

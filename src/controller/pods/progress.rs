@@ -17,7 +17,7 @@ const MAX_OCCURRENCES: usize = 32;
 pub struct Progress {
     /// The ids of the kills that are in its group's record.
     pub recorded_kills: Vec<Str>,
-    /// The ids of those that have an Event, written or pending.
+    /// The ids of the kills that have an Event, written or pending.
     pub reported_kills: Vec<Str>,
     /// Measured, and not yet recorded.
     pub usage: Vec<Usage>,
@@ -29,7 +29,7 @@ pub struct Progress {
     /// The resize that the kubelet has put off, once that has an Event.
     pub reported_stuck_resize: Option<Str>,
     pub replace: Option<ReplaceAttempts>,
-    /// Those that the metrics have counted.
+    /// The outcomes of the pod's clamp that the metrics have already counted.
     pub clamp_outcomes: Vec<ClampOutcome>,
     /// At most one for each reason.
     pub events: Vec<PendingEvent>,
@@ -42,7 +42,7 @@ pub struct Progress {
 pub struct Restore {
     pub overuses: Vec<Overuse>,
     pub at: Timestamp,
-    /// Why it could not.
+    /// Why the request could not be restored.
     pub failure: Option<String>,
 }
 
@@ -59,7 +59,7 @@ pub struct Wait {
 pub struct ReplaceAttempts {
     pub first: Timestamp,
     pub backoff: Backoff,
-    /// The kind of blocker that has an Event.
+    /// The kind of eviction blocker that an Event has already reported.
     pub reported_blocker: Option<&'static str>,
 }
 

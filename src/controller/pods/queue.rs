@@ -28,7 +28,8 @@ struct NamespaceTasks {
     /// By task, each pod's uid with the time at which that is due.
     by_task: BTreeMap<Task, BTreeSet<(Timestamp, Str)>>,
     due: BTreeMap<(Str, Task), Timestamp>,
-    /// The uid of the pod whose turn it is. With one at a time, its trouble holds up no other namespace.
+    /// The uid of the pod being worked on. A namespace gets one turn at a time, so a slow
+    /// pod delays no other namespace.
     in_turn: Option<Str>,
     last_turn: u64,
 }

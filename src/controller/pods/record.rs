@@ -189,7 +189,8 @@ impl Lesson<'_> {
             let given = pod.spec.sizes.total(Resource::Memory);
             let own = own.total(Resource::Memory);
             counts.lowered_and_killed = (given.request < own.request).into();
-            // A pod that restarts, or that is a retry itself, is no further piece of work to rescue.
+            // Count only a first attempt as awaiting a retry. A pod that restarts in place, or that is itself
+            // a retry, is the same piece of work.
             let is_first_try =
                 pod.finished && given.limit <= own.limit && given.request <= own.request;
             status.awaiting_retry =
@@ -245,7 +246,8 @@ impl Lesson<'_> {
             runs = runs.max(evidence.runs);
             notes.extend(note_on(container, evidence, container.memory(next)));
         }
-        // With no entry of its own, the pod's size would be taken for that of hand-written ones.
+        // Skip the summary if every container in the SizeRecord was written by hand, since this pod's size
+        // would be mistaken for theirs.
         if record.spec.containers.iter().all(|entry| entry.asked.is_none()) {
             return;
         }
@@ -276,7 +278,7 @@ fn note_on(
     }
 }
 
-/// To the day, so that this alone causes few writes.
+/// Notes when the group was last seen, only to the day, so that this alone causes few writes.
 fn mark_as_seen(record: &mut SizeRecord, now: Timestamp) {
     let status = &mut record.status;
     status.group = record.spec.group.to_string();

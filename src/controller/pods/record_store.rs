@@ -19,7 +19,7 @@ use crate::source::kinds::size_record::{self, KIND};
 use crate::source::{api, feed::Feed};
 
 const MAX_PER_NAMESPACE: usize = 1_000;
-/// A full namespace gives up this many at once, so that it is not listed for each new group.
+/// How many SizeRecords a full namespace deletes at once, so that they are not listed for each new group.
 const DELETED_AT_ONCE: usize = 50;
 const LIFETIME: SignedDuration = SignedDuration::from_hours(30 * 24);
 const EXPIRY_PERIOD: Duration = Duration::from_secs(3_600);
@@ -47,10 +47,10 @@ pub async fn update(
         None => group.record_name().into(),
     };
     let stored = api.get_opt(&name).await?;
-    // One that cannot be read may be a later release's, so it is not written over.
+    // Never overwrite a SizeRecord that cannot be read, since a later release may have written it.
     let read = stored.as_ref().map(|object| size_record::read(&object.data.to_string()));
     let read = read.transpose().map_err(|cause| anyhow!("{name} cannot be read: {cause}"))?;
-    // One that someone has pointed at another group starts afresh.
+    // Start afresh if someone has changed the SizeRecord's `spec.group`.
     let before = read.filter(|record| record.spec.group == *group);
     let mut record = before.clone().unwrap_or_default();
     record.spec.group = group.clone();
@@ -72,7 +72,8 @@ pub async fn update(
     Ok(())
 }
 
-/// The least recently used first. One that podberth has never written to is not its to delete.
+/// The namespace's SizeRecords, least recently used first. Leaves out any that podberth has never written to,
+/// since it must not delete those.
 async fn by_last_use(client: &Client, namespace: &str) -> Result<Vec<RecordUse>> {
     let feed = Feed { namespace: namespace.into(), ..Feed::whole(&KIND) };
     let mut all = Vec::new();

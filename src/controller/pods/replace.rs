@@ -21,7 +21,7 @@ use crate::schedule::{evaluate::evaluate, occupancy::Occupancy, verdict::Verdict
 use crate::simulate::{pod_request::as_stored, successor};
 use crate::sizing::{container::SizedContainer, rule::MemorySize};
 
-/// A sibling that is being replaced is soon ready, so that is told only if it lasts.
+/// A sibling pod that is being replaced is soon ready, so it is reported as a blocker only after this long.
 const SIBLING_TIME: SignedDuration = SignedDuration::from_mins(5);
 /// How long a grown pod waits for a node that should be added, or should have room.
 const SCALE_UP_TIME: SignedDuration = SignedDuration::from_mins(15);
@@ -68,7 +68,7 @@ pub async fn attempt(
             return Ok(ReplaceOutcome::NoBetter);
         }
         if !is_better(&next) || !starts_now(state, &occupancy, next) {
-            // The next attempt finds that the record has this.
+            // Store smaller requests as ceilings in the SizeRecord, for the next attempt to use.
             if let Some(requests) = smaller_requests_that_start(state, &occupancy) {
                 record::set_ceilings(api, state, &requests).await?;
             }

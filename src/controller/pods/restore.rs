@@ -11,7 +11,8 @@ use crate::sizing::usage::Overuse;
 
 #[derive(Default)]
 pub struct RestorePlan {
-    /// Those whose request a learned size has lowered. A clamp or a forced value is no wrong cut.
+    /// The overuses of containers whose request a learned size lowered. A clamped or
+    /// forced request is not restored.
     pub overuses: Vec<Overuse>,
     /// For `pods/resize`.
     pub patch: Option<Value>,

@@ -11,7 +11,7 @@ use crate::k8s::{Str, pod::Pod, pod_status::Kill};
 use crate::policy::spec::SizingMode;
 use crate::simulate::successor;
 
-/// A shorter wait, for a node or for a resize, is no news.
+/// A pod that waits less than this for a node or a resize gets no Event, unless waiting cannot help.
 pub const PATIENCE: SignedDuration = SignedDuration::from_secs(60);
 /// Events expire after an hour, so one about a pod that still waits is repeated.
 pub const REPEAT: SignedDuration = SignedDuration::from_mins(30);
@@ -169,7 +169,8 @@ fn replace_time(state: PodState, progress: &Progress) -> Option<Timestamp> {
     Some(progress.replace.as_ref().map_or(due, |attempts| attempts.backoff.until.max(due)))
 }
 
-/// A pod that can never fit is reported at once, so each is judged at once.
+/// When to report on a pod that the scheduler has refused. The first check is due at once, because a pod that
+/// can never fit is reported without delay.
 fn wait_report_time(state: PodState, progress: &Progress) -> Option<Timestamp> {
     let since = refused_since(state, progress)?;
     Some(match progress.wait.as_ref().filter(|wait| wait.is_judged) {

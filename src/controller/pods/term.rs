@@ -15,7 +15,7 @@ use crate::controller::priority;
 use crate::metrics::Metrics;
 use crate::source::{api, latest::Latest, pod_cache::PodUpdate};
 
-/// Each is another namespace's, and spends most of its time waiting for the API server.
+/// Each turn is for a different namespace, and spends most of its time waiting for the API server.
 const TURNS_AT_ONCE: usize = 16;
 const POLL: Duration = Duration::from_millis(100);
 const TIDY_PERIOD: Duration = Duration::from_secs(2);
@@ -99,7 +99,7 @@ async fn take_turns(reconciler: &Reconciler<KubeApi>) {
             turns.push(reconciler.take_turn(turn));
         }
         tokio::select! {
-            // A turn that needs no request would else keep the thread from the watch.
+            // Yield, or turns that make no request would keep this thread from reading the watch's updates.
             Some(()) = turns.next() => tokio::task::yield_now().await,
             () = sleep(POLL) => {}
         }

@@ -19,10 +19,10 @@ use crate::sizing::usage::{Overuse, Usage};
 
 /// A kubelet's clock and its report of a kill may both be late.
 const SLACK: SignedDuration = SignedDuration::from_mins(5);
-/// A new leader knows that a kill was reported only while its Event lasts. So one namespace's
-/// backlog must not send it back further, or it would report every other namespace's kills again.
+/// The furthest that `reported_until` may lag. Events expire, so if one namespace's backlog held it back
+/// further, a new leader would report every other namespace's kills again.
 const MAX_BACKLOG: SignedDuration = SignedDuration::from_mins(45);
-/// The watch's last word on a pod may come a little after a request has found it gone.
+/// The watch's last update of a pod may come this long after a request has found the pod gone.
 const LAST_WORD_TIME: SignedDuration = SignedDuration::from_secs(60);
 const MAX_UNRECORDED_USAGE: usize = 16;
 const POD_TASKS: [Task; 3] = [Task::Urgent, Task::Replace, Task::Routine];
@@ -46,7 +46,7 @@ pub struct Tracker {
     pub kept: KeptPods,
     pub runs: Runs,
     budget: EventBudget,
-    /// By namespace. An attempt at an eviction lists its pods, so the next one waits.
+    /// By namespace, when the next eviction may be tried. Attempts are spaced out because each lists pods.
     pub replace_rests_until: BTreeMap<Str, Timestamp>,
     /// Up to when the last leader had reported every kill. It holds until every pod has been seen.
     inherited: Option<Timestamp>,
@@ -268,7 +268,8 @@ impl Tracker {
     }
 }
 
-/// An Event about a pod that is gone would else wait for as long as its namespace is over its budget.
+/// Whether to drop a pending Event. Otherwise an Event about a deleted pod would stay queued for as long as
+/// its namespace is over its budget.
 fn is_too_old(event: &PendingEvent, now: Timestamp) -> bool {
     let lasts = match event.notice.reason {
         EventReason::Clamped | EventReason::Resized => RESIZE_NEWS_LASTS,

@@ -1,5 +1,5 @@
-//! What a pool's nodes show, and how much of that a record takes. What lets more pods in counts at
-//! once, and what lets fewer in only once it has held.
+//! Works out a pool's recorded NodeShape from its nodes. A change that lets more pods in is recorded at once,
+//! and a change that lets fewer in only after it has lasted for a while.
 
 use std::collections::BTreeMap;
 
@@ -122,7 +122,8 @@ impl Learner<'_> {
         }
     }
 
-    /// The old cost, unless the new is a real fall, or a rise that is `free` anyway or has held.
+    /// The cost to record. A clear fall counts at once, and so does a rise up to `free`. A larger rise counts
+    /// only after it has lasted for a while.
     fn cost(
         &mut self,
         what: &str,
@@ -151,7 +152,8 @@ impl Learner<'_> {
             let key = daemon.key();
             let before =
                 old.daemon_sets.iter().find(|known| known.key() == key).map(|known| known.requests);
-            // Its template is charged to the pool's next node as it is.
+            // The pool's next node is charged the DaemonSet's template anyway, so a rise
+            // up to that counts at once.
             let template = self
                 .view
                 .fleet

@@ -32,7 +32,7 @@ pub async fn run(
     let mut recorder = Recorder::new(lifetime, settle);
     loop {
         next_round(&mut changes, (lifetime.min(settle) / 4).min(Duration::from_secs(60))).await;
-        // A replica that has lost its watches would undo the other's work.
+        // Skip a stale view: a replica that has lost its watches would undo another replica's writes.
         let Some(view) = latest.get().filter(|view| !view.is_stale) else {
             recorder.forget_timers();
             continue;

@@ -1,4 +1,5 @@
-//! How long each change has held on each node. A restart starts them again, which only delays.
+//! Times how long each change has lasted on each node. A restart resets the timers, which
+//! only delays a write.
 
 use std::time::Duration;
 

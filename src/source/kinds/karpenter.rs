@@ -86,7 +86,8 @@ fn set(store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
     if let (Some(pool), Some(object)) = (&pool, &object) {
         left = Some(pool.left_of_limits(&object["status"])?).filter(|left| !left.is_empty());
     }
-    // This changes with every node, so it is kept apart from the room.
+    // What is left of the NodePool's limits changes with every node, so store it without
+    // recomputing the room.
     if put_persistent(&mut store.view.left_of_limits, &key.name, left) {
         store.view_changed();
     }

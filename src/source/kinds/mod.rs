@@ -109,7 +109,8 @@ pub fn identify(document: &Document) -> Result<Option<(&'static Kind, Key)>> {
     Err(document.error("metadata.name is missing, or needs quotes"))
 }
 
-/// A near miss is an error, since a policy that is passed over in silence protects nothing.
+/// The document's kind, if podberth reads it. A nearly right kind or apiVersion is an error, because a policy
+/// that is silently skipped protects nothing.
 fn kind_of(document: &Document) -> Result<Option<&'static Kind>, String> {
     let Document { api_version, kind, .. } = document;
     let is_own_group = |group: &str| api_version.split('/').next() == Some(group);

@@ -29,7 +29,8 @@ fn set(store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
     if put(&mut store.inventory.shapes, &key.name, Some(Arc::new(shape))) {
         store.room_changed();
     }
-    // What came from a cluster has a version or a snapshot's mark, and gets that cluster's answers.
+    // A NodeShape from a cluster has a resourceVersion or, in a snapshot, a status. If it is invalid, it is
+    // treated as that cluster treats it, and is not an error in the file.
     let is_known =
         object["metadata"].get("resourceVersion").is_some() || object.get("status").is_some();
     match problem {

@@ -11,7 +11,7 @@ use crate::k8s::pod_autoscaler::{HorizontalAutoscaler, ScaleTarget};
 use crate::source::kind::{Flaw, Keep::All, Keep::Fields, Kind, Need, decoded};
 use crate::source::store::{Store, put_persistent};
 
-/// No object has a longer kind and name, so such a target is none.
+/// A target reference longer than this cannot name a real object, so it is ignored.
 const MAX_TARGET_BYTES: usize = 1024;
 
 pub static HORIZONTAL: Kind = Kind {
