@@ -61,7 +61,7 @@ impl Dedications {
         self.by_taint.get(key)
     }
 
-    /// Each with its taint's key and value.
+    /// Each dedication, with its taint's key and value.
     pub fn all(&self) -> impl Iterator<Item = (&Str, &Str, &Dedication)> {
         self.by_taint.iter().flat_map(|(key, values)| {
             values.iter().map(move |(value, dedication)| (key, value, dedication))

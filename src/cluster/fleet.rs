@@ -73,7 +73,7 @@ impl NodeInfo {
         Some(Self { room, overhead: Arc::new(overhead), ..self.clone() })
     }
 
-    /// Itself, or each type that it may be.
+    /// The node itself or, for a next node of many possible instance types, one node for each type.
     pub fn each_type(&self) -> Vec<Self> {
         match &self.launchable {
             Some(types) => {
@@ -84,7 +84,7 @@ impl NodeInfo {
     }
 }
 
-/// How good a measure a node is for a node share, best first. Only the best within reach count.
+/// How suitable a node is as the basis of a node share, best first. Only the best rank in reach is used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ShareRank {
     Usual,
@@ -134,7 +134,7 @@ impl Postings {
 pub struct Fleet {
     /// Live nodes by name, those that report no size yet included.
     pub nodes: Vec<Arc<Node>>,
-    /// Those that report no size, and whose pool has no other node of their type.
+    /// Nodes that report no size, and whose pool has no other node of their type.
     pub unsized_nodes: Vec<Arc<Node>>,
     /// Live nodes by name, then each pool's next.
     pub node_infos: Vec<NodeInfo>,
@@ -144,7 +144,7 @@ pub struct Fleet {
     pub variants: Vec<PoolVariant>,
     /// By `PoolIndex`.
     pub pools: Vec<Pool>,
-    /// System namespaces first: they have first call on a node.
+    /// Those of system namespaces come first, since they get a node's resources before the others.
     pub daemons: Vec<Daemon>,
     /// All shapes, the outranked ones included.
     pub shapes: BTreeMap<Str, Arc<Shape>>,
@@ -167,7 +167,7 @@ pub struct Fleet {
     by_identity: Vec<(Str, usize)>,
 }
 
-/// Equal for amounts that are within about 3%, or else for neighbours.
+/// Puts memory sizes into bands about 3% wide. Two close sizes may still fall into neighbouring bands.
 fn size_band(memory: Quantity) -> (u32, i128) {
     let shift = memory.millis().max(1).ilog2().saturating_sub(5);
     (shift, memory.millis() >> shift)
@@ -293,7 +293,8 @@ impl Fleet {
             if !profile.taints.iter().any(|taint| taint.keeps_pods_out()) {
                 self.untainted.push(index);
             }
-            // Another tenant's nodes are no surprise, and not this tenant's business.
+            // Leave out reserved and dedicated nodes: a pod is not expected to reach them, and must
+            // not be told of them.
             if !profile.taints.iter().any(|taint| rules.is_restricted(taint)) {
                 self.largest.push(index);
             }
@@ -349,7 +350,7 @@ impl Fleet {
         Some(&self.nodes[index])
     }
 
-    /// Of a live node, among `node_infos`.
+    /// The index in `node_infos` of the live node with this name.
     pub fn index_of(&self, name: &str) -> Option<usize> {
         let order =
             |info: &NodeInfo| (info.node.basis, info.node.name.as_str()).cmp(&(Basis::Live, name));

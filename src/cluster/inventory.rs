@@ -17,7 +17,8 @@ pub struct Inventory {
     pub nodes: BTreeMap<Str, Arc<Node>>,
     pub shapes: BTreeMap<Str, Arc<Shape>>,
     pub daemon_sets: BTreeMap<Key, DaemonSet>,
-    /// False for files that have none, where a daemon pod's DaemonSet may well exist.
+    /// False if the input files have no DaemonSets. A daemon pod's DaemonSet may then exist without
+    /// being known.
     pub knows_daemon_sets: bool,
     pub overhead_pods: BTreeMap<Key, OverheadPod>,
     pub identity_labels: IdentityLabels,
@@ -39,8 +40,8 @@ impl IdentityLabels {
         is_identity_label(key) || self.0.contains(key)
     }
 
-    /// No two nodes may share a value, and nodes that are otherwise peers must show that. Else a
-    /// team's label on three pools of one node each would pass for one.
+    /// Finds the labels whose value differs on every node, and that all the nodes of some pool
+    /// have. The pool needs several nodes, or a team's label on three one-node pools would count.
     pub fn of<'a>(nodes: impl Iterator<Item = &'a Arc<Node>>) -> Self {
         let mut peers = HashMap::<_, Vec<&Node>>::default();
         let mut values = HashSet::default();

@@ -24,7 +24,7 @@ impl WorkloadId {
 /// What one pod holds of its node and of its quota.
 #[derive(PartialEq)]
 pub struct PodLoad {
-    /// Empty while it waits for one.
+    /// Empty while the pod has no node.
     pub node: Str,
     pub requests: PerResource<Quantity>,
     pub memory_limit: Quantity,
@@ -69,7 +69,7 @@ impl PodLoad {
     }
 }
 
-/// By node. It changes with every rollout, so a new one copies only a path of the last.
+/// What pods hold, by node. Every rollout changes it, so it is a persistent map, which is cheap to copy.
 #[derive(Clone, Default)]
 pub struct NodeLoad(imbl::HashMap<Str, Amounts>);
 

@@ -38,7 +38,7 @@ impl OverheadPod {
             return None;
         }
         let mut cost = sizes.requested();
-        // A pod may name thousands of made-up resources, and no node has so many.
+        // Keep at most 32 other resources: a pod may name thousands of made-up ones, and no node has so many.
         cost.other =
             cost.other.iter().take(32).map(|(name, amount)| (name.clone(), *amount)).collect();
         Some(Self { node: placement.node_name.clone(), daemon_set, is_of_system, cost })
@@ -79,7 +79,7 @@ pub struct DaemonCost {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeOverhead {
     pub charges: Vec<DaemonCost>,
-    /// What those come to.
+    /// The total of the DaemonSets' charges.
     pub daemon_sets: PerResource<Quantity>,
     pub static_pods: PerResource<Quantity>,
 }

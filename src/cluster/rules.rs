@@ -11,7 +11,7 @@ use crate::k8s::selector::{LabelSelector, Relation};
 use crate::k8s::{Str, map::Labels, meta::Key, toleration::Taint};
 use crate::policy::{Origin, Policy, namespace::Namespace, spec::Dedicated};
 
-/// More would let one project slow down the others' pods.
+/// The most PodPolicies that count in one namespace. More would let one project slow down the others' pods.
 pub const MAX_POD_POLICIES: usize = 16;
 
 type Shared<K, V> = Arc<BTreeMap<K, Arc<V>>>;
@@ -57,7 +57,7 @@ impl Rules {
         self.namespaces.values().filter(|namespace| !self.settings.is_system(&namespace.name))
     }
 
-    /// Those in which some policy asks for sizes to be learnt.
+    /// The namespaces in which some policy asks for sizes to be learnt.
     pub fn sizing_policies(&self) -> impl Iterator<Item = (Str, Vec<Arc<Policy>>)> {
         self.project_namespaces().filter_map(|namespace| {
             let mut policies = self.sources(namespace).policies;
@@ -124,7 +124,7 @@ impl Rules {
             && Arc::ptr_eq(&self.cluster_policies, &other.cluster_policies)
     }
 
-    /// The same for the pods of one namespace.
+    /// Like `places_like`, but for the pods of one namespace.
     pub fn places_like_in(&self, other: &Self, namespace: &Str) -> bool {
         self.namespaces.get(namespace) == other.namespaces.get(namespace)
             && Arc::ptr_eq(&self.cluster_policies, &other.cluster_policies)
@@ -214,7 +214,7 @@ struct ByValue {
 struct ByLabel(BTreeMap<Str, ByValue>);
 
 impl ByLabel {
-    /// With no values, under any.
+    /// Indexes the policy under each of the label's values or, if none is listed, under any value.
     fn file(&mut self, (key, values): (&Str, &[Str]), policy: &Arc<Policy>) {
         let filed = self.0.entry(key.clone()).or_default();
         if values.is_empty() {
@@ -242,7 +242,7 @@ pub struct PolicyIndex {
     pub has_warning_reservations: bool,
     by_namespace_label: ByLabel,
     by_pod_label: ByLabel,
-    /// All of those, for when there is no pod to go by.
+    /// Every policy that is indexed by a pod label, for lookups that have no pod.
     for_some_pods: Vec<Arc<Policy>>,
     unfiled: Vec<Arc<Policy>>,
 }
@@ -282,7 +282,7 @@ impl PolicyIndex {
         Self { by_name, ..index }
     }
 
-    /// Those that select the namespace, less some that cannot select the pod.
+    /// The policies that select the namespace, less some that cannot select the pod.
     fn selecting<'a>(
         &'a self,
         labels: &'a Labels,

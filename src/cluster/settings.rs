@@ -40,7 +40,7 @@ pub struct PublishedSettings {
     pool_labels: Vec<Str>,
     open_ended_pools: Vec<String>,
     legacy_annotations: bool,
-    /// Those of `--catalog`.
+    /// The instance types from `--catalog`.
     pub instance_types: Vec<InstanceType>,
     /// Set if they were too many to publish.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

@@ -7,7 +7,7 @@ use imbl::OrdMap;
 use crate::k8s::volume::{Binding, Claim, StorageClass, Topology};
 use crate::k8s::{Str, meta::Key};
 
-/// Claims and volumes are many and change often, so a new view copies only a path of each map.
+/// Claims and volumes are many and change often, so they are in persistent maps, which are cheap to copy.
 #[derive(Clone, Default)]
 pub struct Storage {
     pub claims: OrdMap<Key, Claim>,
@@ -27,7 +27,7 @@ impl Storage {
         self.claims.get_key_value(&Key { namespace: namespace.clone(), name: name.clone() })
     }
 
-    /// Its volume's, or else where its class would make one.
+    /// The topology of the claim's volume or, if it is unbound, of the volumes that its StorageClass makes.
     pub fn topology(&self, claim: &Claim) -> Option<&Arc<Topology>> {
         match &claim.binding {
             Binding::Bound { volume } => self.volumes.get(volume),

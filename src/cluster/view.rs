@@ -20,14 +20,14 @@ pub struct View {
     /// Each node's lasting taints. They guard reserved nodes, and so cannot wait for a new fleet.
     pub node_taints: imbl::OrdMap<Str, Arc<[Taint]>>,
     pub storage: Storage,
-    /// By Karpenter NodePool that has limits, those less what its nodes have.
+    /// For each Karpenter NodePool that has limits, what is left of them after its nodes are counted.
     pub left_of_limits: imbl::OrdMap<Str, ResourceList>,
     /// None while the pods are not known.
     pub pod_totals: Option<PodTotals>,
     pub size_records: SizeRecords,
     pub quotas: imbl::OrdMap<Key, Arc<Quota>>,
     pub horizontal_autoscalers: imbl::OrdMap<Key, Arc<HorizontalAutoscaler>>,
-    /// By VerticalPodAutoscaler that sets sizes, its target.
+    /// The target of each VerticalPodAutoscaler that sets sizes.
     pub vertical_autoscalers: imbl::OrdMap<Key, Arc<ScaleTarget>>,
     pub deployments: imbl::OrdMap<Key, Scale>,
     pub stateful_sets: imbl::OrdMap<Key, Scale>,
@@ -39,7 +39,7 @@ pub struct View {
     pub revision: u64,
     /// Set while a watch is down, so that the cluster may have moved on.
     pub is_stale: bool,
-    /// The kinds of which the view would hold all that the cluster has. Of any other, none is known.
+    /// The kinds whose objects are all in the view. Nothing is known about the objects of other kinds.
     pub known_kinds: Arc<BTreeSet<&'static str>>,
     /// The kinds that may not be listed, or of which an object could not be read.
     pub unreadable_kinds: Arc<BTreeMap<&'static str, Describes>>,

@@ -1,4 +1,5 @@
-//! What reports read and the webhook does not: every pod, what makes pods, and what holds them up.
+//! What reports read and the webhook does not: every pod, the controllers that make pods, and what
+//! can keep a pod from starting.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +22,7 @@ pub struct Workloads {
     pub available_volumes: BTreeMap<Str, ClaimDetails>,
     /// By node, then CSI driver.
     pub attach_limits: BTreeMap<Str, BTreeMap<Str, usize>>,
-    /// By the name and kind of their object, the latest of each reason.
+    /// The latest Event of each reason, by the name and kind of its object.
     pub events: BTreeMap<(Key, Str), BTreeMap<Str, Event>>,
     /// False in `serve`, which keeps none of this.
     pub is_read: bool,

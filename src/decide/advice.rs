@@ -55,7 +55,7 @@ pub fn matches_any(node: &Node, terms: &[Term]) -> bool {
     node_match::matches_any(Constraints::new(&Placement::default(), &[]), node, terms)
 }
 
-/// A policy that sends the pod where its disk is not.
+/// Warns if a policy sends the pod to nodes that cannot attach one of its volumes.
 pub fn on_volumes(plan: &Plan, admission: &Admission, pod: Constraints) -> Option<Finding> {
     if pod.volumes.is_empty() || plan.constraints.is_empty() {
         return None;
@@ -94,7 +94,8 @@ pub fn on_volumes(plan: &Plan, admission: &Admission, pod: Constraints) -> Optio
     })
 }
 
-/// One node of each class that has the granted taint. A mere record is nothing that one could fix.
+/// One node of each class that has the granted taint. Recorded shapes are skipped, since there is
+/// no node or declared shape to fix.
 fn tainted<'a>(fleet: &'a Fleet, grant: &Grant) -> impl Iterator<Item = &'a Node> + use<'a> {
     let classes = fleet.by_taint.get(&grant.toleration.key, &grant.toleration.value);
     let nodes = classes.iter().map(|class| &*fleet.sample(*class).node);
@@ -131,7 +132,8 @@ fn other_effect(fleet: &Fleet, grant: &Grant, placement: &Placement) -> Option<F
     })
 }
 
-/// The warm label's key must be on the warm nodes alone, or others would take only one pod too.
+/// Warns if the warm label's key is on no node, or on nodes other than the warm ones. Those would
+/// be limited to one pod too.
 pub fn warm_slot_problem(plan: &Plan, fleet: &Fleet) -> Option<Finding> {
     let Sourced { value: slot, source } = plan.warm_slot?;
     let policy = source.id.clone();
@@ -149,7 +151,8 @@ pub fn warm_slot_problem(plan: &Plan, fleet: &Fleet) -> Option<Finding> {
     let mut nodes = classes.iter().map(|class| &fleet.sample(*class).node);
     let node =
         nodes.find(|node| node.label(&key) != Some(&value) || matches_any(node, &own_pool))?;
-    // A project could else name any label, and so learn the names of other projects' nodes.
+    // Only an administrator's policy gets the node's name. Otherwise a project could name any
+    // label, and so learn the names of other projects' nodes.
     let node = if source.is_administrators() { node.name.clone() } else { "another node".into() };
     Some(Finding::WarmLabelElsewhere { policy, key, node })
 }

@@ -47,7 +47,8 @@ pub fn policies(
             spec.gated.then(|| guard.with_all_that_may_be_given(&view.fleet, &spec.placement));
         let mut sized = resources::apply(plan, admission, &volumes, later.as_ref(), spec, findings);
         if let Err(Denial::FitsNoNode { .. } | Denial::ShrinksTooFar { .. }) = sized {
-            // The denial has a node's figures, which are not for a pod that may not go there.
+            // Check access first: a denial for size quotes a node's figures, and a pod that may not
+            // use the node must not learn them.
             guard.check(&NodeAccess::of(view, request, spec))?;
         }
         if guard.may_visit_other_projects(spec) {

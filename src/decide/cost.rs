@@ -3,7 +3,8 @@
 use crate::cluster::{rules::in_namespace, view::View};
 use crate::k8s::{Str, pod::Pod, selector::Term};
 
-/// Each is compared with each pool, or with each other one.
+/// The most tolerations, selector values, claims and resources in a usual decision. Each is
+/// compared with every pool, or with all the others.
 const MAX_USUAL_ENTRIES: usize = 64;
 /// A toleration with no key defeats the index of taints, so its pod is tried on every node.
 const MAX_NODES_TO_SCAN: usize = 500;

@@ -21,7 +21,7 @@ pub struct Decision {
 }
 
 fn line(prefix: &str, text: &impl std::fmt::Display) -> String {
-    // Growing it step by step would show in the benchmark.
+    // Allocate once: growing the string step by step would show in the benchmark.
     let mut line = String::with_capacity(256);
     let _ = write!(line, "{prefix}{text}");
     printable(&mut line);
@@ -41,7 +41,7 @@ impl Decision {
         self.findings.iter().filter_map(Finding::clamped_resource)
     }
 
-    /// Those of its findings, or of its denial.
+    /// The codes of the decision's findings, and of its denial.
     pub fn codes(&self) -> impl Iterator<Item = &'static str> {
         self.findings.iter().map(Finding::code).chain(self.denial.iter().map(Into::into))
     }

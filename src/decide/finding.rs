@@ -174,7 +174,8 @@ impl Finding {
         if let Self::Clamped { resource, .. } = self { Some(*resource) } else { None }
     }
 
-    /// Whether it is a learned size at work, and so nothing for an owner to mend.
+    /// Whether the finding only reports a learned size or a node share, so the pod's owner has
+    /// nothing to fix.
     pub fn is_routine(&self) -> bool {
         matches!(
             self,

@@ -19,7 +19,8 @@ pub struct Grant<'a> {
 pub struct Grants<'a> {
     /// Added to the pod, strongest source first.
     pub given: Vec<Grant<'a>>,
-    /// A `dedicated` whose nodes a stronger source rules out. Its toleration would open them for nothing.
+    /// Each `dedicated` whose nodes a stronger policy rules out. Its toleration is not added, since
+    /// the pod could not use those nodes.
     pub outranked: Vec<Grant<'a>>,
     /// Not added, but the pod may bring them.
     pub allowed: Vec<Toleration>,
@@ -35,7 +36,8 @@ impl<'a> Grants<'a> {
         for (rank, source) in policies.iter().enumerate() {
             let spec = &source.spec;
             for entry in &spec.dedicated {
-                // One that agrees is kept, so that it binds where a warm slot opens the other.
+                // Skip a `dedicated` whose key a stronger policy has used, unless the two agree. Then it is
+                // kept, so that its node label is still required if the stronger policy has a warm slot.
                 if !dedicated_keys.contains(&&entry.key) || grants.agrees_with(entry, namespace) {
                     grants.give(source, &entry.toleration(), namespace, |value| {
                         Some(entry.label(value))

@@ -76,7 +76,8 @@ impl<'a> NodeAccess<'a> {
     }
 }
 
-/// A policy that selects only some of the namespace's pods still makes the nodes its own.
+/// The dedicated taints that belong to other projects. A taint is the namespace's own even if the
+/// policy that gives it selects only some of the namespace's pods.
 pub fn foreign_taints(
     rules: &Rules,
     namespace: &Namespace,
@@ -120,7 +121,7 @@ pub struct Guard<'a> {
 }
 
 impl<'a> Guard<'a> {
-    /// All that an administrator's sources gave or allowed.
+    /// Every toleration that an administrator's policies or the namespace's allow-list give or allow.
     fn permitted(&self) -> impl Iterator<Item = &'a Toleration> {
         self.grants.by_administrators().chain(allow_list(self.namespace))
     }

@@ -159,7 +159,7 @@ impl<'a> Fence<'a> {
         keys
     }
 
-    /// Terms, of which a node must meet one, that leave out other projects' values of this label.
+    /// Node affinity terms that exclude other projects' values of this label. A node must match one of them.
     fn open_terms(&self, key: &Str) -> Vec<Term> {
         let own = self.own_labels.iter().filter(|(own_key, _)| own_key == key);
         let mut values: BTreeSet<&Str> = own.map(|(_, value)| value).collect();

@@ -64,7 +64,8 @@ pub fn restored<'a, 'l>(
                     name == POD_LEVEL || limits.container_objection(resource, old).is_none();
             }
         }
-        // A pod-level request of podberth's own is too low once a later webhook has added a container.
+        // Raise a pod-level request that podberth set to the containers' total, since a later
+        // webhook may have added a container.
         let total = attempt.containers_total(resource).request;
         if let Some(pod_level) = &mut attempt.pod_level
             && let (Some(own), Some(total)) = (pod_level.requests.amount(resource), total)

@@ -127,7 +127,7 @@ impl Patch {
         new.iter().skip(own.len()).for_each(|item| self.add(path.end(), item));
     }
 
-    /// `own` is how many of `arrived` the pod's JSON has.
+    /// Adds the new tolerations. `own` is how many of those in `arrived` are in the pod's JSON.
     fn tolerations(&mut self, own: usize, arrived: &[Toleration], result: &[Toleration]) {
         let path = Root("/spec/tolerations");
         let mut kept = 0;
@@ -185,7 +185,8 @@ impl Patch {
         if let Some((own, new)) = own.pod_level.as_ref().zip(result.pod_level.as_ref())
             && result != arrived
         {
-            // From 1.37 a missing request is defaulted after all webhooks, and so with their sidecars.
+            // Leave out a pod-level request that the API server would default to the same value. From
+            // Kubernetes 1.37 it does that after all webhooks, and so counts the sidecars that they add.
             let mut defaulted = result.clone();
             defaulted.pod_level = Some(Requirements {
                 requests: new.requests.filtered(|name| own.requests.has(name)),
@@ -201,7 +202,7 @@ impl Patch {
         self.map(Root("/spec/overhead"), &arrived.overhead, &result.overhead);
     }
 
-    /// Variables that only report a container's size follow it.
+    /// Updates the environment variables that only report a container's size, to match its new size.
     fn size_variables(&mut self, arrived: &PodResources, result: &PodResources) {
         for (index, (old, new)) in arrived.containers.iter().zip(&result.containers).enumerate() {
             for variable in &new.size_variables {
@@ -214,7 +215,7 @@ impl Patch {
                     }
                 });
                 let Some(amount) = new.filter(|new| Some(*new) != old) else { continue };
-                // As JupyterHub writes them.
+                // Format the value as JupyterHub does.
                 let value = match resource {
                     Resource::Memory => amount.count(Quantity::ONE).to_string(),
                     Resource::Cpu => format!("{:?}", amount.millis() as f64 / 1000.0),

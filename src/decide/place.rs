@@ -52,7 +52,8 @@ fn add_once<T: Clone + PartialEq>(list: &mut Vec<T>, item: &T) {
     }
 }
 
-/// Matching costs the product of these and the cluster's pools, and all projects share that time.
+/// Denies a pod with too many tolerations, affinity terms or selector values. Each is matched
+/// against every pool, and all projects share the webhook's time.
 pub fn within_limits(placement: &Placement) -> Result<(), Denial> {
     let requirements = placement.terms.iter().flat_map(Term::requirements);
     let entries = placement.selector.len()
@@ -74,7 +75,7 @@ pub fn within_limits(placement: &Placement) -> Result<(), Denial> {
 /// ANDs `options` into each of the pod's terms. Appending them would let the pod escape.
 pub fn require(placement: &mut Placement, options: &[Term]) -> Result<(), Denial> {
     let narrow = |own: Term| {
-        // An empty term matches no node, and must not start to.
+        // Leave an empty term empty: it matches no node, and with a requirement added it would match some.
         if own.is_empty() || options.iter().any(|option| own.contains(option)) {
             return vec![own];
         }
@@ -163,7 +164,8 @@ fn culprit<'a>(
     constraints
         .find_map(|constraint| Some((conflict(placement, &constraint.value.terms())?, constraint)))
         .or_else(|| {
-            // Each alone leaves the pod a node, so any of them that may override the pod does.
+            // No single constraint conflicts with the pod, only their combination. Blame one that
+            // uses the label, preferring one whose policy may override the pod.
             let mentions = |each: &&Sourced<Constraint>| {
                 each.value.terms().iter().any(|term| term.on(&joint.key).next().is_some())
             };
@@ -176,7 +178,7 @@ fn culprit<'a>(
 
 fn settle_conflicts(plan: &Plan, rules: &Rules, spec: &mut Spec) -> Result<(), Denial> {
     let placement = &mut spec.placement;
-    // Each round removes one of the pod's keys or denies it.
+    // Each round removes one label key from the pod's placement or denies the pod, so the loop ends.
     while let Some((Conflict { key, own }, Sourced { value, source })) = culprit(plan, placement) {
         let class = rules.runtime_classes.get(&spec.runtime_class);
         // The API server refuses a pod whose RuntimeClass's selector has been overwritten.

@@ -11,7 +11,8 @@ use crate::policy::{is_extended_resource, namespace::Namespace};
 
 pub const DAEMON_SET_CONTROLLER: &str = "system:serviceaccount:kube-system:daemon-set-controller";
 
-/// The second is the controller's name where it has no service account of its own.
+/// The users that create DaemonSet pods. The second applies where the controller has no service
+/// account of its own.
 pub const DAEMON_SET_CONTROLLERS: [&str; 2] =
     [DAEMON_SET_CONTROLLER, "system:kube-controller-manager"];
 
@@ -66,7 +67,8 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// Why the pod is never mutated. What it says of itself is not enough, as anyone can write that.
+    /// Why the pod is exempt from mutation, if it is. The pod's own metadata is not proof, as
+    /// anyone can write that.
     pub fn exemption(&self, view: &View) -> Option<&'static str> {
         if view.rules.settings.is_system(&self.namespace.name) {
             Some("it is in a system namespace")

@@ -26,7 +26,7 @@ pub fn judge(view: &View, request: Request, before: Option<&Pod>) -> Decision {
     let enforcement = Enforcement::Enforced;
     let policies = enforcement.pick(&sources.policies);
     let mut arrived = pod.spec.clone();
-    // A share is of the nodes that the pod could reach, not of the one that it got.
+    // Clear the node name: a node share comes from the nodes that the pod could reach, not the one it is on.
     arrived.placement.node_name = Str::default();
     let admission =
         Admission { view, request, arrived: &arrived, original: &arrived.sizes, sources: &sources };
@@ -99,7 +99,8 @@ fn against_own_node(view: &View, pod: &Pod, before: &Pod, fit: &FitPlan) -> Deci
     decision
 }
 
-/// A pod whose placement would be denied today is sized for the placement that it has.
+/// The sizes that admission would give the pod today. If its placement would now be denied, it is
+/// sized for the placement that it has.
 fn admitted_sizes(
     admission: &Admission,
     policies: &[Arc<Policy>],

@@ -8,7 +8,7 @@ use crate::k8s::quantity::Quantity;
 use crate::k8s::resources::{Container, PodResources, RequestAndLimit, Role};
 use crate::policy::{Policy, is_extended_resource, spec::ResourceRule, values::Share};
 
-/// Bounds containers times rule entries, both of which a project controls.
+/// The limit on the number of containers times the number of resource rule entries. A project controls both.
 const MAX_WORK: usize = 500_000;
 
 #[derive(Clone, Copy)]
@@ -96,7 +96,7 @@ impl<'a> Targets<'a> {
         }
 
         let limit = forced_limit.or(own.limit);
-        // A default yields to what the container has.
+        // A default request is capped at the container's limit, and a default limit is raised to its request.
         let default_request =
             amount(self.default_request).map(|default| default.min(limit.unwrap_or(default)));
         let request = forced_request.or(own.request).or(default_request);

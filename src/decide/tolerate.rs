@@ -6,7 +6,8 @@ use crate::k8s::toleration::{Effect, Toleration};
 
 /// Adds `wanted` unless the pod has it. The pod's own are never removed or changed.
 pub fn add(list: &mut Vec<Toleration>, wanted: &Toleration) {
-    // A pod's own timer on the very same key and value is deliberate.
+    // Keep the pod's own `tolerationSeconds` for the same key and value, unless it is the API
+    // server's default.
     let is_same = |own: &Toleration| {
         own.has_target_of(wanted)
             && own.effect.includes(wanted.effect)
@@ -15,7 +16,8 @@ pub fn add(list: &mut Vec<Toleration>, wanted: &Toleration) {
     if list.iter().any(is_same) {
         return;
     }
-    // Eviction goes by the first toleration that matches, so a shorter timer must come after.
+    // Eviction uses the first toleration that matches, so `wanted` goes before any with a shorter
+    // `tolerationSeconds`.
     let cuts_short = |own: &Toleration| {
         wanted.effect.includes(Effect::NoExecute)
             && own.spans_target_of(wanted)

@@ -46,7 +46,8 @@ pub fn update(view: &View, request: Request, before: Option<&Pod>) -> Decision {
     decision
 }
 
-/// A stored pod's affinity cannot be changed, so nothing else could keep it off.
+/// A toleration with no key that an update adds, if it opens another project's nodes to the pod. It
+/// must be refused, since a stored pod's affinity cannot be changed to keep the pod off them.
 fn added_keyless_trespass(
     view: &View,
     Request { pod, namespace, .. }: Request,

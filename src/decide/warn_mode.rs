@@ -21,7 +21,8 @@ pub fn predict(admission: &Admission, enforced: &Spec, findings: &mut Vec<Findin
     if policies.is_empty() {
         return;
     }
-    // Only so many are shown, and a pod may have thousands of containers.
+    // Look for duplicates in the first 100 findings only: few are shown, and a pod may have
+    // thousands of containers.
     let shown = &findings[..findings.len().min(100)];
     predicted.retain(|finding| finding.is_warning() && !shown.contains(finding));
     for change in changes(enforced, &result) {

@@ -46,7 +46,8 @@ impl Event {
         self.source.component == "podberth"
     }
 
-    /// A refusal may quote any field of the pod, so only a quota's is safe to pass on.
+    /// Whether the message is safe to pass on. A refusal may quote any field of the pod, so only a
+    /// ResourceQuota's is.
     pub fn is_shareable(&self) -> bool {
         let is_of_quota = ["forbidden: exceeded quota: ", "forbidden: failed quota: "]
             .iter()

@@ -132,7 +132,8 @@ impl Scan {
         if let Some(row) = self.awaited.take() {
             self.note(row, text);
         }
-        // Only an argument can have its number in the next text.
+        // Skip nested text with no digit. Only in a list of arguments can a setting's number be in
+        // the next string.
         if self.depth > 1 && !text.bytes().any(|byte| byte.is_ascii_digit()) {
             return;
         }
@@ -175,7 +176,7 @@ enum EnvField {
     Other,
 }
 
-/// Reads every string in order, and minds no shape: that is the API server's to judge.
+/// Reads every string in order, whatever the JSON's structure. The API server validates that.
 impl<'de> Visitor<'de> for &mut Scan {
     type Value = ();
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -47,7 +47,7 @@ pub mod annotation {
     pub const KUEUE_WORKLOAD: &str = "kueue.x-k8s.io/workload";
 
     pub const VPA_UPDATES: &str = "vpaUpdates";
-    /// It holds the whole pod, so only that it is there is kept.
+    /// This annotation holds the whole pod, so podberth keeps its key and drops its value.
     pub const LAST_APPLIED: &str = "banzaicloud.com/last-applied";
 
     const READ: &[&str] = &[
@@ -150,8 +150,8 @@ impl Meta {
         self.owner_references.iter().find(|owner| owner.controller == Some(true))
     }
 
-    /// As KIND/NAME. A review has only the pod, so a Deployment, an Argo Rollout and a CronJob are
-    /// known by how they name what they make.
+    /// The pod's top-level workload, as KIND/NAME. An AdmissionReview has only the pod, so a
+    /// Deployment, an Argo Rollout and a CronJob are recognised by how they name what they make.
     pub fn top_owner(&self) -> Option<String> {
         if let Some(workload) = &self.template_of {
             return Some(workload.to_string());
@@ -254,7 +254,7 @@ impl Owner {
 #[derive(Clone, Debug, Default)]
 pub struct Annotations {
     known: Labels,
-    /// The other short ones, by which a policy may group pods. A NUL ends each key and each value.
+    /// The other short annotations, by which a policy may group pods. A NUL ends each key and each value.
     others: String,
     /// The size of all keys and values, if there is any.
     pub bytes: Option<usize>,
@@ -268,7 +268,7 @@ impl Annotations {
         self.known.get(key).map(Str::as_str)
     }
 
-    /// One that a policy names. It is found if its value has at most 253 bytes.
+    /// Looks up an annotation that a policy names. It is found only if its value has at most 253 bytes.
     pub fn any(&self, key: &str) -> Option<&str> {
         let mut parts = self.others.split('\0');
         while let (Some(own), value) = (parts.next(), parts.next()) {

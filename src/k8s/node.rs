@@ -58,7 +58,7 @@ impl NodeProfile {
 /// What is still to be chosen for a node that does not exist yet.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OpenLabels {
-    /// Empty for any.
+    /// The zones that the node may come up in. Empty means any zone.
     pub zones: Vec<Str>,
     /// Bounds on labels that its provisioner picks.
     pub requirements: Vec<Requirement>,
@@ -70,7 +70,7 @@ pub struct OpenLabels {
 #[derive(Clone, Debug, PartialEq)]
 pub struct MachineRef {
     pub cluster: Option<Str>,
-    /// Of the Machine or its owner. Either starts with its group's name.
+    /// The name of the Machine or of its owner. Either starts with its group's name.
     pub name: Str,
 }
 
@@ -174,7 +174,8 @@ impl Node {
         let transient_taints =
             taints.extract_if(.., |taint| conventions.is_transient(taint)).collect();
         taints.shrink_to_fit();
-        // A kubelet always reports these. What is written by hand and omits them has enough.
+        // A kubelet always reports these resources. A hand-written node that omits them is taken to
+        // have enough.
         let mut amounts = Amounts::from(allocatable);
         if !allocatable.has(PODS) {
             amounts.pods = Quantity::MAX;

@@ -16,7 +16,8 @@ impl ScaleTarget {
         workload.split_once('/') == Some((&self.kind, &self.name))
     }
 
-    /// A custom resource may own its pods through any workload, so it may scale any pod but a Job's.
+    /// Whether the autoscaler may act on this pod. If its target is a custom resource, which may
+    /// own pods through any workload, it is taken to cover every pod but a Job's.
     pub fn may_cover(&self, pod: &Meta, workload: &str) -> bool {
         let traceable = ["Deployment", "ReplicaSet", "StatefulSet", "Rollout", "Job", "CronJob"];
         let is_controller =
@@ -31,6 +32,7 @@ impl ScaleTarget {
 pub struct HorizontalAutoscaler {
     pub target: ScaleTarget,
     pub max_replicas: u32,
-    /// Utilisation is use over request, so a new request would change the number of replicas.
+    /// The resources on whose utilisation it scales. Utilisation is use over request, so a new
+    /// request would change the number of replicas.
     pub scales_on: PerResource<bool>,
 }

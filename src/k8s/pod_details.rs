@@ -258,7 +258,7 @@ impl From<WirePodDetails> for PodDetails {
         let WireMeta { uid, labels, creation_timestamp, generation, finalizers } =
             metadata.unwrap_or_default();
         let mut status = status.unwrap_or_default();
-        // Any resize raises the generation.
+        // Any resize raises the generation, so a pod at generation 1 has never been resized.
         if generation == Some(1) {
             status.kills.iter_mut().for_each(|kill| kill.may_predate_resize = false);
         }

@@ -21,7 +21,7 @@ pub struct PodStatus {
     pub resize_pending: Option<PodCondition>,
     pub nominated_node: Str,
     pub addresses: Vec<IpAddr>,
-    /// Those that still show, oldest first.
+    /// The OOM kills and memory evictions that the status still shows, oldest first.
     pub kills: Vec<Kill>,
     /// A container that ended with exit code 137 and no word on why. Memory is one possible cause.
     pub unexplained_kill: Option<Str>,
@@ -104,7 +104,8 @@ impl PodStatus {
         self.resize_pending.as_ref().is_some_and(|condition| condition.reason == "Infeasible")
     }
 
-    /// A kill stays in the status for weeks, so it counts only while its container is down.
+    /// Whether the pod keeps being OOM-killed. A kill stays in the status for weeks, so it counts
+    /// only while its container is down.
     pub fn is_in_kill_loop(&self) -> bool {
         !self.is_ready && self.kills.iter().any(|kill| kill.restarts >= 2 && !kill.has_recovered)
     }
@@ -205,7 +206,7 @@ struct WireTermination {
     container_id: Option<String>,
 }
 
-/// Exit code 137 alone is no proof, so only the runtime's own word counts.
+/// Collects the container's OOM kills. Exit code 137 alone is no proof, so the reason must be `OOMKilled`.
 fn oom_kills(container: &WireContainerStatus, kills: &mut Vec<Kill>) {
     let states = [&container.last_state, &container.state].into_iter().flatten();
     for ended in states.filter_map(|state| state.terminated.as_ref()) {

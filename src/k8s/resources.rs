@@ -198,7 +198,7 @@ impl PodResources {
         }
     }
 
-    /// The same for a manifest, whose requests may be left to its limits.
+    /// Like `effective`, but for a manifest, in which a missing request defaults to the limit.
     pub fn requested(&self) -> Amounts {
         if !self.may_lack_requests() {
             return self.effective();

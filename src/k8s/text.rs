@@ -1,6 +1,6 @@
-//! Text that may hold a user's.
+//! Helpers for text that may contain user input.
 
-/// Cuts text that may hold a user's to one bounded line. The API server drops a warning with a
+/// Cuts text that may contain user input to one bounded line. The API server drops a warning with a
 /// control character in it, and a terminal would obey one.
 pub fn printable(text: &mut String) {
     const MAX_BYTES: usize = 1000;

@@ -102,7 +102,7 @@ impl From<WireClaimDetails> for ClaimDetails {
 /// Where a volume can be attached or made. Many volumes share one.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Topology {
-    /// Any one will do, and none at all means any node.
+    /// Node selector terms. A node must match one of them, and an empty list allows any node.
     pub terms: Vec<Term>,
     /// From a volume's zone and region labels. A node that has neither label passes.
     pub place: Vec<Requirement>,
@@ -162,7 +162,7 @@ impl WireVolume {
         let mut place = Vec::new();
         for (label, node_label) in PLACE_LABELS {
             if let Some(places) = self.metadata.labels.get(label) {
-                // A regional disk lists its zones so.
+                // A regional disk joins its zones with `__`.
                 let places = places.split("__").map(Str::from).collect();
                 place.push(Requirement::new(node_label, Relation::In, places));
             }

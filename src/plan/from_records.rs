@@ -33,7 +33,7 @@ pub fn all(
     found
 }
 
-/// For each container, the entry of the size that its author gave it last.
+/// The record's entry for each container, at the size that its author gave it last.
 fn latest_entries(record: &SizeRecord) -> Vec<&ContainerRecord> {
     let mut latest: Vec<&ContainerRecord> = Vec::new();
     for entry in &record.spec.containers {
@@ -73,7 +73,8 @@ fn pod_like(record: &SizeRecord) -> Pod {
     decode_value(&pod).unwrap_or_default()
 }
 
-/// The decision on the pod, if this were its group's record under `Auto` if it has that and else `Full`.
+/// Decides on the pod as if `record` were its group's SizeRecord. The sizing mode is `Auto` if the
+/// pod has that mode, and otherwise `Full`.
 fn decide(view: &View, key: &Key, record: &SizeRecord, pod: &Pod) -> Decision {
     let mut view = view.clone();
     let mut spec = record.spec.clone();

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::recommend::Recommendation;
 use crate::sizing::container::POD_LEVEL;
 
-/// None if it has no size. An error says why a group that has one gets no patch.
+/// None if the group has no recommended size. An error says why a group that has one gets no patch.
 pub fn of_group(group: &[Recommendation]) -> Option<Result<Value, String>> {
     let Recommendation { namespace, kind, group: name, .. } =
         group.iter().find(|entry| entry.recommended.is_some())?;

@@ -9,7 +9,7 @@ use crate::cluster::{rules::in_namespace, settings::Settings, workloads::Workloa
 use crate::k8s::{Str, map::Labels};
 use crate::policy::API_VERSION;
 
-/// Its template's if the cluster has that, and else those that Prometheus knows.
+/// The group's pod labels: from its template if the cluster has that, or else from Prometheus.
 fn labels_of(workloads: Option<&Workloads>, entry: &Recommendation) -> Labels {
     let of_template = workloads.and_then(|all| template(all, entry)).map(|pod| &pod.meta.labels);
     // These differ between the pods of one CronJob or StatefulSet.

@@ -78,7 +78,7 @@ pub struct Recommendation {
     pub notes: Vec<String>,
     #[serde(skip_deserializing)]
     pub backtest: Option<Backtest>,
-    /// What all the group's pods have.
+    /// The labels that all the group's pods have.
     #[serde(skip)]
     pub labels: Labels,
     /// For the kind `label`, the labels that make the group. Empty if annotations have a part in that.
@@ -234,7 +234,8 @@ fn thin_history(runs: &[&PastRun], window_seconds: i64) -> Option<String> {
     is_thin.then(|| format!("only {scrapes} scrapes of it are in the window, which is too few to know a service's peak"))
 }
 
-/// Page cache fills whatever limit it is given, so a size that followed it would rise without end.
+/// A note if most of the peak is page cache. That fills any limit, so a size that followed it would
+/// rise without end.
 fn mostly_page_cache(runs: &[&PastRun], evidence: PastUse) -> Option<String> {
     let resident = runs.iter().filter_map(|run| run.peak_rss).max()?;
     if evidence.killed_at > Quantity::ZERO || resident >= evidence.largest.scale(1, 2) {

@@ -20,13 +20,13 @@ pub struct Rule {
     pub min_pods: u16,
 }
 
-/// Each later pod, sized from all those before it.
+/// How the rule would have done, had each pod been sized from all the pods before it.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Backtest {
     pub pods: usize,
     pub over: usize,
-    /// Over those of them that had a request.
+    /// The total memory request of the tested pods that had one.
     pub requested: Quantity,
     pub sized: Quantity,
 }
@@ -52,7 +52,7 @@ impl PastUse {
         self
     }
 
-    /// A pod that was killed needed more than it shows, and more than its limit.
+    /// The memory that was needed: the largest peak or, if that is more, 125% of the limit at an OOM kill.
     fn need(self) -> Quantity {
         self.largest.max(self.killed_at.scale(OOM_PERCENT, 100))
     }

@@ -50,7 +50,7 @@ pub struct PoolCapacity {
     /// For a Karpenter NodePool, how many types it allows.
     pub instance_types: Option<usize>,
     pub max_nodes: Option<u32>,
-    /// Where its settled nodes differ from its declared shape.
+    /// Where the pool's nodes differ from its declared shape. Nodes that are starting or leaving are ignored.
     pub contradictions: Vec<String>,
     pub nodes: usize,
     /// Unknown for a shape that gives only its allocatable, as is `reserved`.

@@ -115,7 +115,8 @@ pub fn preview(
     preview
 }
 
-/// A `NoSchedule` taint strands them too, at their next restart.
+/// The system Deployments that the taint leaves with no node. A `NoSchedule` taint counts too,
+/// since it strands their pods at the next restart.
 fn stranded_system_deployments(before: &Occupancy, after: &Occupancy) -> Vec<String> {
     let mut stranded = Vec::new();
     for ((key, kind), workload) in &before.workloads.controllers {
@@ -133,7 +134,8 @@ fn stranded_system_deployments(before: &Occupancy, after: &Occupancy) -> Vec<Str
     stranded
 }
 
-/// A pool that is known only from its record may have been deleted, which is too little to rely on.
+/// Whether the replacement pod may find a node. A pool that is known only from its record does not
+/// count, since it may have been deleted.
 fn may_have_a_node(next: &PodRequest, nodes: &Occupancy) -> bool {
     let pod_info = next.admitted(nodes.view, &next.decide(nodes.view));
     let scenario = Scenario::new(nodes, Extent::Reachable);

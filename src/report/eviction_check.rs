@@ -16,8 +16,8 @@ pub struct Allowances {
     pub delete_local_data: bool,
     /// Whether a workload's only pod may be evicted.
     pub allow_downtime: bool,
-    /// The pod serves nobody: it waits for a node, or keeps being killed. A sibling that keeps
-    /// being killed too must then not hold it back.
+    /// Set if the pod is Pending or keeps being OOM-killed, and so serves nobody. Siblings that
+    /// keep being killed too then do not block its eviction.
     pub is_pod_down: bool,
     /// How much of the pod's workload may be held in memory, to check that it can spare the pod.
     pub max_family_bytes: Option<usize>,
@@ -101,7 +101,8 @@ impl<'a> Replicas<'a> {
         all
     }
 
-    /// The Jobs of one CronJob are no replicas of each other.
+    /// The pod's Deployment, or else its controller. A Job is not traced to its CronJob, whose Jobs
+    /// are not replicas of each other.
     pub fn owner_of(&self, key: &Key, pod: &'a Pod) -> Option<&'a Owner> {
         let mut lineage = self.workloads.lineage(&key.namespace, pod);
         let parent = lineage.next()?;
@@ -124,7 +125,8 @@ impl<'a> Replicas<'a> {
         let count = count.copied().unwrap_or_default();
         let status = &pod.details().status;
         if allowances.is_pod_down && owner.kind == "StatefulSet" {
-            // Its later pods may be missing for as long as this one is down.
+            // Only an unready pod with a lower ordinal blocks the eviction. Later pods may be
+            // missing for as long as this one is down.
             return match count.first_unready {
                 Some(first) if first < ordinal(key) => {
                     Err(EvictionBlocker::EarlierPodNotReady(title))

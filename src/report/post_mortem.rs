@@ -59,7 +59,7 @@ impl JobState {
 enum NextPod {
     Comes,
     IfJobRetries,
-    /// With the Job's name.
+    /// The Job, named here, has failed.
     JobFailed(Str),
     IfRunAgain,
     /// The kubelet restarts the container, in the same pod.
@@ -201,7 +201,8 @@ impl KillReport<'_> {
         }
     }
 
-    /// A limit ends one container. When a node runs out, what counts is the request.
+    /// The memory figure that matters for this kill: the limit if the container had one and was
+    /// OOM-killed, or else the request.
     fn figure(&self, sizes: &PodResources) -> Option<Quantity> {
         let memory = self.memory(sizes);
         let had_limit = self.memory(&self.pod.spec.sizes).limit.is_some();
@@ -212,7 +213,7 @@ impl KillReport<'_> {
         }
     }
 
-    /// No more than the pod's status shows.
+    /// Describes the kill, saying no more than the pod's status shows.
     fn facts(&self) -> String {
         let container = self.container();
         let had = self.memory(&self.pod.spec.sizes);
@@ -335,7 +336,8 @@ impl KillReport<'_> {
         }
     }
 
-    /// The smallest instance type of the pod's own family that would hold it with this much memory.
+    /// The smallest instance type that would hold the pod with this much memory, in the instance family
+    /// of the node that comes closest to fitting it.
     fn larger_machine(&self, memory: Quantity) -> Option<String> {
         self.pod.check_size().ok()?;
         let mut pod_info = as_stored(self.view, self.key, self.pod);
@@ -347,7 +349,7 @@ impl KillReport<'_> {
     }
 }
 
-/// Whether the same work would find its kills under another name.
+/// Whether podberth would recognise the same work, and so find its kills, if it ran under another name.
 fn is_known_again(group: &SizeGroup, container: Option<&SizedContainer>) -> bool {
     let image = container.and_then(|container| container.image);
     !group.may_be_one_off() || group::of_image(group, image).is_some()

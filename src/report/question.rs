@@ -56,7 +56,8 @@ pub fn choices(
     choices::all(&view.fleet, options, Some(&Reach::of(view, namespace)))
 }
 
-/// The pod is whatever the caller says, so it is held to the namespace's rules like any other.
+/// Explains a pod that the caller sends. It may be made up, so it is checked against the
+/// namespace's rules like a new pod.
 pub fn explain(
     view: &View,
     namespace: &Str,
@@ -76,7 +77,7 @@ pub fn explain(
         return Ok(for_member::explain(Subject::stored_pod(&key, &pod, scenario), job));
     }
     let mut pod_request = PodRequest::created("Pod".into(), key, pod);
-    // Anyone can write that a DaemonSet owns it.
+    // Do not treat the pod as created by the DaemonSet controller: anyone can write that owner reference.
     pod_request.user.clear();
     Ok(for_member::explain(Subject::new_pod(&pod_request, scenario), job))
 }

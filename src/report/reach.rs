@@ -10,7 +10,7 @@ use crate::schedule::{constraints::Constraints, node_match};
 pub struct Reach<'a> {
     pub namespace: &'a str,
     rules: &'a Rules,
-    /// Of a pod with no labels, and of one for each policy's `podSelector`.
+    /// The placements of a pod with no labels, and of one pod for each policy's `podSelector`.
     placements: Vec<Placement>,
 }
 
@@ -50,7 +50,8 @@ impl<'a> Reach<'a> {
             let mut placement = decision.result.map(|spec| spec.placement).unwrap_or_default();
             let policies = Enforcement::Enforced.pick(&decision.policies);
             let grants = Grants::new(&policies, namespace);
-            // What a project gives itself shows it no other project's nodes.
+            // Count only tolerations from administrators, so that a project's own cannot reveal
+            // other projects' nodes.
             let given = grants.given.iter().filter(|grant| grant.source.is_administrators());
             placement.tolerations =
                 given.map(|grant| grant.toleration.clone()).chain(grants.allowed.clone()).collect();

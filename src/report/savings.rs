@@ -79,7 +79,7 @@ pub struct Savings {
     /// None if no record has a figure for those days.
     pub total: Option<SavingsFigures>,
     pub namespaces: Vec<SavingsRow>,
-    /// Those whose requests changed most.
+    /// The groups whose requests changed most.
     pub top_groups: Vec<SavingsRow>,
     pub harmed_groups: Vec<SavingsRow>,
     pub pools: Vec<PoolSavings>,
@@ -144,7 +144,8 @@ impl Savings {
         let mut left_out = Vec::new();
         for (key, record) in records.iter().filter(|(key, _)| is_asked(&key.namespace)) {
             let days = || record.status.days.iter().filter(|day| day.date >= since);
-            // The leader's clock may be in tomorrow already.
+            // Leave out a record with impossible totals or future dates. Tomorrow is allowed, since
+            // the leader's clock may be ahead.
             if let Some(day) = days().find(|day| {
                 day.totals.is_absurd() || day.date.yesterday().is_ok_and(|before| before > today)
             }) {

@@ -1,4 +1,4 @@
-//! Declared shapes that their pool's settled nodes contradict.
+//! Declared shapes that their pool's nodes contradict. Nodes that are starting or leaving are ignored.
 
 use crate::cluster::{fleet::Fleet, pools::pool::PoolVariant};
 use crate::k8s::{amounts::Resource, node::Node, well_known::is_zone_label};
@@ -20,7 +20,7 @@ pub fn contradictions(fleet: &Fleet, pool: &PoolVariant) -> Vec<String> {
     found
 }
 
-/// One odd node contradicts nothing: each of these holds for them all.
+/// How the nodes differ from the shape. A difference counts only if every node shows it.
 fn differences(shape: &Shape, nodes: &[&Node]) -> Vec<String> {
     let declared = &shape.node;
     let mut found = Vec::new();

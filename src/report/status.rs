@@ -95,7 +95,7 @@ impl Findings {
         let grants = Grants::new(alone, namespace);
         let mut findings = Vec::new();
         self.warnings.extend(grants.problem.clone());
-        // The rest hardly depends on the namespace, so one stands for all.
+        // The remaining checks hardly depend on the namespace, so they run only for the first.
         if self.namespaces == 1 {
             match Plan::new(alone, &grants, &mut findings) {
                 Ok(plan) => findings.extend(warm_slot_problem(&plan, &view.fleet)),

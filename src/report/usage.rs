@@ -19,7 +19,7 @@ pub struct PoolUsage {
     /// The part of that which daemon pods and static pods request.
     pub by_daemons: PerResource<Quantity>,
     pub free: PerResource<Quantity>,
-    /// What is free on the settled node with most free memory.
+    /// What is free on the node with most free memory, among those that are neither starting nor leaving.
     pub largest_pod: PerResource<Quantity>,
     /// The Pending pods that can reach the pool.
     pub pending: usize,

@@ -8,7 +8,7 @@ use crate::{cluster::fleet::NodeInfo, k8s::node::Node};
 pub struct Attempt<'a> {
     pub pod: Constraints<'a>,
     pub node: &'a Node,
-    /// None on the webhook's fast path, where a filter that needs more than the two above passes.
+    /// None on the webhook's fast path, where a filter passes if it needs more than `pod` and `node`.
     pub on_node: Option<OnNode<'a>>,
 }
 

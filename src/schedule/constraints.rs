@@ -36,7 +36,7 @@ impl<'a> Constraints<'a> {
         self.term_lists().flatten().flat_map(|term| &term.labels).chain(places)
     }
 
-    /// Each value that the pod names for such a label.
+    /// Each value that the pod names for a label whose key `is_wanted` accepts.
     pub fn values_for(
         &self,
         is_wanted: fn(&str) -> bool,

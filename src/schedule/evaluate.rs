@@ -103,7 +103,7 @@ fn pools_to_try(cycle: &Cycle, feasible: &FeasibleNodes) -> Vec<usize> {
     distinct(pools)
 }
 
-/// The live ones come first.
+/// The nodes of one pool to try the pod on, live nodes first.
 fn nodes_to_try(cycle: &Cycle, feasible: &FeasibleNodes, pool: usize) -> Vec<usize> {
     let scenario = cycle.scenario;
     let fleet = feasible.fleet;
@@ -148,7 +148,7 @@ fn best_in_pool<'a>(
         } else if best.as_ref().is_some_and(|best| {
             best.info.node.basis == Basis::Live && best.verdict <= Verdict::NotNow
         }) {
-            // Where the pod only waits for one of the pool's nodes, that node tells more than the next.
+            // Skip the next node if a live node can take the pod now or later: the live one explains more.
             continue;
         }
         if best.as_ref().is_none_or(|best| candidate.rank() < best.rank()) {
@@ -176,7 +176,8 @@ fn best_in_pool<'a>(
     Some(best)
 }
 
-/// A pool whose next node may be any machine is not ruled out by the machines that it has.
+/// Changes a pool's verdict to `Unknown` if only its present machines rule the pod out, and its
+/// next node may be any machine.
 fn mark_growing_pools(feasible: &FeasibleNodes, candidates: &mut [Candidate]) {
     let growing = uncertainty::growing_pools(feasible);
     let may_differ = |rejection: &Rejection| {

@@ -191,7 +191,8 @@ impl<'a> FeasibleNodes<'a> {
 
     /// The most that one live node has for the pod beside its long-running pods.
     pub fn beside(&self, long_running: &NodeLoad, demand: Demand) -> Option<Offer<'a>> {
-        // Nodes of one type differ by a little, and the pod had better fit them all.
+        // Treat nodes within 2Mi of each other as equal: nodes of one type differ a little, and the
+        // pod should fit them all.
         let slack = Quantity::MI.scale(2, 1);
         let mut offers = Vec::new();
         let mut most = Quantity::ZERO;
@@ -262,7 +263,8 @@ impl<'a> FeasibleNodes<'a> {
     pub fn lowest_near(&self, mut best: Offer<'a>, demand: Demand) -> Offer<'a> {
         let pool = best.variant.pool;
         let of_pool = || self.groups.iter().filter(|group| self.variant_of(group).pool == pool);
-        // A live node may be full or gone, and Karpenter launches none for more than it predicts.
+        // Prefer Karpenter's predicted room if it is at least 90% of the live node's. The live node may be
+        // full or gone, and Karpenter launches no node for a pod that exceeds its prediction.
         if best.predicted_for.is_none()
             && let Some(predicted) = of_pool().find_map(|group| self.types(group)?.best(demand))
             && predicted.room(Resource::Memory) >= best.room(Resource::Memory).scale(9, 10)
@@ -280,7 +282,8 @@ impl<'a> FeasibleNodes<'a> {
         lowest.fold(best, Offer::merge)
     }
 
-    /// What a node share is taken of: the pool with the least room, among the best measures.
+    /// The offer that a node share is taken from: the one with the least room, among the nodes with
+    /// the best `ShareRank`.
     pub fn least(
         &self,
         demand: Demand,

@@ -16,7 +16,7 @@ use crate::machine::index::TypeSet;
 use crate::machine::instance_type::Cloud;
 use crate::machine::karpenter::memory_ceiling;
 
-/// Bounds what a pod that lists made-up types can cost.
+/// How many unknown instance types are looked at, so that a pod which lists made-up types stays cheap.
 const MAX_UNKNOWN: usize = 64;
 
 /// The types that both the pool and the pod allow, for a pod that may go on the pool at all.
@@ -193,7 +193,8 @@ impl<'a> Types<'a> {
         most
     }
 
-    /// Whether "a node of this pool" is a size: its types are listed by name, or are about the same.
+    /// Whether the pool's nodes have a predictable size: its types are listed by name, or are about
+    /// the same size.
     pub fn have_a_size(&self, pod: Constraints) -> bool {
         let choices = &self.launchable.choices;
         let memory = |index: Option<usize>| {

@@ -8,7 +8,7 @@ use crate::k8s::toleration::{Effect, Taint, deciding};
 use crate::k8s::well_known::{is_identity_label, is_machine_label, is_zone_label};
 use crate::schedule::{constraints::Constraints, rejection::Rejection};
 
-/// What `assumed` is asked about for `matchFields`.
+/// The key that `Constraints::assumed` is called with for a `matchFields` requirement.
 pub const NAME_FIELD: &str = "metadata.name";
 
 /// The node selector and the required node affinity.
@@ -41,7 +41,7 @@ pub fn untolerated<'a>(pod: Constraints, taints: &'a [Taint]) -> Option<&'a Tain
 
 pub fn attaches(pod: Constraints, node: &Node, claim: &TiedClaim) -> bool {
     let topology = claim.topology;
-    // The scheduler holds a volume's labels only against nodes that say where they are.
+    // The scheduler checks a volume's zone and region labels only against nodes that have such labels.
     let has_a_place = node.open.is_some() || node.zone().is_some();
     (topology.terms.is_empty() || matches_any(pod, node, &topology.terms))
         && (!has_a_place || topology.place.iter().all(|requirement| meets(pod, node, requirement)))
@@ -79,7 +79,7 @@ pub fn meets(pod: Constraints, node: &Node, requirement: &Requirement) -> bool {
     if label.is_some() {
         return requirement.accepts(label);
     }
-    // A zone's id cannot be told from its name.
+    // Compare zone names only: a zone's ID cannot be worked out from its name.
     if is_zone_label(key) && key.ends_with("/zone") {
         let zones = pod.zone.map_or(&open.zones[..], std::slice::from_ref);
         if !zones.is_empty() && !zones.iter().any(|zone| accepts_zone(requirement, zone)) {

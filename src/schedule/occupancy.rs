@@ -26,12 +26,12 @@ pub struct Occupancy<'a> {
     free: Vec<Amounts>,
     /// What is held by pods that are known only from the view's totals. Empty if there are none.
     unnamed: Vec<Amounts>,
-    /// Those that have a required anti-affinity, by node and position.
+    /// The pods that have a required anti-affinity, by node and position.
     repelling: Vec<(usize, usize)>,
     /// Pending pods for which the scheduler is clearing a node.
     nominated: BTreeMap<usize, Vec<BoundPod<'a>>>,
     pub lowest_priority: i32,
-    /// By pool.
+    /// The cached results of `roomiest`, by pool.
     roomiest: OnceLock<Vec<Vec<usize>>>,
 }
 
@@ -108,7 +108,7 @@ impl<'a> Occupancy<'a> {
         !self.free.is_empty()
     }
 
-    /// Of a node by its index in the fleet. A next node has none.
+    /// The pods on a node, by its index in the fleet. A next node has none.
     pub fn on<'b>(
         &'b self,
         node: usize,

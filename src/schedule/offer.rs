@@ -8,13 +8,13 @@ use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::{Str, quantity::Quantity};
 use crate::policy::values::Headroom;
 
-/// One resource of one node, term by term.
+/// One resource of one node: its allocatable, what is subtracted from that, and what is left.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Room {
     pub allocatable: Quantity,
     pub daemon_sets: Quantity,
     pub static_pods: Quantity,
-    /// Counted only where a pod is sized to start beside them.
+    /// What long-running pods request. Counted only where a pod is sized to start beside them.
     pub long_running: Quantity,
     pub headroom: Quantity,
     pub left: Quantity,

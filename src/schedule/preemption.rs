@@ -4,7 +4,7 @@ use super::{candidate::Candidate, evaluate::Evaluation, verdict::Verdict};
 use super::{cycle::Cycle, pod_info::PodInfo, scenario::Scenario};
 use crate::k8s::Str;
 
-/// Each try may look at every pod.
+/// A limit on the tries, since each may look at every pod.
 const MAX_TRIES: usize = 100;
 
 /// A node that takes the pod once its pods of lower priority are gone.

@@ -9,7 +9,7 @@ use crate::k8s::{Str, pod::Pod, quantity::Quantity, resources::PodResources};
 /// The names under which a quota counts memory.
 pub const MEMORY_NAMES: [&str; 3] = ["memory", "requests.memory", "limits.memory"];
 
-/// A pod that the scenario takes to have left gives its share back.
+/// The ResourceQuotas that would refuse the pod. Pods that the scenario takes to have left do not count.
 pub fn rejections(scenario: &Scenario, pod_info: &PodInfo) -> Vec<Rejection> {
     let workloads = scenario.occupancy.workloads;
     let namespace = &pod_info.key.namespace;
@@ -94,7 +94,7 @@ pub fn usage(resource: &str, sizes: &PodResources) -> Quantity {
     }
 }
 
-/// A quota on memory or CPU makes every container state it.
+/// Whether a container omits a request or limit that a quota on memory or CPU makes mandatory.
 fn lacks_value(resource: &str, sizes: &PodResources) -> bool {
     let name = resource.trim_start_matches("requests.").trim_start_matches("limits.");
     let has_pod_level = sizes.pod_level.as_ref().is_some_and(|level| !level.requests.is_empty());

@@ -115,7 +115,7 @@ pub enum Rejection {
         key: Str,
         selector: Option<Box<LabelSelector>>,
     },
-    /// `is_own` tells the pod's own term from that of the other pod.
+    /// `is_own` is true if the anti-affinity term is this pod's, and false if it is the other pod's.
     PodAntiAffinity {
         key: Str,
         other: Key,
@@ -167,7 +167,7 @@ impl Rejection {
             || matches!(self, Self::VolumeAffinity { .. })
     }
 
-    /// Whether it stays, whichever pods leave and however long the pod waits.
+    /// Whether the rejection stays, whichever pods leave and however long the pod waits.
     pub fn is_permanent(&self) -> bool {
         match self {
             Self::HostPort { is_daemon, .. } => *is_daemon,

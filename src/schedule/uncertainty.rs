@@ -54,7 +54,8 @@ pub enum Doubt {
     UnreadableKind(&'static str),
     #[error("{0} has the room, and may have a device that podberth does not know of")]
     Device(PoolTitle),
-    /// Only a clamp minds this: to a report, the pod does not fit while they run.
+    /// Other projects' DaemonSets take the room. Only a clamp treats this as a doubt: to a report,
+    /// the pod does not fit while they run.
     #[error("another project's DaemonSets take its room")]
     ForeignDaemons,
 }
@@ -84,8 +85,8 @@ impl Uncertainty {
         doubt(view, feasible, !spec.claims.is_empty(), demand).map(Self::Doubt)
     }
 
-    /// A pool that has nodes may have no autoscaler at all. So a report still says that the pod will
-    /// never fit, and adds the doubt.
+    /// Whether the doubt is too unlikely to change the verdict. A pool that has nodes may have no
+    /// autoscaler at all, so a report still says that the pod will never fit, and adds the doubt.
     pub fn is_remote(&self) -> bool {
         matches!(self, Self::Doubt(Doubt::Zone(_, Basis::Live)))
     }
@@ -95,7 +96,7 @@ pub fn is_for_fargate(spec: &Spec, labels: &Labels) -> bool {
     spec.scheduler_name == "fargate-scheduler" || labels.has("eks.amazonaws.com/fargate-profile")
 }
 
-/// Reasons that lie in the pod itself.
+/// Why the size of the pod's node is unknown, if the reason is in the pod itself.
 pub fn of_pod(view: &View, spec: &Spec, labels: &Labels) -> Option<Unbounded> {
     if is_for_fargate(spec, labels) {
         return Some(Unbounded::Fargate);
@@ -127,7 +128,7 @@ pub fn growing_pools<'a>(feasible: &FeasibleNodes<'a>) -> Vec<&'a PoolVariant> {
     samples.filter(could_grow).map(|info| fleet.variant_of(info)).collect()
 }
 
-/// Reasons that lie in a provisioner.
+/// Why the size of the pod's node is unknown, if the reason is in a provisioner such as Karpenter.
 pub fn of_pools(feasible: &FeasibleNodes) -> Option<Unbounded> {
     if let Some(pool) = growing_pools(feasible).first() {
         return Some(match pool.open_ended? {
@@ -224,7 +225,8 @@ pub fn doubt(
         if !demand.is_met_by(most) || filters::placement(pod, &info.node).is_ok() {
             continue;
         }
-        // Once a pool has had a node, its next one has all the labels that were added to that.
+        // Only a pool that has never been seen may lack platform or driver labels. Once it has had
+        // a node, its next node copies them.
         let pool = fleet.variant_of(info);
         let is_unseen = pool.live_nodes == 0 && pool.records().next().is_none();
         let is_left_out = |node: &Node, key: &str| {

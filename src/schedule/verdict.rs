@@ -16,7 +16,7 @@ pub enum Verdict {
     Never,
     /// For one pool: it is ruled out for more than its size.
     Unreachable,
-    /// By podberth. Only `explain` gives this.
+    /// podberth would deny the pod. Only `explain` gives this verdict.
     Denied,
 }
 

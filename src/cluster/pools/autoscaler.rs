@@ -9,7 +9,7 @@ use crate::k8s::Str;
 #[derive(Serialize)]
 pub struct UnknownGroup {
     pub name: Str,
-    /// What declares it.
+    /// The command that declares a shape for the group.
     pub command: String,
 }
 

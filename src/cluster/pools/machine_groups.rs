@@ -162,7 +162,7 @@ impl MachineGroup {
         }))
     }
 
-    /// A management cluster also holds other clusters' groups.
+    /// Whether the group may belong to this cluster. A management cluster also holds other clusters' groups.
     pub fn is_for(&self, cluster: Option<&Str>) -> bool {
         self.cluster.is_none() || cluster.is_none() || self.cluster.as_ref() == cluster
     }

@@ -55,7 +55,8 @@ pub fn is_of_type(described: &Node, other: &Node) -> bool {
     }
 }
 
-/// The smallest within 5% of the largest: nodes differ by a few MiB, and an odd one counts for nothing.
+/// The smallest node within 5% of the largest. Nodes differ by a few MiB, and an unusually small
+/// one is ignored.
 fn typical<'a>(nodes: &[&'a PoolNode]) -> Option<&'a PoolNode> {
     let memory = |member: &&PoolNode| member.node.allocatable.cpu_and_memory.memory;
     let floor = nodes.iter().map(memory).max()?.band_floor();
@@ -81,7 +82,8 @@ impl<'a> PoolEvidence<'a> {
             .filter(|member| is_of_type(described, &member.node))
             .collect();
         let memory = |shape: &&Arc<Shape>| shape.node.allocatable.cpu_and_memory.memory;
-        // Where the type is not named, a record of quite another size is of another machine.
+        // If the description names no instance type, ignore records of a very different size: they
+        // are of another machine.
         let own = described.allocatable.cpu_and_memory.memory;
         let is_plausible = |shape: &&Arc<Shape>| {
             shape.node.profile.pool() == described.profile.pool()
@@ -111,7 +113,8 @@ impl<'a> PoolEvidence<'a> {
             open.zones.sort();
             open.zones.dedup();
         }
-        // A description seldom lists what the kubelet and the cloud add, and DaemonSets select that.
+        // Copy labels from nodes that have been seen. A description seldom lists those that the
+        // kubelet and the cloud add, and DaemonSets select on them.
         let seen = match (&settled[..], record) {
             ([], Some(record)) => record.node.profile.labels.clone(),
             ([], None) => self.labels_of_any_type(),
@@ -130,7 +133,7 @@ impl<'a> PoolEvidence<'a> {
     }
 }
 
-/// A device that is described stays, since a node reports it late.
+/// Copies the measured node's size. Devices in the description are kept, since a node reports them late.
 fn take_size(node: &mut Node, measured: &Node) {
     let described = std::mem::replace(&mut node.allocatable, measured.allocatable.clone());
     for (name, amount) in described.other.iter() {

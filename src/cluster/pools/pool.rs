@@ -29,7 +29,7 @@ impl Pool {
     }
 }
 
-/// Why a pool's known nodes are no bound on its next.
+/// Why a pool's next node may be larger than its known nodes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum OpenEnded {
     Karpenter,
@@ -56,7 +56,7 @@ pub struct PoolVariant {
     /// Indexes into the fleet's nodes: the live ones, then the next.
     pub members: Vec<usize>,
     pub live_nodes: usize,
-    /// Of all its instance types together, where its description says.
+    /// The pool's maximum size over all its instance types, if its description gives one.
     pub max_nodes: Option<u32>,
     /// The declared shapes and the records that speak of it.
     pub shapes: Vec<Arc<Shape>>,

@@ -32,7 +32,7 @@ pub fn pools(inventory: &Inventory, settings: &Settings, live: &[Arc<Node>]) -> 
         }
     }
     for (key, group) in &groups {
-        // A management cluster's groups add their nodes to other clusters.
+        // Skip a group that has ready Machines but no node here: it adds its nodes to another cluster.
         if group.has_ready_machines
             && !labelled.contains_key(&group.name)
             && !inventory.nodes.is_empty()
@@ -54,7 +54,8 @@ pub fn pools(inventory: &Inventory, settings: &Settings, live: &[Arc<Node>]) -> 
     found
 }
 
-/// Of worker and worker-large, the longer name owns worker-large-x7k2p.
+/// The group that owns the node. If several match, the longest name wins: worker-large-x7k2p
+/// belongs to worker-large, not worker.
 fn owner<'a>(groups: &[(&Key, &'a MachineGroup)], node: &Node) -> Option<&'a MachineGroup> {
     let machine = node.machine.as_ref()?;
     groups
@@ -69,7 +70,7 @@ pub fn live_nodes(inventory: &Inventory) -> Vec<Arc<Node>> {
     let groups: Vec<_> = machine_groups(inventory).collect();
     let mut profiles = foldhash::HashSet::<Arc<NodeProfile>>::default();
     let mut nodes = Vec::with_capacity(inventory.nodes.len());
-    // A node that has registered but reported nothing would make its whole pool look empty.
+    // Skip nodes that have yet to report a size, which would make their whole pool look empty.
     for node in inventory.nodes.values().filter(|node| node.has_size()) {
         let node_pool = node.profile.pool_label.as_ref().filter(|(key, _)| key == KARPENTER_POOL);
         let mut changed =

@@ -207,7 +207,7 @@ impl Pools {
 
     fn add_next(&mut self, next: NextNode, types: Option<TypeChoices>) -> usize {
         let NextNode { node, like, record, is_estimate } = next;
-        // Karpenter goes by its prediction, whatever its nodes have.
+        // Do not take the size from a live node: Karpenter uses its own prediction, whatever its nodes have.
         let like = if types.is_some() { None } else { like };
         let pool =
             like.map_or_else(|| self.pool_for(&node, node.profile.pool()), |live| live.variant);

@@ -11,10 +11,11 @@ use crate::schedule::{
     feasible::FeasibleNodes, offer::Offer, uncertainty, uncertainty::Doubt, wording::Audience,
 };
 
-/// The most that a near miss loses, unless the policy has a `maxShrinkPercent`.
+/// The percentage of its request that a pod may lose and still count as a near miss, unless the
+/// policy has a `maxShrinkPercent`.
 const NEAR_MISS_PERCENT: u8 = 25;
 
-/// Each later pool needs more shrinking, so it seldom works where so many have not.
+/// How many pools a clamp tries. Each needs more shrinking than the last, so later ones seldom work.
 const MAX_POOLS_TRIED: usize = 16;
 
 /// The pool that a pod is too large for.
@@ -189,7 +190,8 @@ fn deny(
     Ok(())
 }
 
-/// Asking for too much of something else as well must not get a pod past a Deny.
+/// Checks only the resources whose mode is Deny, so that a pod cannot avoid the denial by also
+/// asking for too much of another resource.
 fn deny_on_its_resources_alone(
     sizing: &Sizing,
     demand: Demand,
@@ -252,7 +254,8 @@ fn clamp<'a>(
     Ok(None)
 }
 
-/// Where no node will be added, a pod of the whole room would wait for ever behind one small pod.
+/// If no pool will grow, clamps the pod to what a live node has left beside its long-running pods.
+/// A pod that asked for the whole room would stay Pending behind even one small pod.
 fn size_that_starts<'a>(
     sizing: &Sizing<'a>,
     demand: Demand,
@@ -299,7 +302,8 @@ fn shrunk(
     lowered_limit::setting_in_the_way(sizes, &smaller).map_or(Ok(smaller), Err)
 }
 
-/// Any tenant can start a DaemonSet, so one must not decide how small another project's pods get.
+/// Returns a doubt if other projects' DaemonSets are why the pod must shrink so far. Any tenant can
+/// start a DaemonSet, so that must not decide how small another project's pods get.
 fn doubt_of_foreign_daemons(
     shortfall: &Shortfall,
     sizing: &Sizing,
@@ -318,14 +322,14 @@ fn doubt_of_foreign_daemons(
     is_the_cause.then_some(Doubt::ForeignDaemons)
 }
 
-/// Rounded up.
+/// How much of `from` is lost by lowering it to `to`, as a percentage rounded up.
 fn percent_lost(from: Quantity, to: Quantity) -> u8 {
     let asked = from.millis().max(1);
     let lost = from.less(to).millis();
     u8::try_from((lost * 100 + asked - 1) / asked).unwrap_or(100)
 }
 
-/// Why the pod is not to lose so much. Fails if it is denied for that.
+/// Why the pod must not shrink to `smaller`, if there is a reason. Fails if its policy denies it for that.
 fn objection(
     shortfall: &Shortfall,
     smaller: &PodResources,

@@ -13,7 +13,7 @@ const MEMORY: &str = "memory";
 
 pub struct GrowthBounds<'a> {
     sizing: &'a Sizing<'a>,
-    /// The pod's sizes with no record.
+    /// The pod's sizes before any learned size is applied.
     own: &'a PodResources,
     /// The most memory with which one pod is known to start. None if a node of any size may come.
     room: Option<Room>,
@@ -119,8 +119,8 @@ impl<'a> GrowthBounds<'a> {
         self.quota_bound(sizes)
     }
 
-    /// `usage` is that of one replica. Replicas hold their share for good, so they also leave room
-    /// for one pod of the namespace's other work, such as a Job that comes each night.
+    /// How much of a quota the workload needs, if one replica takes `usage`. Replicas never give their share
+    /// back, so this includes one more pod for the namespace's other work, such as a nightly Job.
     fn quota_needed(&self, replicas: &Siblings, resource: &str, usage: Quantity) -> Quantity {
         let largest = self.largest_in_namespace;
         let known = if resource.starts_with("limits.") { largest.limit } else { largest.request };
@@ -130,7 +130,8 @@ impl<'a> GrowthBounds<'a> {
             .max(usage.scale(replicas.replicas.into(), 1) + other_pod)
     }
 
-    /// A review lacks what a quota's scopes ask about, so every quota is taken to count the pod.
+    /// The ResourceQuota that these sizes would exceed, if any. An AdmissionReview lacks what a
+    /// quota's scopes ask about, so every quota is taken to apply to the pod.
     fn quota_bound(&self, sizes: &PodResources) -> Option<GrowthBound> {
         for (name, quota) in self.sizing.view.quotas_in(self.sizing.namespace) {
             for resource in quota::MEMORY_NAMES {

@@ -18,11 +18,11 @@ use crate::sizing::{group, rule, rule::MemorySize};
 struct LearnedSize<'a> {
     container: SizedContainer,
     evidence: &'a Evidence,
-    /// With no record.
+    /// The container's size before any learned size is applied.
     own: MemorySize,
-    /// What its kills call for.
+    /// The size that its OOM kills and evictions call for.
     wanted: MemorySize,
-    /// The same within `maxMemory`, or four times its own.
+    /// `wanted`, capped at `maxMemory` or, without that, at four times `own`.
     capped: MemorySize,
     /// The request that its peaks call for, if it may be lowered.
     by_peaks: Option<Quantity>,
@@ -32,7 +32,7 @@ struct LearnedSize<'a> {
 struct Freedom {
     max_memory: Option<Quantity>,
     is_guaranteed: bool,
-    /// An autoscaler divides its use by its request.
+    /// Set if a HorizontalPodAutoscaler scales on memory utilisation, which a new request would change.
     keeps_requests: bool,
     may_lower: bool,
     may_raise_by_peaks: bool,
@@ -70,7 +70,7 @@ pub fn apply(
         return;
     }
     let is_guaranteed = sizes.is_guaranteed();
-    // The containers that a privileged one starts are in no reading of its use.
+    // A privileged container may start other containers, whose use is missing from its metrics.
     let is_measured = !sizes.containers.iter().any(|container| container.is_privileged);
     let freedom = Freedom {
         max_memory: plan.max_memory.map(|bound| bound.value),
@@ -202,7 +202,7 @@ impl<'a> LearnedSize<'a> {
         if freedom.may_raise_by_peaks
             && let Some(request) = rule::raised_request(own.request, evidence)
         {
-            // It raises the request alone, as an eviction does.
+            // Treat the higher request like an eviction, which raises the request and not the limit.
             shortage.evicted_at = shortage.evicted_at.max(request);
         }
         let within = |mut cap: MemorySize| {
@@ -284,7 +284,8 @@ impl<'a> LearnedSize<'a> {
     }
 }
 
-/// Finds how far all the containers can grow together. Each goes the same part of its own way.
+/// Finds how far all the containers can grow together. Each gets the same fraction of the growth
+/// that it wants.
 struct GrowthSearch<'a> {
     sizing: &'a Sizing<'a>,
     own: &'a PodResources,

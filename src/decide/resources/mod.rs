@@ -62,8 +62,8 @@ pub fn apply(
     set::apply(&sizing, sizes, findings);
     learned::apply(&sizing, admission, sizes, findings);
     let clamp = fit::apply(&sizing, sizes, findings)?;
-    // A forced value comes back on each pass, and beside containers that are already smaller
-    // its clamp can come out a little differently. Go on to where that ends.
+    // Repeat until the sizes stop changing. Each pass sets a forced value again, and its clamp can
+    // come out a little differently once the other containers are smaller.
     if !rules.is_empty() && sizes != admission.original {
         let mut seen = vec![admission.original.clone()];
         while seen.len() <= MAX_ROUNDS && !seen.contains(sizes) {

@@ -45,7 +45,8 @@ impl<'a> NodeShare<'a> {
             let is_bounded =
                 |variant: &PoolVariant| !growing.iter().any(|other| other.pool == variant.pool);
             let demand = Demand { need: &need, headroom: sizing.plan.fit.headroom(), flexible };
-            // If no node has enough of the other resource, that is the fit rule's to fix.
+            // If no node has enough of the other resource, ignore that here: the fit rule deals
+            // with it later.
             let any_size = Demand { flexible: PerResource::from_fn(|_| true), ..demand };
             feasible.least(demand, is_bounded).or_else(|| feasible.least(any_size, is_bounded))
         };

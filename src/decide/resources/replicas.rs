@@ -10,21 +10,23 @@ use crate::k8s::scale::{Scale, Surge};
 use crate::k8s::{Str, node::Basis, pod::Spec, quantity::Quantity, well_known::HOSTNAME};
 use crate::schedule::{filters::node_resources::Demand, node_match::untolerated};
 
-/// A pod may have hundreds of such rules, and each costs a pass over the nodes.
+/// How many anti-affinity and spread rules are checked. A pod may have hundreds, and each costs a
+/// pass over the nodes.
 const MAX_SEPARATIONS: usize = 4;
 
 /// The pods of a Deployment, an Argo Rollout, a StatefulSet or a ReplicaSet.
 pub struct Siblings<'a> {
-    /// Those that exist.
+    /// The workload's existing pods.
     pub pods: &'a [Arc<PodLoad>],
-    /// At its autoscaler's maximum.
+    /// The number of replicas, at the autoscaler's maximum if there is one.
     pub replicas: u32,
-    /// The same with a rollout's surge.
+    /// `replicas` plus a rollout's surge.
     pub most_at_once: u32,
 }
 
 impl<'a> Siblings<'a> {
-    /// None for a pod that is no replica. A Job's pods can take turns, so they are not.
+    /// None for a pod that is not a replica. A Job's pods are not replicas, since they can run one
+    /// after another.
     pub fn of(sizing: &Sizing<'a>) -> Option<Self> {
         let Sizing { view, meta, namespace, .. } = *sizing;
         if !meta.is_replica() {
@@ -140,7 +142,8 @@ impl PlacesForReplicas {
     }
 }
 
-/// Each rule is taken to select the pod's own siblings, which errs towards less growth.
+/// The pod's anti-affinity and spread rules. Each is taken to select the pod's own siblings, which
+/// errs towards less growth.
 fn separations(spec: &Spec) -> Vec<Separation> {
     let mut all = Vec::new();
     for key in spec.anti_affinity.iter().filter_map(|term| term["topologyKey"].as_str()) {
@@ -164,7 +167,7 @@ fn free_on(info: &NodeInfo, held_by_others: &Amounts, demand: Demand) -> Amounts
     free
 }
 
-/// By every resource but memory.
+/// How many pods that each need `need` fit in `free`, counting every resource but memory.
 fn pods_held_by(free: &Amounts, need: &Amounts) -> u32 {
     let others = need.iter().filter(|(name, _)| *name != Resource::Memory.name());
     others.map(|(name, amount)| times(free.get(name), amount)).min().unwrap_or(u32::MAX)

@@ -51,7 +51,7 @@ struct Setter<'a> {
 }
 
 impl Setter<'_> {
-    /// Each container's, then the pod's own.
+    /// The request and limit of each container, then the pod-level ones.
     fn values_of(&self, resource: &str) -> Vec<RequestAndLimit> {
         self.sizes.requirements().map(|requirements| requirements.span(resource)).collect()
     }
@@ -109,8 +109,8 @@ impl Setter<'_> {
             container.resources.set(resource, new);
             forced_a_request |= targets.request.is_some();
         }
-        // A pod-level request that merely repeats the containers' total goes on doing so, and any
-        // other must be at least that total.
+        // After forcing a request, set the pod-level request to the containers' new total if it
+        // only repeated their old total, or is now too low.
         let repeats_total = pod.request != pod.limit && pod.request == total_before;
         if forced_a_request
             && let Some(own) = pod.request

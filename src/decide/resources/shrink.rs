@@ -55,7 +55,8 @@ impl<'a> Shrink<'a> {
         }
         let grain = grain(self.resource);
         let at = |count: i128| Quantity::from_millis(grain.millis() * count);
-        // The largest may keep at least what all the others leave.
+        // Start the search at the budget less all the other requests: the largest container can
+        // keep that much.
         let mut others = Quantity::ZERO;
         let mut largest = Quantity::ZERO;
         for (_, own) in &requests {

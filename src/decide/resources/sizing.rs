@@ -15,9 +15,9 @@ pub struct Sizing<'a> {
     pub limits: Limits<'a>,
     pub view: &'a View,
     pub feasible: FeasibleNodes<'a>,
-    /// For a gated pod: those that it can reach once it has been given any toleration.
+    /// For a gated pod: the nodes that it can reach with every toleration that it may yet be given.
     pub feasible_later: Option<FeasibleNodes<'a>>,
-    /// Set if the pod itself puts its node beyond what is known.
+    /// Set if something in the pod itself, such as being meant for Fargate, makes its node's size unknown.
     pub unbounded: Option<Unbounded>,
     pub has_claims: bool,
     /// What Kueue has reserved for the pod, if it has admitted the pod's Job.

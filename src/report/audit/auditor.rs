@@ -235,10 +235,11 @@ impl<'a> Auditor<'a> {
         if let Some(why) = why_fit_is_unknown {
             tally(&mut self.unknown_fits, why, key);
         }
-        // A pod that already has the size that its replacement would get is no news.
+        // Report a resize only if podberth has changed this pod's size, or would change its replacement's.
         let is_podberths =
             asked != given || pod.meta.annotations.get(annotation::ORIGINAL_RESOURCES).is_some();
-        // A clamp aims beside the pods that run, this one included, so it moves a little with each.
+        // A clamp allows for the running pods, this one included, so its result varies a little
+        // from pod to pod.
         let own = size(&pod.spec.sizes);
         let was_clamped = pod.meta.annotations.get(annotation::CLAMPED).is_some();
         // A learned size moves a little with each run, too.
@@ -283,7 +284,7 @@ impl<'a> Auditor<'a> {
         None
     }
 
-    /// The workloads that no pod spoke for.
+    /// The unfinished top-level workloads that have no pods.
     fn podless(&self) -> impl Iterator<Item = (&(Key, Str), &Known)> {
         self.workloads
             .iter()
@@ -301,7 +302,8 @@ impl<'a> Auditor<'a> {
         all
     }
 
-    /// Once every pod has been judged: the violations of workloads that have none, or lack some.
+    /// Call after every pod has been judged. Returns the violations of workloads that have no pods,
+    /// or too few.
     pub fn of_workloads(&self) -> impl Iterator<Item = (&(Key, Str), Violation)> {
         let podless = self.podless().filter_map(|(key, known)| {
             let Outlook { violation, asked, given, .. } = known.outlook.clone();

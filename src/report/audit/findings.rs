@@ -17,7 +17,7 @@ pub struct AuditFinding {
     pub namespace: Str,
     /// As KIND/NAME. A bare pod is its own.
     pub owner: String,
-    /// Nothing brings a bare pod back.
+    /// Whether the pod has no controller, so that nothing would recreate it.
     pub bare: bool,
     pub pods: Vec<Str>,
     pub message: String,
@@ -28,7 +28,7 @@ pub struct AuditFinding {
 #[serde(rename_all = "camelCase")]
 pub struct Audit {
     pub findings: Vec<AuditFinding>,
-    /// Pods.
+    /// The number of pods with each kind of violation.
     pub totals: BTreeMap<ViolationKind, usize>,
     /// What was left out, each with the reason.
     pub not_judged: Vec<String>,
@@ -67,7 +67,7 @@ fn remedy(kind: ViolationKind, namespace: &str, owner: &str, pod: Option<&Str>) 
 }
 
 impl Audit {
-    /// `cause` is the API server's.
+    /// Adds a finding that the webhook is down. `cause` is the API server's error.
     pub fn note_outage(&mut self, cause: &str) {
         let kind = ViolationKind::WebhookDown;
         let finding = AuditFinding {

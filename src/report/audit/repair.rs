@@ -65,7 +65,8 @@ pub fn outcome_of(blocker: &EvictionBlocker) -> (ActionResult, String) {
     }
 }
 
-/// Tolerations first: they disturb nothing. With no `evictions`, only those.
+/// Plans the repairs. Adding tolerations comes first, since it disturbs nothing, and is all that is
+/// planned without `evictions`.
 pub fn plan(
     occupancy: &Occupancy,
     namespace: Option<&str>,

@@ -8,7 +8,7 @@ use crate::k8s::toleration::{Taint, deciding};
 use crate::report::{shapes::contradictions, status::statuses};
 use crate::schedule::node_match;
 
-/// Each with its namespace and its KIND/NAME.
+/// Each flaw, with the namespace and the KIND/NAME of its object.
 pub fn flaws(view: &View) -> Vec<(Str, String, Violation)> {
     let fleet = &view.fleet;
     let mut found = Vec::new();

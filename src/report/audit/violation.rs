@@ -77,7 +77,8 @@ pub fn is_placed_and_sized(view: &View, key: &Key, pod: &Pod) -> bool {
 /// The pod's tolerations as admission would leave them today, in its order.
 pub fn admitted_tolerations(view: &View, key: &Key, pod: &Pod) -> Vec<Toleration> {
     let mut tolerations = pod.spec.placement.tolerations.clone();
-    // The pod itself may be denied, which would hide the tolerations that its policies add. So a blank pod is decided on.
+    // Decide on a blank pod: the pod itself may be denied, which would hide the tolerations that
+    // its policies add.
     if let Some(placement) = placement_from_policies(view, key, pod) {
         placement.tolerations.iter().for_each(|given| tolerate::add(&mut tolerations, given));
     }
@@ -162,7 +163,7 @@ pub fn mishaps(view: &View, key: &Key, pod: &Pod) -> Vec<Violation> {
 pub fn misplacement(view: &View, key: &Key, pod: &Pod) -> Option<String> {
     let node = view.fleet.node(&pod.spec.placement.node_name)?;
     let why = exclusion(&placement_from_policies(view, key, pod)?, node)?;
-    // A policy may give way to what the pod asks for itself.
+    // Decide on the pod itself too, since a policy may give way to the pod's own selector or affinity.
     let again = next_pod(key, pod, None).decide(view);
     if again.denial.is_none() {
         exclusion(&again.result?.placement, node)?;
@@ -182,7 +183,7 @@ fn trespass(view: &View, key: &Key, pod: &Pod) -> Option<String> {
     let guard = Guard { rules, namespace, grants: &Grants::new(&policies, namespace), enforcement };
     let access = NodeAccess::of_spec(view, &pod.spec, pod.meta.is_daemon_pod());
     match guard.denials(&access).find(|denial| denial.reason() == Reason::ReservedTaint)? {
-        // A stored pod's nodeName is mostly the scheduler's choice, and not its author's.
+        // Say where the pod runs, not what it asked for: the scheduler usually set a stored pod's nodeName.
         Denial::DedicatedNode { node, .. } => {
             let taints = view.node_taints.get(&node)?;
             let taint = foreign_taints(rules, namespace, enforcement).among(taints)?;

@@ -1,4 +1,4 @@
-//! What could not be judged, and the cluster's own word on a pod.
+//! What could not be judged, and the cluster's own Events about a pod.
 
 use crate::k8s::{
     Str, event::Event, meta::Key, node::Node, pod::Pod, quantity::Quantity, volume::Binding,
@@ -59,7 +59,7 @@ pub fn not_judged(occupancy: &Occupancy, pod_info: &PodInfo, best: Option<&Node>
     gaps.into_iter().filter(|(_, is_gap)| *is_gap).map(|(cause, _)| cause).collect()
 }
 
-/// Of the object, and of the controllers under it.
+/// The Events of the object, and of the controllers under it.
 pub fn events(occupancy: &Occupancy, kind: &Str, key: &Key, uid: &str) -> Vec<String> {
     let mut found = Vec::new();
     let workloads = occupancy.workloads;
@@ -80,7 +80,7 @@ pub fn events(occupancy: &Occupancy, kind: &Str, key: &Key, uid: &str) -> Vec<St
         if !is_own && !owner.is_some_and(|owner| owner.kind == *kind && owner.name == key.name) {
             continue;
         }
-        // An earlier pod may have had the name.
+        // Match on the UID too, since an earlier pod may have had the same name.
         let is_current = |event: &&Event| {
             uid.is_empty() || ["", uid].contains(&event.involved_object.uid.as_str())
         };

@@ -44,7 +44,7 @@ pub struct ExplainedPod {
     pub warnings: Vec<String>,
     pub requests: ResourceList,
     pub pools: Vec<PoolVerdict>,
-    /// Those that were proved.
+    /// The remedies that worked when the pod was admitted and scheduled again in the model.
     #[serde(skip_deserializing)]
     pub remedies: Vec<Remedy>,
     /// The remedies in words, then advice.

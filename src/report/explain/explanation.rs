@@ -181,7 +181,7 @@ fn denial(subject: &Subject) -> Option<Denial> {
     if subject.disclosure == Disclosure::Everything {
         return None;
     }
-    // A member's word is all there is that the pod is stored, so it is held to the namespace's rules.
+    // Check the pod's access to nodes, since podberth has only the member's word that the pod is stored.
     let view = subject.view();
     let namespace = view.rules.namespace(&subject.pod_request.namespace);
     validate::access(view, subject.pod_request.request(&namespace)).denial

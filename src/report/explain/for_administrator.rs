@@ -66,7 +66,7 @@ pub fn explain(subject: &Subject, is_webhook_down: bool) -> ExplainedPod {
     ExplainedPod { warnings, events, preempts_on, pools, remedies, advice, ..common }
 }
 
-/// The evaluation, if by that the pod does not start now.
+/// The evaluation, if it says that the pod does not start now.
 fn stuck<'e, 'a>(explanation: &'e Explanation<'a>) -> Option<&'e Evaluation<'a>> {
     explanation.relevant_evaluation().filter(|evaluation| evaluation.verdict != Verdict::Fits)
 }
@@ -173,7 +173,7 @@ fn pool_verdict(cycle: &Cycle, near: &Candidate, remedies: &[Remedy]) -> PoolVer
     let pod_info = cycle.pod_info;
     let mut reasons = Vec::new();
     for rejection in &near.rejections {
-        // What will pass is beside the point where something else never will.
+        // If the pod can never go on the node, leave out the temporary reasons.
         if !near.verdict.is_permanent() || rejection.is_permanent() {
             reasons.push(words::on_node(rejection, cycle, &near.info, Audience::Administrator));
         }

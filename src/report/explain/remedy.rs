@@ -37,7 +37,7 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    /// One for each of the nearest pools that has any, the smallest first.
+    /// One remedy for each of the nearest pools that has any, the smallest first.
     pub fn remedies(&self, evaluation: &Evaluation) -> Vec<Remedy> {
         let view = self.scenario.occupancy.view;
         let pod = &self.pod_info.pod;
@@ -119,7 +119,8 @@ impl<'a> Search<'a> {
 
     fn changes_for(&self, node: usize) -> Option<Vec<Change>> {
         let mut changes = Vec::new();
-        // Steps are counted, since a lower request replaces an earlier one, and a policy may undo each.
+        // Limit the steps, not the changes: a lower request replaces an earlier one, and a policy
+        // may undo each.
         for _ in 0..=MAX_CHANGES {
             let (pod_info, scenario) = self.changed(&changes)?;
             let cycle = Cycle::new(&pod_info, &scenario);
@@ -134,7 +135,7 @@ impl<'a> Search<'a> {
             let Some(rejection) = rejections.iter().find(|rejection| !is_raised(rejection)) else {
                 return Some(changes);
             };
-            // A change that a policy undoes comes up twice.
+            // Give up if a change comes up twice, which means that a policy undoes it.
             let change = self
                 .against(rejection, &cycle, node, &info)
                 .filter(|change| !changes.contains(change))?;
@@ -252,7 +253,7 @@ fn misspelt(fleet: &Fleet, node: &Node, key: &Str, value: &Str) -> Option<Change
     })
 }
 
-/// The first few that differ in kind.
+/// The first few remedies that differ in kind.
 pub fn offered(mut remedies: Vec<Remedy>) -> Vec<Remedy> {
     let mut seen = Vec::new();
     remedies.retain(|remedy| {

@@ -16,7 +16,8 @@ pub enum Disclosure {
     Everything,
     /// The pod reaches no other project's node.
     OwnNodes,
-    /// It does by a toleration with no key, so it is judged as if it were kept off those.
+    /// A toleration with no key lets the pod reach other projects' nodes, so it is judged as if
+    /// kept off them.
     KeptOff,
     /// It is aimed at another project's node.
     Nothing,
@@ -77,7 +78,7 @@ impl<'a> Subject<'a> {
     pub fn stored_pod(key: &Key, pod: &'a Pod, mut scenario: Scenario<'a>) -> Self {
         let occupancy = scenario.occupancy;
         let mut pod_request = next_pod(key, pod, None);
-        // Its placement may be that of a policy which has changed since. The template has none of that.
+        // Use the template's placement, since the pod's may come from a policy that has changed since.
         if pod.meta.annotations.get(annotation::POLICIES).is_some()
             && let Some(owner) = pod.meta.controller()
             && let Some(workload) = occupancy.workloads.owner(&key.namespace, owner)

@@ -19,7 +19,7 @@ pub fn filter(attempt: &Attempt) -> Result<(), Rejection> {
             None => Ok(()),
         }
     };
-    // A DaemonSet never leaves, so it comes first and decides the verdict.
+    // Check DaemonSets first: their ports are never freed, so a clash with one decides the verdict.
     for charge in &info.overhead.charges {
         let daemon = &cycle.view().fleet.daemons[charge.daemon];
         check(&daemon.key, &daemon.host_ports, true)?;

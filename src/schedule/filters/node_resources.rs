@@ -43,7 +43,8 @@ impl<'a> Demand<'a> {
     }
 }
 
-/// A next node that still stands for many instance types has none that the pod accepts.
+/// Rejects a next node that still stands for many instance types, which means that the pod accepts
+/// none of them.
 pub fn instance_type(attempt: &Attempt) -> Result<(), Rejection> {
     match attempt.on_node {
         Some(on_node) if on_node.info.launchable.is_some() => Err(Rejection::NoInstanceType),
@@ -51,7 +52,8 @@ pub fn instance_type(attempt: &Attempt) -> Result<(), Rejection> {
     }
 }
 
-/// The room counts even where a daemon pod is not on the node yet, since that has first call on it.
+/// Checks the node's room, then what is free on it. The room also allows for DaemonSet pods that
+/// have yet to arrive.
 pub fn filter(attempt: &Attempt) -> Result<(), Rejection> {
     let Some(OnNode { cycle, index, info }) = attempt.on_node else { return Ok(()) };
     let need = &cycle.pod_info.need;

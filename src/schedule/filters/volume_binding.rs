@@ -18,7 +18,7 @@ pub fn filter(&Attempt { pod, node, .. }: &Attempt) -> Result<(), Rejection> {
     if let Some(claim) = pod.volumes.iter().find(|claim| !attaches(pod, node, claim)) {
         return Err(rejection(claim));
     }
-    // A next node could suit the pod in one zone and its volume in another, but comes up in one.
+    // A next node comes up in a single zone, so look for one that suits both the pod and its volumes.
     let Some(open) = &node.open else { return Ok(()) };
     let unnamed = Str::default();
     let mut zones: Vec<_> = open.zones.iter().collect();

@@ -18,7 +18,7 @@ impl<'a> Domains<'a> {
         }
     }
 
-    /// A pod that the node cannot be apart from.
+    /// A pod that shares a topology domain with the node, whichever domain a next node comes up in.
     pub fn beside(&self, node: &Node) -> Option<(&'a Str, &'a Key)> {
         self.0.iter().find_map(|(key, taken)| {
             let options = domains::of(node, key);
@@ -86,7 +86,7 @@ impl<'a> InterPodAffinity<'a> {
         }
     }
 
-    /// Whether no node can differ from another in this.
+    /// Whether no pod affinity or anti-affinity applies to the pod, so every node passes.
     pub fn is_idle(&self) -> bool {
         self.terms.is_empty() && self.avoided.0.is_empty() && self.forbidden.0.is_empty()
     }

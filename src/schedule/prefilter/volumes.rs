@@ -39,7 +39,7 @@ pub fn claims_of<'a>(key: &'a Key, pod: &'a Pod) -> impl Iterator<Item = Key> {
 }
 
 impl<'a> Volumes<'a> {
-    /// Whether no two nodes with the same labels can differ in this.
+    /// Whether the pod has no unbound claim, and no volume that counts towards a node's attach limit.
     pub fn is_idle(&self) -> bool {
         self.unbound.is_empty() && self.by_driver.is_empty()
     }
