@@ -115,7 +115,7 @@ pub struct ModelCluster {
     pub jobs: Vec<ModelJob>,
     pub podberth: Option<Installed>,
     pub tally: Tally,
-    /// Goes up with each change to a pod or a node.
+    /// Goes up with each change to a pod or a node, and each new kill, ceiling or run in a SizeRecord.
     pub changes: u64,
     last_number: u32,
 }

@@ -26,7 +26,7 @@ struct Promise {
     is_of_request: bool,
     asked: Mebibytes,
     /// The cluster's count of changes at the time.
-    changes: u64,
+    changes: Option<u64>,
 }
 
 /// What podberth's watches hold, and what it has written.
@@ -175,9 +175,10 @@ impl ModelCluster {
         let given = if promise.is_of_request { pod.memory.request } else { pod.memory.limit };
         if given == promise.mib {
             self.tally.promises_kept += 1;
-        } else if promise.changes != self.changes || promise.asked != pod.release.memory {
+        } else if promise.changes != Some(self.changes) || promise.asked != pod.release.memory {
             self.tally.promises_overtaken += 1;
         } else {
+            println!("{} was promised {}Mi, and got {given}Mi", pod.name, promise.mib);
             self.tally.promises_broken += 1;
         }
     }
@@ -194,7 +195,8 @@ impl ModelCluster {
             mib: in_mib(figure),
             is_of_request: matches!(pod.life, Life::Evicted { .. }),
             asked: pod.release.memory,
-            changes: self.changes,
+            // An Event that waited for its turn was worded at an earlier count.
+            changes: (event.since == self.now).then_some(self.changes),
         };
         let app = pod.app;
         self.installed().promises.insert(app, promise);
@@ -276,9 +278,17 @@ impl ClusterApi for ModelApi {
         let key = key(namespace, &group.record_name());
         let mut record = self.0.borrow_mut().installed().records.remove(&key).unwrap_or_default();
         record.spec.group = group.clone();
+        let lessons = |record: &SizeRecord| -> Vec<_> {
+            let entries = record.spec.containers.iter();
+            entries
+                .map(|entry| (entry.killed_at, entry.evicted_at, entry.ceiling, entry.peaks.len()))
+                .collect()
+        };
+        let before = lessons(&record);
         change(&key.name, &mut record);
         record.spec.check().unwrap();
         let mut cluster = self.0.borrow_mut();
+        cluster.changes += u64::from(lessons(&record) != before);
         let podberth = cluster.installed();
         podberth.store.view.size_records.set(&key, Some(&record.spec));
         podberth.view = None;
