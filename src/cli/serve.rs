@@ -41,7 +41,7 @@ pub struct ServeArgs {
     /// After SIGTERM, how long to go on answering while clients move to another replica
     #[arg(long, value_name = "TIME", default_value = "3s", value_parser = duration)]
     shutdown_delay: Duration,
-    /// Record each labelled pool as a NodeShape
+    /// Save each labelled pool's size, labels and taints as a NodeShape, so that it is still known at zero nodes
     #[arg(long, value_name = "BOOL", default_value = "true", action = clap::ArgAction::Set)]
     record_shapes: bool,
     /// How long the record of a pool with no nodes is kept
@@ -53,7 +53,7 @@ pub struct ServeArgs {
     /// How often to audit the cluster's pods for the metrics; 0s turns that off
     #[arg(long, value_name = "TIME", default_value = "1h", value_parser = duration)]
     audit_interval: Duration,
-    /// Refuse connections from running pods outside the system namespaces and the host's network
+    /// Refuse connections from pods' addresses, unless the pod is in a system namespace or has hostNetwork
     #[arg(long, value_name = "BOOL", default_value = "true", action = clap::ArgAction::Set)]
     refuse_pod_clients: bool,
     /// How often to sample memory and CPU use in the namespaces that ask for sizing

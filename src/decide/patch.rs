@@ -272,7 +272,7 @@ pub fn annotated(
             (annotation::APPLIED_RESOURCES, given),
         ]),
         None if result.sizes == arrived.sizes => wanted.push((annotation::POLICIES, names)),
-        // An earlier pass is undone, and leaves no trace.
+        // The sizes are the author's again, so the annotations that an earlier admission wrote are removed.
         None => {
             patch.remove(OwnAnnotation(annotation::ORIGINAL_RESOURCES));
             patch.remove(OwnAnnotation(annotation::APPLIED_RESOURCES));

@@ -167,7 +167,7 @@ fn objection(
             share = share.or(targets.request);
         }
     }
-    // A share is the whole pod's, so no other container may grow past it either.
+    // A node share also caps the pod's total request, so a resize of any other container is held to it too.
     let [old, new, admitted] = sizes.map(|sizes| sizes.effective().cpu_and_memory[resource]);
     if new <= old.max(admitted) {
         return None;

@@ -22,7 +22,7 @@ pub fn all(
 ) -> Vec<Recommendation> {
     let mut found = Vec::new();
     for (key, record) in &workloads.size_records {
-        // An image's record only repeats the kills of other groups.
+        // An image's record is skipped: its OOM kills are in the groups' own records too.
         if namespace.is_none_or(|asked| asked == key.namespace)
             && record.spec.group.image.is_empty()
         {
@@ -64,6 +64,7 @@ fn pod_like(record: &SizeRecord) -> Pod {
             pod["spec"]["resources"] = resources;
             containers.push(json!({"name": "main"}));
         } else if asked.whole_pod && record.spec.containers.len() > 1 {
+            // `asked` is the total of all the containers, so this one's own size is not known.
             containers.push(json!({"name": entry.name}));
         } else {
             containers.push(json!({"name": entry.name, "resources": resources}));
@@ -202,7 +203,7 @@ impl Recommendation {
                     self.notes.push("podberth would not change its size".to_owned());
                 }
             }
-            // The webhook leaves alone a container that has no request.
+            // The webhook gives no figure for a container with no request, or under `--margin`. So past use gives it.
             Some(_) | None => recommend::give_memory(self, past, rule, entry.is_rising()),
         }
     }

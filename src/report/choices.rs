@@ -86,7 +86,7 @@ fn of(
     options: &ChoiceOptions,
     reach: Option<&Reach>,
 ) -> Vec<PoolChoices> {
-    // The nodes that a node share is taken of: an odd small one sets nobody's size.
+    // Only the best-ranked nodes count, as for a node share, so that one unusually small node shrinks no choice.
     let mut members = pool.members[pool.present()].to_vec();
     members.retain(|index| reach.is_none_or(|reach| reach.includes(&fleet.node_infos[*index])));
     let best = members.iter().map(|index| fleet.share_ranks[*index]).min();

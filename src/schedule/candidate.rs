@@ -91,7 +91,7 @@ fn as_launched<'a>(cycle: &Cycle<'a>, info: &'a NodeInfo) -> Cow<'a, NodeInfo> {
     let with_devices = || types.allowed.ones().filter(|index| launchable.has_devices(*index, need));
     let smallest = with_devices().rev().find(|index| launchable.room(*index).room.holds(&plain));
     if smallest.is_some() && !types.are_enough_for(need) {
-        // Too few types hold the pod for the pool's minValues, so one that does not is the bound.
+        // Karpenter's `minValues` needs more types that fit than there are, so a type that is too small sets the room.
         let too_small = with_devices().find(|index| !launchable.room(*index).room.holds(&plain));
         return too_small
             .map_or(Cow::Borrowed(info), |index| Cow::Owned(info.as_type(launchable, index)));

@@ -72,7 +72,7 @@ impl TotalsByPool {
         match self.0.iter_mut().find(|(known, _)| known == pool) {
             Some((_, totals)) => totals.add(more),
             None => {
-                // Each running task has one of these, and nearly all have one pool.
+                // There is one such list for each run, and nearly all have one pool, so no spare room is allocated.
                 self.0.reserve_exact(1);
                 self.0.push((pool.clone(), more));
             }

@@ -201,7 +201,7 @@ fn check(pod_request: &PodRequest, empty_nodes: &Occupancy) -> Result<Checked> {
     let title = pod_request.title();
     let DryRun { decision, exemption, patch, before, after } = DryRun::of(pod_request, view)?;
     let allowed = decision.denial.is_none();
-    // A DaemonSet that reaches no node has no pod to wait.
+    // A DaemonSet that matches no node creates no pod, so nothing stays Pending.
     let is_judged = allowed
         && pod_request.operation == Some(Operation::Create)
         && !pod_request.pod.meta.is_daemon_pod();

@@ -31,7 +31,7 @@ const STEPS_BACK: i128 = 4;
 pub enum ReplaceOutcome {
     /// No other size is to be had, or not yet.
     NoBetter,
-    /// Each of these has the memory that a replacement gets.
+    /// This and `Blocked` carry the memory request and limit that a replacement pod gets.
     Evicted(RequestAndLimit),
     Blocked(RequestAndLimit, EvictionBlocker),
 }
@@ -64,7 +64,7 @@ pub async fn attempt(
     if pod.is_unbound() {
         let no_pods = Workloads::default();
         let occupancy = Occupancy::with_totals(view, family.as_ref().unwrap_or(&no_pods));
-        if !has_waited_in_vain(state, &occupancy) {
+        if !is_waiting_pointless(state, &occupancy) {
             return Ok(ReplaceOutcome::NoBetter);
         }
         if !is_better(&next) || !starts_now(state, &occupancy, next) {
@@ -107,7 +107,8 @@ fn has_higher_limit(next: &PodResources, pod: &Pod) -> bool {
     })
 }
 
-fn has_waited_in_vain(state: PodState, occupancy: &Occupancy) -> bool {
+/// Whether the pod has been unschedulable for too long, or no node would take it, now or after a scale-up.
+fn is_waiting_pointless(state: PodState, occupancy: &Occupancy) -> bool {
     let PodState { view, key, pod, now, .. } = state;
     let since = pod.details().status.refusal().and_then(|refusal| refusal.last_transition_time);
     since.is_some_and(|since| now.duration_since(since) > SCALE_UP_TIME)

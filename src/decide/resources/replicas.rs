@@ -113,6 +113,7 @@ impl PlacesForReplicas {
                 let mut domain_of = |separation: &Separation| {
                     let key = &separation.topology_key;
                     let shared = if key == HOSTNAME { None } else { info.node.label(key) };
+                    // Otherwise the node is a domain of its own, which its position tells from all others.
                     let value = shared.ok_or(nodes.len());
                     let next = domain_numbers.len();
                     *domain_numbers.entry(value).or_insert(next)

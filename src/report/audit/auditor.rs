@@ -143,7 +143,7 @@ impl<'a> Auditor<'a> {
             Some(message) => {
                 (Some(Violation { kind: ViolationKind::WouldBeDenied, message }), None)
             }
-            // A DaemonSet that reaches no node has no pod to wait.
+            // A DaemonSet that matches no node creates no pod, so nothing stays Pending.
             None if pod.meta.is_daemon_pod() => (None, None),
             None => {
                 split(fit::permanent(&pod_request.admitted(view, &decision), &self.empty_nodes))
