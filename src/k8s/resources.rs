@@ -247,8 +247,10 @@ impl PodResources {
             })
         };
         match &self.pod_level {
-            Some(pod_level) => is_fixed(pod_level),
-            None => self.requirements().all(is_fixed),
+            Some(pod_level) if *pod_level != Requirements::default() => is_fixed(pod_level),
+            Some(_) | None => {
+                self.containers.iter().all(|container| is_fixed(&container.resources))
+            }
         }
     }
 

@@ -42,6 +42,7 @@ fn each_mode_gives_the_contracts_size() {
         ("grow", PEAKS, sized("8Gi", "8Gi"), "8Gi/8Gi"),
         ("auto", PEAKS, sized("8Gi", "8Gi"), "2827Mi/8Gi"),
         ("auto", PEAKS, sized("2Gi", "8Gi"), "2Gi/8Gi"),
+        ("auto", PEAKS, guaranteed.clone().spec("resources: {}"), "8Gi/8Gi"),
         ("auto", PEAKS, guaranteed, "8Gi/8Gi"),
         ("auto", "peaks: [100Mi, 100Mi]", asking("8Gi"), "8Gi"),
         ("auto", "peaks: [100Mi, 100Mi, 100Mi]", asking("1200Mi"), "577Mi"),
