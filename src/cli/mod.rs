@@ -8,6 +8,7 @@ mod decision_flags;
 mod demo;
 mod estimate;
 mod explain;
+mod html;
 mod import;
 mod machines;
 mod options;

@@ -132,6 +132,13 @@ impl SavingsFigures {
     }
 }
 
+/// The rows whose requests changed most come first.
+fn sort_by_weight(rows: &mut [SavingsRow]) {
+    rows.sort_by(|a, b| {
+        b.figures.weight().partial_cmp(&a.figures.weight()).unwrap_or(std::cmp::Ordering::Equal)
+    });
+}
+
 impl Savings {
     pub fn of(view: &View, records: &BTreeMap<Key, SizeRecord>, scope: SavingsScope) -> Self {
         let today = TimeZone::UTC.to_datetime(scope.now).date();
@@ -170,9 +177,7 @@ impl Savings {
                 });
             }
         }
-        groups.sort_by(|a, b| {
-            b.figures.weight().partial_cmp(&a.figures.weight()).unwrap_or(std::cmp::Ordering::Equal)
-        });
+        sort_by_weight(&mut groups);
         let total = by_namespace.values().copied().reduce(|mut sum, more| {
             sum.add(more);
             sum
@@ -200,12 +205,14 @@ impl Savings {
             group: String::new(),
             figures: SavingsFigures::of(totals, scope.mode),
         };
+        let mut namespaces: Vec<_> = by_namespace.iter().map(namespace_row).collect();
+        sort_by_weight(&mut namespaces);
         Self {
             since,
             days: scope.days,
             mode: scope.mode.map(|mode| format!("{mode:?}")),
             total: total.map(|total| SavingsFigures::of(&total, scope.mode)),
-            namespaces: by_namespace.iter().map(namespace_row).collect(),
+            namespaces,
             harmed_groups: groups.iter().filter(|row| row.figures.harms() > 0).cloned().collect(),
             top_groups: groups.into_iter().take(TOP_GROUPS).collect(),
             pools,

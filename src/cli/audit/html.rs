@@ -1,7 +1,8 @@
 //! The audit as one page: a bar for each pool, then the findings.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 
+use crate::cli::html::document;
 use crate::cli::page::{count, plain};
 use crate::k8s::quantity::Quantity;
 use crate::report::audit::findings::{Audit, AuditFinding};
@@ -20,34 +21,26 @@ pub fn page(pools: &[PoolCapacity], audit: &Audit, pods: usize) -> String {
         .iter()
         .map(|(kind, pods)| format!("{kind}: {}", count(*pods, "pod")))
         .collect();
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            meta charset="utf-8";
-            meta name="viewport" content="width=device-width";
-            meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-            title { "podberth audit" }
-            style { (PreEscaped(include_str!("../page.css"))) }
-            h1 { (count(audit.findings.len(), "finding")) " among " (count(pods, "pod")) }
-            p { (totals.join(" · ")) }
-            p { (plain(audit.caveat())) }
-            h2 { "Memory of " (count(pools.len(), "pool")) }
-            p { i.key.daemons {} "daemon pods" i.key.pods {} "other pods" i.key.free {} "free" }
-            div.pools { table {
-                tr {
-                    th { "Pool" } th.number { "Nodes" } th { "Requested" } th.number { "Free" }
-                    th.number { "Largest pod now" } th.number { "Pending" }
-                }
-                @for pool in pools { (pool_row(pool)) }
-            } }
-            h2 { "Findings" }
-            table {
-                tr { th { "Kind" } th { "Owner" } th { "What is wrong" } th { "Fix" } }
-                @for finding in &audit.findings { (finding_row(finding)) }
+    let body = html! {
+        h1 { (count(audit.findings.len(), "finding")) " among " (count(pods, "pod")) }
+        p { (totals.join(" · ")) }
+        p { (plain(audit.caveat())) }
+        h2 { "Memory of " (count(pools.len(), "pool")) }
+        p { i.key.daemons {} "daemon pods" i.key.pods {} "other pods" i.key.free {} "free" }
+        div.pools { table {
+            tr {
+                th { "Pool" } th.number { "Nodes" } th { "Requested" } th.number { "Free" }
+                th.number { "Largest pod now" } th.number { "Pending" }
             }
+            @for pool in pools { (pool_row(pool)) }
+        } }
+        h2 { "Findings" }
+        table {
+            tr { th { "Kind" } th { "Owner" } th { "What is wrong" } th { "Fix" } }
+            @for finding in &audit.findings { (finding_row(finding)) }
         }
     };
-    page.into_string() + "\n"
+    document("podberth audit", &body)
 }
 
 fn finding_row(finding: &AuditFinding) -> Markup {

@@ -1,47 +1,40 @@
 //! The savings as one page, with bars for each namespace and group.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 
 use super::words;
+use crate::cli::html::document;
 use crate::cli::page::plain;
 use crate::k8s::amounts::Resource;
 use crate::report::savings::{Savings, SavingsRow};
 
 pub fn page(savings: &Savings) -> String {
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            meta charset="utf-8";
-            meta name="viewport" content="width=device-width";
-            meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-            title { "podberth savings" }
-            style { (PreEscaped(include_str!("../page.css"))) }
-            h1 { "What learned sizes changed" }
-            @for sentence in words::summary(savings) { p.lead { (sentence) } }
-            @if savings.total.is_some() {
-                h2 { "Namespaces" }
-                p { i.key.asked {} "asked" i.key.given {} "given" i.key.used {} "used" }
-                div.pools { (table("Namespace", &savings.namespaces)) }
-                h2 { "The groups that changed most" }
-                (table("Group", &savings.top_groups))
-                h2 { "Nodes" }
-                div.pools { table {
-                    tr { th { "Pool" } th { "Filled by" } th { "Node-hours freed" } }
-                    @for pool in &savings.pools { tr { @for cell in words::pool_cells(pool) { td { (plain(cell)) } } } }
-                } }
-                p { small { (words::PACKING) } }
-            }
-            @if !savings.harmed_groups.is_empty() {
-                h2 { "Harmed" }
-                div.pools { table {
-                    @for row in &savings.harmed_groups { tr { td { (name(row)) } td { (words::harm(&row.figures)) } } }
-                } }
-            }
-            h2 { "Not measured" }
-            ul { @for line in words::not_measured(savings) { li { (plain(line)) } } }
+    let body = html! {
+        h1 { "What learned sizes changed" }
+        @for sentence in words::summary(savings) { p.lead { (sentence) } }
+        @if savings.total.is_some() {
+            h2 { "Namespaces" }
+            p { i.key.asked {} "asked" i.key.given {} "given" i.key.used {} "used" }
+            div.pools { (table("Namespace", &savings.namespaces)) }
+            h2 { "The groups that changed most" }
+            (table("Group", &savings.top_groups))
+            h2 { "Nodes" }
+            div.pools { table {
+                tr { th { "Pool" } th { "Filled by" } th { "Node-hours freed" } }
+                @for pool in &savings.pools { tr { @for cell in words::pool_cells(pool) { td { (plain(cell)) } } } }
+            } }
+            p { small { (words::PACKING) } }
         }
+        @if !savings.harmed_groups.is_empty() {
+            h2 { "Harmed" }
+            div.pools { table {
+                @for row in &savings.harmed_groups { tr { td { (name(row)) } td { (words::harm(&row.figures)) } } }
+            } }
+        }
+        h2 { "Not measured" }
+        ul { @for line in words::not_measured(savings) { li { (plain(line)) } } }
     };
-    page.into_string() + "\n"
+    document("podberth savings", &body)
 }
 
 fn name(row: &SavingsRow) -> String {
