@@ -2291,7 +2291,7 @@ rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [nodes, limitranges, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [events], verbs: [create, get, update]}
+  - {apiGroups: [""], resources: [events], verbs: [create, get, list, watch, update]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
   - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list, watch]}

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use tracing::warn;
 
 use super::{lost_a_race, post_params};
-use crate::k8s::{json::decode_value, meta::Key, pod::Pod, quantity::Quantity};
+use crate::k8s::{json::decode_value, meta::Key, pod::Pod, quota::QuotaExcess};
 use crate::report::eviction_check::{Allowances, EvictionBlocker, Replicas};
 use crate::schedule::quota;
 use crate::simulate::workload::{first_pod, template_path};
@@ -63,27 +63,13 @@ pub async fn dry_run_replacement(
     }
 }
 
-/// Quota is the last step of admission, so its refusal says that all the others passed. The text is
-/// `exceeded quota: NAME, requested: a=1,b=2, used: a=3,b=4, limited: a=3,b=4`.
+/// Quota is the last step of admission, so its refusal says that all the others passed.
 fn fits_quota_once_freed(message: &str, old: &Pod) -> bool {
-    let Some((_, sums)) = message.split_once("forbidden: exceeded quota: ") else { return false };
-    let amounts = |title: &str| -> Option<Vec<(&str, Quantity)>> {
-        let list = sums.split(", ").find_map(|part| part.strip_prefix(title))?;
-        list.split(',')
-            .map(|pair| {
-                pair.split_once('=').and_then(|(name, amount)| Some((name, amount.parse().ok()?)))
-            })
-            .collect()
+    let fits = |excess: &QuotaExcess| {
+        excess.used.less(quota::usage(excess.resource, &old.spec.sizes)) + excess.requested
+            <= excess.hard
     };
-    let (Some(requested), Some(used), Some(limited)) =
-        (amounts("requested: "), amounts("used: "), amounts("limited: "))
-    else {
-        return false;
-    };
-    let mut all = requested.iter().zip(used).zip(limited);
-    all.all(|(((name, requested), (_, used)), (_, limit))| {
-        used.less(quota::usage(name, &old.spec.sizes)) + *requested <= limit
-    })
+    QuotaExcess::all_in(message).is_some_and(|all| all.iter().all(fits))
 }
 
 /// One try. It waits neither for the lock nor for a disruption budget.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use crate::k8s::limit_range::Limits;
 use crate::k8s::meta::{Annotations, annotation};
-use crate::k8s::resources::{PodResources, Requirements};
+use crate::k8s::resources::{PodResources, RequestAndLimit, Requirements};
 use crate::k8s::{Str, amounts::Resource, map::Map};
 
 /// Stands for pod-level resources. No container can have this name.
@@ -56,7 +56,17 @@ pub fn restored<'a, 'l>(
         for (name, own) in names(sizes).zip(attempt.requirements_mut()) {
             let (Some(had), Some(given)) = (had.get(name), given.get(name)) else { continue };
             let old = had.span(resource);
-            if own.span(resource) == given.span(resource) && old != own.span(resource) {
+            let given = given.span(resource);
+            // A grown pod that gave its request back to a quota keeps its limit.
+            let after_return = RequestAndLimit {
+                request: if old.request.is_some() {
+                    old.request.min(given.request)
+                } else {
+                    given.request
+                },
+                ..given
+            };
+            if [given, after_return].contains(&own.span(resource)) && old != own.span(resource) {
                 own.set(resource, old);
                 is_valid &=
                     old.limit.is_none() || (old.request.is_some() && old.request <= old.limit);

@@ -212,8 +212,8 @@ impl Quantity {
         let mut decimal = units;
         let mut decimal_power = 0;
         while decimal % 1000 == 0 {
-            decimal = decimal / 1000;
-            decimal_power = decimal_power + 1;
+            decimal /= 1000;
+            decimal_power += 1;
         }
         match decimal.unsigned_abs() < binary.unsigned_abs() {
             true => (decimal.into(), DECIMAL[decimal_power]),

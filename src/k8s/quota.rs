@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::selector::{Relation, Requirement};
-use super::{Str, json::nullable, map::ResourceList};
+use super::{Str, json::nullable, map::ResourceList, quantity::Quantity};
 
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(from = "WireQuota")]
@@ -63,5 +63,42 @@ impl From<WireQuota> for Quota {
             used: status.and_then(|status| status.used),
             scopes: named.chain(selected).collect(),
         }
+    }
+}
+
+/// One resource for which a quota refused a pod.
+pub struct QuotaExcess<'a> {
+    pub resource: &'a str,
+    pub requested: Quantity,
+    pub used: Quantity,
+    pub hard: Quantity,
+}
+
+impl<'a> QuotaExcess<'a> {
+    /// Reads `… forbidden: exceeded quota: NAME, requested: a=1,b=2, used: a=3,b=4, limited: a=3,b=4`.
+    pub fn all_in(message: &'a str) -> Option<Vec<Self>> {
+        let (_, sums) = message.split_once("forbidden: exceeded quota: ")?;
+        let amount = |pair: &'a str| {
+            let (resource, amount) = pair.split_once('=')?;
+            Some((resource, amount.parse::<Quantity>().ok()?))
+        };
+        let amounts = |title: &str| -> Option<Vec<_>> {
+            sums.split(", ")
+                .find_map(|part| part.strip_prefix(title))?
+                .split(',')
+                .map(amount)
+                .collect()
+        };
+        let all =
+            amounts("requested: ")?.into_iter().zip(amounts("used: ")?).zip(amounts("limited: ")?);
+        Some(
+            all.map(|(((resource, requested), (_, used)), (_, hard))| Self {
+                resource,
+                requested,
+                used,
+                hard,
+            })
+            .collect(),
+        )
     }
 }

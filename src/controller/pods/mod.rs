@@ -10,6 +10,8 @@ mod kept_pods;
 mod kube_api;
 mod progress;
 mod queue;
+pub mod quota_relief;
+mod quota_watch;
 pub mod reconciler;
 mod record;
 mod record_store;

@@ -24,6 +24,8 @@ pub struct Progress {
     /// Measured, and not yet acted on.
     pub overuses: Vec<Overuse>,
     pub restore: Option<Box<Restore>>,
+    /// Set when a quota needs the memory that podberth added to the pod's request.
+    pub must_return_growth: bool,
     pub resize_reported_at: Option<Timestamp>,
     pub wait: Option<Wait>,
     /// The resize that the kubelet has put off, once that has an Event.
@@ -106,6 +108,7 @@ impl Progress {
             && self.usage.is_empty()
             && self.overuses.is_empty()
             && self.restore.is_none()
+            && !self.must_return_growth
             && self.resize_reported_at.is_none_or(|at| now.duration_since(at) > RESIZE_NEWS_LASTS)
             && self.wait.is_none()
             && self.reported_stuck_resize.is_none()

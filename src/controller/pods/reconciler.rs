@@ -10,12 +10,13 @@ use tracing::{debug, warn};
 use super::cluster_api::{ClusterApi, PendingEvent};
 use super::progress::{Backoff, Progress, Restore, Wait};
 use super::queue::{PodId, Task};
+use super::quota_relief::{self, SpareGrowth};
 use super::steps::{self, PATIENCE, PodState, REPEAT, Step};
 use super::tracker::{Tracker, count_clamp_outcomes};
 use super::{record, replace, restore};
 use crate::cluster::workloads::Workloads;
-use crate::k8s::Str;
 use crate::k8s::meta::{Key, Owner};
+use crate::k8s::{Str, quantity::Quantity};
 use crate::metrics::Metrics;
 use crate::policy::size_totals::SizeTotals;
 use crate::report::explain::for_member;
@@ -120,6 +121,14 @@ impl<Api: ClusterApi> Reconciler<Api> {
         tracker.reported_until(now)
     }
 
+    /// Call it when a quota has refused a pod, with the namespace's grown pods.
+    pub fn relieve_quota(&self, namespace: &Str, grown: Vec<SpareGrowth>, missing: Quantity) {
+        for SpareGrowth { name, uid, .. } in quota_relief::enough_of(grown, missing) {
+            let id = PodId { namespace: namespace.clone(), uid };
+            self.tracker().ask_for_growth_back(&id, &name, self.api.now());
+        }
+    }
+
     pub fn next_turn(&self) -> Option<PodTurn> {
         let (id, task) = self.tracker().start_turn(self.api.now())?;
         Some(PodTurn { id, task })
@@ -214,6 +223,7 @@ impl<Api: ClusterApi> Reconciler<Api> {
             Step::RecordKills | Step::RecordUsage => self.record(id, state).await?,
             Step::ReportKills => self.report_kills(id, state).await,
             Step::RestoreRequests => self.restore_requests(id, state).await?,
+            Step::ReturnGrowth => self.return_growth(id, state).await?,
             Step::ReportUndersized => {
                 if let Some(restore) = self.progress(id).restore {
                     self.report(
@@ -323,6 +333,22 @@ impl<Api: ClusterApi> Reconciler<Api> {
                 progress.restore = Some(Box::new(Restore { overuses: plan.overuses, at, failure }));
             }
         });
+        Ok(())
+    }
+
+    async fn return_growth(&self, id: &PodId, state: PodState<'_>) -> Result<()> {
+        if let Some(spare) = SpareGrowth::of(state.view, state.key, state.pod) {
+            match self.api.resize(state.key, spare.patch.clone()).await {
+                Err(error) if is_transient(&error) => return Err(error),
+                Err(error) => self.warn_once(
+                    state.key,
+                    &error,
+                    "cannot give a pod's growth back to its quota",
+                ),
+                Ok(()) => self.report(id, state, spare.notice(), "quota"),
+            }
+        }
+        self.update(id, |progress| progress.must_return_growth = false);
         Ok(())
     }
 

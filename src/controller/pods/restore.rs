@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::{progress::Restore, steps::PodState};
 use crate::k8s::resources::Role;
-use crate::k8s::{quantity::Quantity, units::readable};
+use crate::k8s::{pod::Pod, quantity::Quantity, units::readable};
 use crate::report::notice::{EventReason, PodNotice};
 use crate::simulate::successor;
-use crate::sizing::usage::Overuse;
+use crate::sizing::{container::SizedContainer, usage::Overuse};
 
 #[derive(Default)]
 pub struct RestorePlan {
@@ -28,26 +28,50 @@ pub fn plan(state: PodState, measured: &[Overuse]) -> RestorePlan {
     }
     let sizes = &pod.spec.sizes;
     let own = successor::unlearnt_sizes(view, &successor::as_authored(view, key, pod));
+    let mut requests = Vec::new();
+    for container in successor::sized_containers(view, key, pod) {
+        if let Some(overuse) = measured.iter().find(|overuse| overuse.container == container.name)
+            && let Some(own) = container.memory(&own).request
+            && container.memory(sizes).request.is_some_and(|given| given < own)
+        {
+            plan.overuses.push(overuse.clone());
+            match resize_obstacle(pod, &container) {
+                Some(obstacle) => plan.obstacle = Some(obstacle),
+                None => requests.push((container, own)),
+            }
+        }
+    }
+    plan.patch = resize_patch(pod, &requests);
+    plan
+}
+
+/// Why the container's memory request cannot be changed in place.
+pub fn resize_obstacle(pod: &Pod, container: &SizedContainer) -> Option<&'static str> {
+    if pod.details().restarted_by_resize.contains(&container.name) {
+        Some("its resizePolicy would restart it")
+    } else if role(pod, container) == Some(Role::Init) {
+        Some("an init container cannot be resized")
+    } else {
+        None
+    }
+}
+
+/// None for pod-level resources.
+fn role(pod: &Pod, container: &SizedContainer) -> Option<Role> {
+    Some(pod.spec.sizes.containers.get(container.index?)?.role)
+}
+
+/// A patch for `pods/resize` that sets these memory requests. None if there are none.
+pub fn resize_patch(pod: &Pod, requests: &[(SizedContainer, Quantity)]) -> Option<Value> {
     let mut containers = Vec::new();
     let mut sidecars = Vec::new();
     let mut spec = json!({});
-    for container in successor::sized_containers(view, key, pod) {
-        let overuse = measured.iter().find(|overuse| overuse.container == container.name);
-        let requests = container.memory(&own).request.zip(container.memory(sizes).request);
-        let Some((overuse, (own, given))) = overuse.zip(requests) else { continue };
-        if own <= given {
-            continue;
-        }
-        plan.overuses.push(overuse.clone());
-        let resources = json!({"requests": {"memory": own}});
+    for (container, request) in requests {
+        let resources = json!({"requests": {"memory": request}});
         let named = json!({"name": container.name, "resources": resources});
-        match container.index.map(|index| sizes.containers[index].role) {
-            _ if pod.details().restarted_by_resize.contains(&container.name) => {
-                plan.obstacle = Some("its resizePolicy would restart it");
-            }
-            Some(Role::Init) => plan.obstacle = Some("an init container cannot be resized"),
-            Some(Role::Sidecar) => sidecars.push(named),
+        match role(pod, container) {
             Some(Role::Regular) => containers.push(named),
+            Some(Role::Sidecar | Role::Init) => sidecars.push(named),
             None => spec["resources"] = resources,
         }
     }
@@ -56,10 +80,7 @@ pub fn plan(state: PodState, measured: &[Overuse]) -> RestorePlan {
             spec[field] = list.into();
         }
     }
-    if spec != json!({}) {
-        plan.patch = Some(json!({"metadata": {"uid": pod.details().uid}, "spec": spec}));
-    }
-    plan
+    (!requests.is_empty()).then(|| json!({"metadata": {"uid": pod.details().uid}, "spec": spec}))
 }
 
 /// `state` has the pod as it is after the resize.

@@ -26,6 +26,7 @@ pub enum Step {
     RecordKills,
     ReportKills,
     RestoreRequests,
+    ReturnGrowth,
     ReportUndersized,
     Replace,
     RecordUsage,
@@ -37,7 +38,9 @@ pub enum Step {
 impl Step {
     pub fn task(self) -> Task {
         match self {
-            Self::RecordKills | Self::ReportKills | Self::RestoreRequests => Task::Urgent,
+            Self::RecordKills | Self::ReportKills | Self::RestoreRequests | Self::ReturnGrowth => {
+                Task::Urgent
+            }
             Self::Replace => Task::Replace,
             Self::ReportUndersized
             | Self::RecordUsage
@@ -71,6 +74,7 @@ pub fn of(state: PodState, progress: &Progress) -> Vec<(Step, Timestamp)> {
         add(Step::ReportKills, kill_report_time(state, progress));
     }
     add(Step::RestoreRequests, (!progress.overuses.is_empty()).then_some(now));
+    add(Step::ReturnGrowth, progress.must_return_growth.then_some(now));
     add(Step::ReportUndersized, undersized_report_time(state, progress));
     if mode >= SizingMode::Grow {
         add(Step::Replace, replace_time(state, progress));

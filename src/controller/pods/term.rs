@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::sleep;
 
 use super::reconciler::{Reconciler, ReconcilerOptions};
-use super::{kube_api::KubeApi, record_store, sampler};
+use super::{kube_api::KubeApi, quota_watch, record_store, sampler};
 use crate::controller::priority;
 use crate::metrics::Metrics;
 use crate::source::{api, latest::Latest, pod_cache::PodUpdate};
@@ -84,6 +84,7 @@ impl LeaderTerm {
             () = tidy => {}
             () = sampler::keep_sampling(reconciler, &metrics, on_round) => {}
             () = sampler::keep_up_with_policies(reconciler) => {}
+            () = quota_watch::keep_relieving_quotas(reconciler) => {}
             () = record_store::keep_deleting_expired(&reconciler.api.client) => {}
         }
         Ok(())

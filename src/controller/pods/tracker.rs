@@ -188,6 +188,11 @@ impl Tracker {
         self.queue.set(id, Task::Urgent, Some(now));
     }
 
+    pub fn ask_for_growth_back(&mut self, id: &PodId, name: &Str, now: Timestamp) {
+        self.track(id, name).progress.must_return_growth = true;
+        self.queue.set(id, Task::Urgent, Some(now));
+    }
+
     pub fn add_event(&mut self, id: &PodId, event: PendingEvent, now: Timestamp) {
         let task = Task::WriteEvent(event.notice.reason);
         let Some(tracked) = self.pods.get_mut(id) else { return };

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::support::cluster::Cluster;
 use crate::support::kubelet::{
-    Kubelet, backdate_refusal, ready_pods, ready_sizes, report_kill, report_status,
+    Kubelet, backdate_refusal, ready_pods, ready_sizes, report_kill, report_resources,
+    report_status,
 };
 use crate::support::objects::*;
 use crate::support::{assert_says, eventually, items, text};
@@ -200,4 +201,34 @@ fn an_eviction_teaches_each_container_that_it_names_and_a_member_can_ask_once_th
     );
     let records = api.list("/apis/podberth.io/v1/namespaces/t/sizerecords");
     assert_eq!(items(&records[0]["status"]["killedPods"]).len(), 1);
+}
+
+#[test]
+fn a_grown_replica_gives_its_request_back_when_the_quota_refuses_another_pod() {
+    needs_tools!();
+    let cluster = growing(&["16Gi"]);
+    let api = &cluster.api;
+    let record = object("podberth.io/v1", "SizeRecord", "db").within("t");
+    api.create_all(&[
+        object("v1", "ResourceQuota", "q").within("t").spec("hard: {requests.memory: 4Gi}"),
+        record.spec("group: {owner: StatefulSet/db}, containers: [{name: c0, asked: {limit: 1Gi}, killedAt: 1Gi}]"),
+    ]);
+    let podberth = cluster.podberth();
+    eventually(1.0, || podberth.metric("leader"));
+    let _kubelet = Kubelet::start(api, |_| true, |_| {});
+    api.create(&workload("StatefulSet", "db", &sized("1Gi", "1Gi")));
+    eventually(["2Gi/2Gi"], || ready_sizes(api, "db"));
+    let grown = ready_pods(api, "db").remove(0);
+    cluster.told(&grown, "Resized");
+    report_resources(api, &grown);
+
+    api.create(&workload("Job", "report", &asking("3Gi")));
+    eventually(["1Gi/2Gi"], || memory_of(&api.read(&grown)));
+    // The quota controller counts again once the kubelet has applied the resize.
+    report_resources(api, &grown);
+    eventually(["3Gi"], || ready_sizes(api, "report"));
+    eventually(true, || cluster.told(&grown, "Resized").contains("took back the 1Gi"));
+    // Its next kill still teaches the group, though its size is no longer the one that it was given.
+    report_kill(api, &grown, "Running", 1);
+    assert_says(&cluster.told(&grown, "OutOfMemory"), &["its author asked for 1Gi"]);
 }

@@ -254,7 +254,8 @@ fn replicas_leave_room_in_their_quota_for_the_nightly_job() {
         object("v1", "ResourceQuota", "q").within("t").spec("hard: {requests.memory: 6Gi}"),
         record("owner: StatefulSet/db", "killedAt: 1Gi"),
         nightly,
+        workload("StatefulSet", "db", &sized("1Gi", "1Gi")).spec("replicas: 2"),
     ];
-    let database = workload("StatefulSet", "db", &sized("1Gi", "1Gi")).spec("replicas: 2");
+    let database = owned_by("StatefulSet", "db", sized("1Gi", "1Gi"));
     assert_eq!(memory_of(&check(&state, &database)["pod"]), ["1536Mi/1536Mi"]);
 }

@@ -97,3 +97,11 @@ pub fn ready_pods(api: &Api, app: &str) -> Vec<Value> {
 pub fn ready_sizes(api: &Api, app: &str) -> Vec<String> {
     ready_pods(api, app).iter().flat_map(super::objects::memory_of).collect()
 }
+
+/// Reports that the pod's one container runs with the resources in its spec.
+pub fn report_resources(api: &Api, pod: &Value) {
+    let resources = &api.read(pod)["spec"]["containers"][0]["resources"];
+    let running =
+        "name: c0, image: i, imageID: '', ready: true, restartCount: 0, state: {running: {}}";
+    report_status(api, pod, &format!("containerStatuses: [{{{running}, resources: {resources}}}]"));
+}
