@@ -92,6 +92,7 @@ pub struct Tally {
     pub evictions_by_podberth: u64,
     pub healthy_pods_evicted: u64,
     pub requests_restored: u64,
+    pub growth_returned: u64,
     /// Of pods that stay within their author's request.
     pub innocent_pods_evicted: u64,
     pub reserved: ResourceSeconds,
@@ -114,6 +115,8 @@ pub struct ModelCluster {
     pub revisions: Vec<Vec<Revision>>,
     pub jobs: Vec<ModelJob>,
     pub podberth: Option<Installed>,
+    /// By project, the MiB that its quota lacked for the last pod that it refused.
+    pub quota_refusals: BTreeMap<usize, u32>,
     pub tally: Tally,
     /// Goes up with each change to a pod or a node, and each new kill, ceiling or run in a SizeRecord.
     pub changes: u64,
@@ -131,6 +134,7 @@ impl ModelCluster {
             revisions: story.apps.iter().map(first).collect(),
             jobs: Vec::new(),
             podberth,
+            quota_refusals: BTreeMap::new(),
             tally: Tally::default(),
             changes: 0,
             last_number: 0,
@@ -221,7 +225,7 @@ impl ModelCluster {
         pod
     }
 
-    /// Does nothing if a quota refuses the pod.
+    /// A quota may refuse it.
     pub fn create_pod(&mut self, app: usize, owner: usize, ordinal: u32) {
         let pod = self.admitted(self.template(app, owner, ordinal));
         if self.quota_allows(app, pod.memory.request) {
@@ -229,6 +233,10 @@ impl ModelCluster {
             let uid = self.next_number();
             self.pods.insert(uid, pod);
             self.change_pod(uid, |_| {});
+        } else if let Some(hard) = self.story.projects[self.story.apps[app].project].quota_mib {
+            let project = self.story.apps[app].project;
+            self.quota_refusals
+                .insert(project, self.requested_by(project) + pod.memory.request - hard);
         }
     }
 

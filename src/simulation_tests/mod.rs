@@ -41,7 +41,7 @@ fn play_seeds() -> Vec<Compared> {
 }
 
 #[test]
-fn only_a_full_quota_leaves_a_workload_worse_off_and_every_promise_holds() {
+fn no_workload_is_worse_off_with_podberth_and_every_promise_holds() {
     let all = play_seeds();
     let mut harmed = Vec::new();
     let mut helped = 0;
@@ -51,8 +51,6 @@ fn only_a_full_quota_leaves_a_workload_worse_off_and_every_promise_holds() {
             workloads += 1;
             helped += usize::from(with > without);
             if with < without {
-                let project = &story.projects[story.apps[app].project];
-                assert!(project.quota_mib.is_some(), "seed {seed}: {:?}", story.apps[app]);
                 harmed.push(format!(
                     "seed {seed}: {with} in place of {without}: {:?}",
                     story.apps[app]
@@ -67,11 +65,12 @@ fn only_a_full_quota_leaves_a_workload_worse_off_and_every_promise_holds() {
         all.len(),
         harmed.len()
     );
-    let counts: [(&str, Counter); 12] = [
+    let counts: [(&str, Counter); 13] = [
         ("kills", |tally| tally.kills),
         ("evictions by kubelets", |tally| tally.evictions_by_kubelets),
         ("evictions by podberth", |tally| tally.evictions_by_podberth),
         ("healthy pods evicted", |tally| tally.healthy_pods_evicted),
+        ("growth returned to a quota", |tally| tally.growth_returned),
         ("requests restored", |tally| tally.requests_restored),
         ("evictions by kubelets within the author's request", |tally| tally.innocent_pods_evicted),
         ("GiB-hours reserved", |tally| in_hours(tally.reserved).memory as u64),
@@ -95,9 +94,7 @@ fn only_a_full_quota_leaves_a_workload_worse_off_and_every_promise_holds() {
     }
     println!("savings is off by at most {:.1}%", 100.0 * worst_error);
 
-    // Growth takes room in a quota that is free, which work that podberth has not seen may need later.
-    harmed.iter().for_each(|workload| println!("{workload}"));
-    assert!(harmed.len() * 500 <= workloads);
+    assert!(harmed.is_empty(), "{}", harmed.join("\n"));
     assert_eq!(with(|tally| tally.healthy_pods_evicted), 0);
     assert_eq!(with(|tally| tally.promises_broken), 0);
     assert!(worst_error <= 0.02);

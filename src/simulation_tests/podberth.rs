@@ -13,6 +13,7 @@ use super::objects::{self, mib};
 use super::scenario::{Controller, Mebibytes, Story};
 use crate::cluster::{node_load::PodLoad, view::View, workloads::Workloads};
 use crate::controller::pods::cluster_api::{ALLOWANCES, ClusterApi, PendingEvent, Replacement};
+use crate::controller::pods::quota_relief::SpareGrowth;
 use crate::k8s::{Str, meta::Key, pod::Pod, quantity::Quantity, resources::PodResources};
 use crate::policy::size_record::{SizeGroup, SizeRecord};
 use crate::report::eviction_check::{EvictionBlocker, Replicas};
@@ -26,7 +27,7 @@ struct Promise {
     is_of_request: bool,
     asked: Mebibytes,
     /// The cluster's count of changes at the time.
-    changes: Option<u64>,
+    changes: u64,
 }
 
 /// What podberth's watches hold, and what it has written.
@@ -43,6 +44,8 @@ pub struct Installed {
     events: BTreeSet<(Str, EventReason, Str)>,
     /// By app.
     promises: BTreeMap<usize, Promise>,
+    /// By pod, the cluster's count of changes when its last Event about a kill was worded.
+    worded_at: BTreeMap<u32, u64>,
 }
 
 fn key(namespace: &str, name: &str) -> Key {
@@ -64,6 +67,7 @@ impl Installed {
             records: BTreeMap::new(),
             events: BTreeSet::new(),
             promises: BTreeMap::new(),
+            worded_at: BTreeMap::new(),
         };
         kinds::watched().for_each(|kind| installed.store.set_known(kind, true));
         installed.store.view.pod_totals = Some(Default::default());
@@ -98,6 +102,12 @@ impl Installed {
 
     pub fn view(&mut self) -> Arc<View> {
         Arc::clone(self.view.get_or_insert_with(|| Arc::new(self.store.view())))
+    }
+
+    pub fn spare_growth_in(&mut self, namespace: &str) -> Vec<SpareGrowth> {
+        let view = self.view();
+        let own = self.pods.values().filter(|(key, _)| key.namespace == namespace);
+        own.filter_map(|(key, pod)| SpareGrowth::of(&view, key, pod)).collect()
     }
 
     /// What a new leader's watch starts with.
@@ -175,7 +185,7 @@ impl ModelCluster {
         let given = if promise.is_of_request { pod.memory.request } else { pod.memory.limit };
         if given == promise.mib {
             self.tally.promises_kept += 1;
-        } else if promise.changes != Some(self.changes) || promise.asked != pod.release.memory {
+        } else if promise.changes != self.changes || promise.asked != pod.release.memory {
             self.tally.promises_overtaken += 1;
         } else {
             println!("{} was promised {}Mi, and got {given}Mi", pod.name, promise.mib);
@@ -195,8 +205,7 @@ impl ModelCluster {
             mib: in_mib(figure),
             is_of_request: matches!(pod.life, Life::Evicted { .. }),
             asked: pod.release.memory,
-            // An Event that waited for its turn was worded at an earlier count.
-            changes: (event.since == self.now).then_some(self.changes),
+            changes: self.podberth.as_ref().unwrap().worded_at[&pod.uid],
         };
         let app = pod.app;
         self.installed().promises.insert(app, promise);
@@ -259,10 +268,11 @@ impl ClusterApi for ModelApi {
     }
 
     async fn job(&self, key: &Key, pod: &Pod) -> Result<Workloads> {
-        if pod.meta.is_replica() {
-            return Ok(Workloads::default());
-        }
-        Ok(self.0.borrow_mut().family(key, pod))
+        // The reconciler asks this just before it words the Event, which may be written later.
+        let mut cluster = self.0.borrow_mut();
+        let changes = cluster.changes;
+        cluster.installed().worded_at.insert(uid_of(pod), changes);
+        Ok(if pod.meta.is_replica() { Workloads::default() } else { cluster.family(key, pod) })
     }
 
     async fn family(&self, key: &Key, pod: &Pod) -> Result<Result<Workloads, EvictionBlocker>> {
@@ -316,8 +326,12 @@ impl ClusterApi for ModelApi {
             patch["spec"]["containers"][0]["resources"]["requests"]["memory"].as_str().unwrap(),
         );
         let pod = &cluster.pods[&uid];
-        ensure!(cluster.quota_allows(pod.app, request - pod.memory.request), "exceeded quota");
-        cluster.tally.requests_restored += 1;
+        if request < pod.memory.request {
+            cluster.tally.growth_returned += 1;
+        } else {
+            ensure!(cluster.quota_allows(pod.app, request - pod.memory.request), "exceeded quota");
+            cluster.tally.requests_restored += 1;
+        }
         // The scheduler counts the new request even while the kubelet defers it.
         cluster.change_pod(uid, |pod| {
             pod.memory.request = request;

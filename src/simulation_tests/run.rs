@@ -11,7 +11,7 @@ use super::podberth::{Installed, ModelApi};
 use super::scenario::{Happening, STEP, Story};
 use crate::controller::pods::reconciler::{Reconciler, ReconcilerOptions};
 use crate::k8s::amounts::PerResource;
-use crate::k8s::{meta::Key, quantity::Quantity};
+use crate::k8s::{Str, meta::Key, quantity::Quantity};
 use crate::report::savings::{Savings, SavingsScope};
 use crate::sizing::usage::{ContainerReading, Reading};
 
@@ -153,6 +153,13 @@ impl Playing {
     /// Shows the leader all that has changed, and lets it do all that is due.
     fn reconcile(&self) {
         let Some(leader) = &self.leader else { return };
+        let refusals = std::mem::take(&mut self.cluster.borrow_mut().quota_refusals);
+        for (project, missing) in refusals {
+            let namespace = self.cluster.borrow().story.projects[project].name.as_str().into();
+            let grown =
+                self.cluster.borrow_mut().installed().spare_growth_in(Str::as_str(&namespace));
+            leader.relieve_quota(&namespace, grown, Quantity::MI.scale(missing.into(), 1));
+        }
         loop {
             let updates = std::mem::take(&mut self.cluster.borrow_mut().installed().updates);
             updates.iter().for_each(|update| leader.observe(update));
