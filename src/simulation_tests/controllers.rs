@@ -24,7 +24,8 @@ impl ModelCluster {
     /// With a `maxSurge` and a `maxUnavailable` of 25%.
     fn roll_out(&mut self, app: usize) {
         let wanted = self.story.apps[app].replicas;
-        let min_ready = wanted - wanted / 4;
+        // Replicas that keep apart may have no node for a surge, so their author allows one to be down.
+        let min_ready = wanted - (wanted / 4).max(self.story.apps[app].keeps_apart.into());
         let newest = self.revisions[app].len() - 1;
         let total =
             |cluster: &Self| cluster.revisions[app].iter().map(|set| set.replicas).sum::<u32>();
