@@ -118,7 +118,7 @@ pub struct ModelCluster {
     /// By project, the MiB that its quota lacked for the last pod that it refused.
     pub quota_refusals: BTreeMap<usize, u32>,
     pub tally: Tally,
-    /// Goes up with each change to a pod or a node, and each new kill, ceiling or run in a SizeRecord.
+    /// Goes up with each change to a pod or a node, and each new kill, ceiling, run or peak in a SizeRecord.
     pub changes: u64,
     last_number: u32,
 }

@@ -291,7 +291,15 @@ impl ClusterApi for ModelApi {
         let lessons = |record: &SizeRecord| -> Vec<_> {
             let entries = record.spec.containers.iter();
             entries
-                .map(|entry| (entry.killed_at, entry.evicted_at, entry.ceiling, entry.peaks.len()))
+                .map(|entry| {
+                    (
+                        entry.killed_at,
+                        entry.evicted_at,
+                        entry.ceiling,
+                        entry.peaks.len(),
+                        entry.largest(),
+                    )
+                })
                 .collect()
         };
         let before = lessons(&record);
