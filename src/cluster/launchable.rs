@@ -13,13 +13,29 @@ pub struct Launchable {
     pub daemons: Vec<TypeDaemon>,
 }
 
-/// A DaemonSet that lands on the pool.
+/// A DaemonSet that lands on the pool, or that some version of Karpenter charges to it.
 pub struct TypeDaemon {
     /// An index into the fleet's daemons.
     pub daemon: usize,
     pub cost: PerResource<Quantity>,
     /// The types that it lands on, unless that is all.
     pub only_on: Option<TypeSet>,
+}
+
+impl TypeDaemon {
+    fn lands_on(&self, index: usize) -> bool {
+        self.only_on.as_ref().is_none_or(|types| types.contains(index))
+    }
+}
+
+/// Which DaemonSets a type is charged.
+#[derive(Clone, Copy, PartialEq)]
+pub enum DaemonCharge {
+    /// Those that land on it, as Karpenter counts from 1.14.
+    ByType,
+    /// All of the pool's, as Karpenter counts up to 1.13. Every version launches a node for a pod
+    /// that fits beside these.
+    WholePool,
 }
 
 pub struct TypeRoom<'a> {
@@ -41,12 +57,14 @@ const UNCOUNTED: [&str; 5] = [
 
 impl Launchable {
     pub fn daemons_on(&self, index: usize) -> impl Iterator<Item = &TypeDaemon> {
-        self.daemons
-            .iter()
-            .filter(move |daemon| daemon.only_on.as_ref().is_none_or(|types| types.contains(index)))
+        self.daemons.iter().filter(move |daemon| daemon.lands_on(index))
     }
 
     pub fn room(&self, index: usize) -> TypeRoom<'_> {
+        self.room_beside(DaemonCharge::ByType, index)
+    }
+
+    pub fn room_beside(&self, charge: DaemonCharge, index: usize) -> TypeRoom<'_> {
         let instance_type = &self.choices.index.types[index];
         let mut prediction = predict(instance_type, &self.choices.kubelet);
         if let Some(real) = self.choices.measured.get(&index) {
@@ -54,7 +72,9 @@ impl Launchable {
         }
         let mut daemon_sets = PerResource::<Quantity>::default();
         let mut pods = prediction.pods;
-        for daemon in self.daemons_on(index) {
+        let is_charged =
+            |daemon: &&TypeDaemon| charge == DaemonCharge::WholePool || daemon.lands_on(index);
+        for daemon in self.daemons.iter().filter(is_charged) {
             daemon_sets.memory += daemon.cost.memory;
             daemon_sets.cpu += daemon.cost.cpu;
             pods = pods.less(Quantity::ONE);

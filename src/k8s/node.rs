@@ -64,6 +64,8 @@ pub struct OpenLabels {
     pub requirements: Vec<Requirement>,
     /// Whether it may be any machine within those bounds.
     pub any_machine: bool,
+    /// The labels and resources of which the Cluster Autoscaler knows nothing while the pool has no node.
+    pub unknown_at_zero: Vec<Str>,
 }
 
 /// What Cluster API or OpenShift made a node for.

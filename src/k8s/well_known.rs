@@ -11,6 +11,10 @@ pub const OS: &str = "kubernetes.io/os";
 pub const ARCH: &str = "kubernetes.io/arch";
 pub const GKE_POOL: &str = "cloud.google.com/gke-nodepool";
 pub const KARPENTER_POOL: &str = "karpenter.sh/nodepool";
+pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+/// Karpenter gives a node these once it has started.
+pub const KARPENTER_LATE_LABELS: [&str; 2] =
+    ["karpenter.sh/registered", "karpenter.sh/initialized"];
 const POOL_LABELS: [&str; 11] = [
     KARPENTER_POOL,
     GKE_POOL,
@@ -55,7 +59,7 @@ pub fn is_machine_label(key: &str) -> bool {
         "topology.kubernetes.io/region",
         "failure-domain.beta.kubernetes.io/region",
         "beta.kubernetes.io/arch",
-        "karpenter.sh/capacity-type",
+        CAPACITY_TYPE,
     ];
     let providers = [
         "karpenter.k8s.aws/",

@@ -13,6 +13,25 @@ pub enum Eviction {
     Percent(Quantity),
 }
 
+impl Eviction {
+    /// As the kubelet's `evictionHard` writes it: 500Mi or 5%.
+    pub fn parse(text: &str) -> Option<Self> {
+        Some(match text.strip_suffix('%') {
+            // To the kubelet, 100% turns the threshold off.
+            Some("100") => Self::Fixed(Quantity::ZERO),
+            Some(percent) => Self::Percent(percent.parse().ok()?),
+            None => Self::Fixed(text.parse().ok()?),
+        })
+    }
+
+    pub fn of(self, capacity: Quantity) -> Quantity {
+        match self {
+            Self::Fixed(amount) => amount,
+            Self::Percent(percent) => capacity.scale(percent.millis(), 100_000).ceil(Quantity::ONE),
+        }
+    }
+}
+
 /// What a NodeClass changes of the defaults.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Kubelet {
@@ -70,12 +89,7 @@ pub fn predict(one: &InstanceType, kubelet: &Kubelet) -> Prediction {
         let reserved = kubelet.kube_reserved[resource].unwrap_or(usual[resource]);
         capacity[resource].less(reserved + kubelet.system_reserved[resource].unwrap_or_default())
     });
-    allocatable.memory = allocatable.memory.less(match kubelet.eviction {
-        None => mib(eviction),
-        Some(Eviction::Fixed(amount)) => amount,
-        Some(Eviction::Percent(percent)) => {
-            capacity.memory.scale(percent.millis(), 100_000).ceil(Quantity::ONE)
-        }
-    });
+    let threshold = kubelet.eviction.map_or(mib(eviction), |own| own.of(capacity.memory));
+    allocatable.memory = allocatable.memory.less(threshold);
     Prediction { capacity, allocatable, pods: Quantity::whole(pods) }
 }

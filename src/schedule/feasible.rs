@@ -87,7 +87,7 @@ impl<'a> FeasibleNodes<'a> {
 
     fn lowest(&self, group: &Group<'a>, demand: Demand) -> Option<Offer<'a>> {
         let offer = self.meeting(group, demand).next_back()?;
-        self.types(group).map_or(Some(offer), |types| types.lowest(demand))
+        self.types(group).map_or(Some(offer), |types| types.for_every_version().lowest(demand))
     }
 
     /// The pools whose next node may be of many instance types.
@@ -260,16 +260,21 @@ impl<'a> FeasibleNodes<'a> {
 
     /// The lowest room within 5% of a candidate's, among its pool's nodes of any instance type. So a
     /// pod fits all that differ by a few MiB, and one crowded node sets nobody's size.
-    pub fn lowest_near(&self, mut best: Offer<'a>, demand: Demand) -> Offer<'a> {
+    pub fn lowest_near(&self, best: Offer<'a>, demand: Demand) -> Offer<'a> {
         let pool = best.variant.pool;
         let of_pool = || self.groups.iter().filter(|group| self.variant_of(group).pool == pool);
-        // Prefer Karpenter's predicted room if it is at least 90% of the live node's. The live node may be
-        // full or gone, and Karpenter launches no node for a pod that exceeds its prediction.
-        if best.predicted_for.is_none()
-            && let Some(predicted) = of_pool().find_map(|group| self.types(group)?.best(demand))
-            && predicted.room(Resource::Memory) >= best.room(Resource::Memory).scale(9, 10)
-        {
-            best = predicted;
+        // Karpenter picks a type that holds the pod, so its smaller types do not matter. Its room is
+        // preferred to a live node's if it is at least 90% of that: the live node may be full or gone.
+        let launched =
+            of_pool().find_map(|group| self.types(group)?.for_every_version().best(demand));
+        match launched {
+            Some(launched) if best.predicted_for.is_some() => return launched,
+            Some(launched)
+                if launched.room(Resource::Memory) >= best.room(Resource::Memory).scale(9, 10) =>
+            {
+                return launched;
+            }
+            Some(_) | None => {}
         }
         let mut need = demand.need.clone();
         for resource in Resource::ALL {

@@ -7,7 +7,7 @@ use super::node_match;
 use super::offer::{Offer, Room};
 use super::{constraints::Constraints, shortlist::named_types};
 use crate::cluster::fleet::{Fleet, NodeInfo};
-use crate::cluster::launchable::Launchable;
+use crate::cluster::launchable::{DaemonCharge, Launchable};
 use crate::cluster::pools::found::TypeChoices;
 use crate::k8s::amounts::{Amounts, PerResource};
 use crate::k8s::selector::{Relation, Requirement};
@@ -52,6 +52,7 @@ pub struct Types<'a> {
     info: &'a NodeInfo,
     launchable: &'a Launchable,
     pub allowed: Cow<'a, TypeSet>,
+    charge: DaemonCharge,
 }
 
 impl<'a> Types<'a> {
@@ -62,7 +63,13 @@ impl<'a> Types<'a> {
             info,
             launchable,
             allowed: allowed(pod, &info.node, &launchable.choices),
+            charge: DaemonCharge::ByType,
         })
+    }
+
+    /// The same types, offering only what every version of Karpenter launches a node for.
+    pub fn for_every_version(self) -> Self {
+        Self { charge: DaemonCharge::WholePool, ..self }
     }
 
     /// The most memory first, down to the last type that could have `floor`.
@@ -114,7 +121,7 @@ impl<'a> Types<'a> {
         if has_too_few_cpus || !self.launchable.has_devices(index, demand.need) {
             return None;
         }
-        let sized = self.launchable.room(index);
+        let sized = self.launchable.room_beside(self.charge, index);
         let need = Amounts {
             cpu_and_memory: demand.need.cpu_and_memory,
             pods: demand.need.pods,

@@ -9,13 +9,14 @@ use crate::cluster::fleet::{Fleet, NodeInfo};
 use crate::cluster::launchable::{Launchable, TypeDaemon};
 use crate::cluster::overhead::{ChargedOn, Daemon, DaemonCost, NodeOverhead};
 use crate::cluster::pools::{
-    found::TypeChoices, next_node::PoolNode, pool::PoolVariant, sort::Pools,
+    found::TypeChoices, found::is_satisfied, next_node::PoolNode, pool::PoolVariant, sort::Pools,
 };
 use crate::cluster::{inventory::Inventory, rules::Rules};
 use crate::k8s::amounts::{Amounts, PerResource};
 use crate::k8s::node::{Node, ProfileId};
-use crate::k8s::{Str, quantity::Quantity, well_known::is_zone_label};
-use crate::schedule::instance_types;
+use crate::k8s::well_known::{KARPENTER_LATE_LABELS, is_zone_label};
+use crate::k8s::{Str, quantity::Quantity, selector::Requirement};
+use crate::schedule::{instance_types, node_match};
 
 /// Bounds what a tenant's DaemonSet can add to the work.
 const MAX_ZONES: usize = 16;
@@ -159,13 +160,16 @@ impl<'a> OverheadFinder<'a> {
         let zone = own_zones.chain(self.zones.iter().copied()).next();
         let mut daemons = Vec::new();
         // Karpenter charges every DaemonSet that could land, whether or not it runs anywhere.
-        for index in
-            (0..self.daemons.len()).filter(|index| self.daemons[*index].is_meant_for(node, zone))
-        {
-            let daemon = &self.daemons[index];
-            let only_on = match instance_types::allowed(daemon.constraints(), node, choices) {
-                Cow::Borrowed(_) => None,
-                Cow::Owned(types) => Some(types),
+        for (index, daemon) in self.daemons.iter().enumerate() {
+            let only_on = if daemon.is_meant_for(node, zone) {
+                match instance_types::allowed(daemon.constraints(), node, choices) {
+                    Cow::Borrowed(_) => None,
+                    Cow::Owned(types) => Some(types),
+                }
+            } else if is_charged_to_whole_pool(daemon, node, choices) {
+                Some(choices.index.none())
+            } else {
+                continue;
             };
             daemons.push(TypeDaemon { daemon: index, cost: daemon.cost.cpu_and_memory, only_on });
         }
@@ -223,6 +227,18 @@ impl<'a> OverheadFinder<'a> {
         pods.push((None, static_pods));
         pods
     }
+}
+
+/// Up to 1.13 Karpenter charges a DaemonSet unless the NodePool itself rules it out, whatever the
+/// type, the OS or the zone. One that waits for Karpenter's late labels takes room all the same.
+fn is_charged_to_whole_pool(daemon: &Daemon, node: &Node, choices: &TypeChoices) -> bool {
+    let may_be_met = |requirement: &Requirement| {
+        choices.stated.allow(requirement)
+            || KARPENTER_LATE_LABELS.contains(&requirement.key.as_str())
+    };
+    daemon.charged_on != ChargedOn::Nowhere
+        && node_match::untolerated(daemon.constraints(), &node.profile.taints).is_none()
+        && is_satisfied(&daemon.template.placement, may_be_met)
 }
 
 /// Works out a node's room. `pods` are those on it, each with its daemon unless it is static.

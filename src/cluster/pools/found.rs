@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::k8s::{Str, map::ResourceList, node::Node, quantity::Quantity};
-use crate::k8s::{selector::Relation, well_known::INSTANCE_TYPE};
+use crate::k8s::selector::{Relation, Requirement, satisfiable};
+use crate::k8s::well_known::{INSTANCE_TYPE, is_machine_label};
+use crate::k8s::{Str, map::ResourceList, node::Node, pod::Placement, quantity::Quantity};
 use crate::machine::index::{TypeIndex, TypeSet};
 use crate::machine::karpenter::Kubelet;
 
@@ -17,12 +18,35 @@ pub struct FoundPool {
     pub types: Option<TypeChoices>,
 }
 
+/// A NodePool's labels and requirements. Karpenter knows no others, whatever its nodes get later.
+#[derive(Clone, Default)]
+pub struct StatedLabels(pub Vec<Requirement>);
+
+impl StatedLabels {
+    pub fn allow(&self, requirement: &Requirement) -> bool {
+        let bounds = self.0.iter().filter(|bound| bound.key == requirement.key);
+        if bounds.clone().next().is_some() {
+            return satisfiable(bounds.chain([requirement]));
+        }
+        is_machine_label(&requirement.key) || requirement.accepts(None)
+    }
+}
+
+/// Whether `is_met` holds for the whole node selector, and for all of some affinity term.
+pub fn is_satisfied(placement: &Placement, is_met: impl Fn(&Requirement) -> bool) -> bool {
+    let mut selected = placement.selector.iter();
+    selected.all(|(key, value)| is_met(&Requirement::equals(key, value)))
+        && (placement.terms.is_empty()
+            || placement.terms.iter().any(|term| term.labels.iter().all(&is_met)))
+}
+
 /// The instance types among which Karpenter picks a pool's next node.
 #[derive(Clone)]
 pub struct TypeChoices {
     pub index: Arc<TypeIndex>,
     pub allowed: TypeSet,
     pub kubelet: Kubelet,
+    pub stated: StatedLabels,
     /// Labels that the pool lists, with values of which the catalogue has no type.
     pub unknown: Vec<(Str, Str)>,
     /// Whether it lists its types by name.
@@ -43,6 +67,7 @@ impl TypeChoices {
             index: Arc::clone(index),
             allowed: index.all(),
             kubelet,
+            stated: StatedLabels::default(),
             unknown: Vec::new(),
             is_listed: false,
             names_families: false,

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::found::{FoundPool, TypeChoices};
+use super::found::{FoundPool, StatedLabels, TypeChoices};
 use crate::cluster::settings::Settings;
 use crate::k8s::amounts::{EPHEMERAL_STORAGE, PerResource};
 use crate::k8s::json::decode_value;
 use crate::k8s::map::{Labels, ResourceList};
 use crate::k8s::node::{Basis, Node, OpenLabels};
 use crate::k8s::selector::{Relation, Requirement};
-use crate::k8s::well_known::{KARPENTER_POOL, OS, ZONE, is_machine_label};
+use crate::k8s::well_known::{CAPACITY_TYPE, KARPENTER_POOL, OS, ZONE, is_machine_label};
 use crate::k8s::{Str, quantity::Quantity, toleration::Taint};
 use crate::machine::index::TypeSet;
 use crate::machine::instance_type::{Cloud, InstanceType};
@@ -24,7 +24,7 @@ const AKS_LABELS: [&str; 3] =
 
 const AKS_PRIORITY_LABELS: [&str; 2] =
     ["kubernetes.azure.com/priority", "kubernetes.azure.com/scalesetpriority"];
-const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+const CAPACITY_TYPES: [&str; 3] = ["on-demand", "spot", "reserved"];
 
 #[derive(Debug, PartialEq)]
 pub struct NodePool {
@@ -197,6 +197,14 @@ impl NodePool {
         let listed =
             requirements.iter().find(|bound| bound.key == ZONE && bound.operator == Relation::In);
         let zones = listed.map(|bound| bound.values.clone()).unwrap_or_default();
+        let mut stated = requirements.clone();
+        let own_labels = labels.iter().filter(|(key, _)| *key != OS);
+        stated.extend(own_labels.map(|(key, value)| Requirement::equals(key, value)));
+        // Each of its nodes has these two labels, whether or not the NodePool mentions them.
+        requirements.extend([
+            Requirement::new(CAPACITY_TYPE, Relation::In, CAPACITY_TYPES.map(Str::from).into()),
+            Requirement::new(ZONE, Relation::Exists, Vec::new()),
+        ]);
         let mut node = Node::new(
             name.clone(),
             Basis::Found,
@@ -205,9 +213,11 @@ impl NodePool {
             &ResourceList::default(),
             &settings.conventions,
         );
-        node.open = Some(Box::new(OpenLabels { zones, requirements, any_machine: true }));
+        let open = OpenLabels { zones, requirements, any_machine: true, ..OpenLabels::default() };
+        node.open = Some(Box::new(open));
         let types = cloud.zip(kubelet).map(|(cloud, kubelet)| {
             let mut choices = TypeChoices::new(settings.catalogue.of(cloud), &node, kubelet);
+            choices.stated = StatedLabels(stated);
             choices.min_values.clone_from(&self.min_values);
             choices.overlays =
                 overlays.iter().filter_map(|overlay| overlay.for_pool(&node, &choices)).collect();
@@ -334,12 +344,7 @@ impl NodeClass {
                 decode_value::<Option<WireKubelet>>(&spec["kubelet"]).ok()?.unwrap_or_default();
             let eviction = match wire.eviction_hard.get("memory.available") {
                 None => None,
-                Some(text) => Some(match text.strip_suffix('%') {
-                    // To the kubelet, 100% turns the threshold off.
-                    Some("100") => Eviction::Fixed(Quantity::ZERO),
-                    Some(percent) => Eviction::Percent(percent.parse().ok()?),
-                    None => Eviction::Fixed(text.parse().ok()?),
-                }),
+                Some(text) => Some(Eviction::parse(text)?),
             };
             let of_azure = spec["maxPods"].as_u64().and_then(|pods| pods.try_into().ok());
             Some(Kubelet {
