@@ -23,6 +23,8 @@ pub struct Inventory {
     pub overhead_pods: BTreeMap<Key, OverheadPod>,
     pub identity_labels: IdentityLabels,
     pub node_pools: BTreeMap<Str, NodePool>,
+    /// Whether a NodePool that is not in `node_pools` is known not to exist.
+    pub knows_node_pools: bool,
     pub node_overlays: BTreeMap<Str, NodeOverlay>,
     /// By kind and name.
     pub node_classes: BTreeMap<(Str, Str), NodeClass>,

@@ -15,7 +15,9 @@ pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 /// Karpenter gives a node these once it has started.
 pub const KARPENTER_LATE_LABELS: [&str; 2] =
     ["karpenter.sh/registered", "karpenter.sh/initialized"];
-const POOL_LABELS: [&str; 11] = [
+/// Stands for a pool label on a machine group whose nodes have none. Only its record has it.
+pub const MACHINE_GROUP: &str = "podberth.io/machine-group";
+const POOL_LABELS: [&str; 12] = [
     KARPENTER_POOL,
     GKE_POOL,
     "eks.amazonaws.com/nodegroup",
@@ -27,6 +29,7 @@ const POOL_LABELS: [&str; 11] = [
     "lke.linode.com/pool-id",
     "k8s.scaleway.com/pool-name",
     "hypershift.openshift.io/nodePool",
+    MACHINE_GROUP,
 ];
 
 /// Whether each node has its own value for this label.

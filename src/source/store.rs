@@ -128,6 +128,9 @@ impl Store {
             if kind == "DaemonSet" {
                 self.inventory.knows_daemon_sets = is_known;
                 self.room_changed();
+            } else if kind == "NodePool" {
+                self.inventory.knows_node_pools = is_known;
+                self.room_changed();
             }
             let known = Arc::make_mut(&mut self.view.known_kinds);
             if is_known {

@@ -10,7 +10,7 @@ use crate::k8s::amounts::{Amounts, EPHEMERAL_STORAGE, PODS};
 use crate::k8s::json::decode_value;
 use crate::k8s::map::{Labels, ResourceList};
 use crate::k8s::node::{Basis, MachineRef, Node};
-use crate::k8s::well_known::{ARCH, OS};
+use crate::k8s::well_known::{ARCH, MACHINE_GROUP, OS};
 use crate::k8s::{Str, quantity::Quantity, toleration::Taint};
 use crate::machine::instance_type::NVIDIA_GPU;
 use crate::machine::reservation::{Machine, Provider};
@@ -20,8 +20,6 @@ const OPENSHIFT: &str = "machine.openshift.io";
 /// Cluster API passes only these labels of a Machine on to its node.
 const SYNCED_DOMAINS: [&str; 3] =
     ["node-role.kubernetes.io", "node-restriction.kubernetes.io", "node.cluster.x-k8s.io"];
-/// Stands for a pool label, which these groups' nodes do not have. No label can have this key.
-const NO_LABEL: &str = "(machine group)";
 
 #[derive(Debug, PartialEq)]
 pub struct MachineGroup {
@@ -178,7 +176,7 @@ impl MachineGroup {
     pub fn adopt(&self, node: &mut Node) {
         if node.profile.pool_label.is_none() {
             Arc::make_mut(&mut node.profile).pool_label =
-                Some((NO_LABEL.into(), self.name.clone()));
+                Some((MACHINE_GROUP.into(), self.name.clone()));
         }
     }
 

@@ -9,7 +9,7 @@ use super::pool::{OpenEnded, PoolIndex, PoolVariant};
 use super::{found::FoundPool, found::TypeChoices, provisioners};
 use crate::cluster::{inventory::Inventory, settings::Settings};
 use crate::k8s::node::{Basis, Node, PoolId};
-use crate::k8s::well_known::{GKE_POOL, is_zone_label};
+use crate::k8s::well_known::{GKE_POOL, KARPENTER_POOL, MACHINE_GROUP, is_zone_label};
 use crate::k8s::{Str, amounts::Resource};
 use crate::policy::shape::Shape;
 
@@ -41,6 +41,16 @@ struct Descriptions<'a> {
 impl Descriptions<'_> {
     fn is_bounded(&self) -> bool {
         !self.declared.is_empty() || !self.found.is_empty()
+    }
+
+    /// Whether only records are left of a NodePool or a machine group. Nothing would add its node.
+    fn is_deleted(&self, inventory: &Inventory) -> bool {
+        let had_provisioner = |record: &&Arc<Shape>| match &record.node.profile.pool_label {
+            Some((key, _)) if key == KARPENTER_POOL => inventory.knows_node_pools,
+            Some((key, _)) => key == MACHINE_GROUP,
+            None => false,
+        };
+        !self.is_bounded() && self.records.iter().all(had_provisioner)
     }
 
     /// Shapes of one pool each give the whole pool's maximum.
@@ -78,6 +88,10 @@ impl Pools {
             }
         }
         for (name, descriptions) in &described {
+            let has_nodes = pools.groups.contains_key(name);
+            if !has_nodes && descriptions.is_deleted(inventory) {
+                continue;
+            }
             let settled = pools.groups.get(name).and_then(|group| settled.remove(group));
             let evidence = PoolEvidence {
                 settled: settled.unwrap_or_default(),

@@ -59,8 +59,12 @@ pub fn observe(nodes: &[&NodeInfo], fleet: &Fleet) -> ShapeSpec {
     devices.fill_from(&allocatable.to_list());
     zones.sort();
     zones.dedup();
+    let mut labels = common_labels(nodes.iter().map(|info| &*info.node));
+    if let Some((key, pool)) = &roomiest.node.profile.pool_label {
+        labels.insert(key, pool.clone());
+    }
     ShapeSpec {
-        labels: common_labels(nodes.iter().map(|info| &*info.node)),
+        labels,
         taints,
         allocatable: Some(devices),
         zones,

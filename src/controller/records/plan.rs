@@ -14,6 +14,8 @@ use crate::k8s::Str;
 use crate::k8s::node::{Basis, PoolId};
 use crate::policy::shape::{Shape, ShapeSpec};
 
+const MAX_LABEL_VALUE: usize = 63;
+
 /// A record to write, or to delete if it has no spec.
 pub struct Write {
     pub name: Str,
@@ -52,14 +54,9 @@ impl Recorder {
         let mut live = HashMap::<&Str, Vec<LiveType>>::default();
         for pool in fleet.variants.iter().filter(|pool| pool.basis == Basis::Live) {
             let nodes: Vec<_> = fleet.present(pool).collect();
-            // Without a pool label, a record could not say which pool it is of.
+            // A record names its pool in a label, and a machine group's name may be too long for one.
             if let Some(id) = &pool.id
-                && nodes[0]
-                    .node
-                    .profile
-                    .pool_label
-                    .as_ref()
-                    .is_some_and(|(key, _)| nodes[0].node.label(key).is_some())
+                && id.name.len() <= MAX_LABEL_VALUE
             {
                 let settled = nodes.iter().copied().filter(|info| info.node.is_settled()).collect();
                 live.entry(&id.name).or_default().push(LiveType { id, nodes, settled });
