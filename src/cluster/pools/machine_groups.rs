@@ -208,7 +208,7 @@ impl MachineGroup {
         FoundPool { node, max_nodes: Some(self.max_nodes), types: None }
     }
 
-    /// An estimate. The autoscaler takes the capacity for allocatable, which no node has.
+    /// An estimate. The autoscaler takes all of the memory for allocatable, which no node has.
     fn allocatable(&self, capacity: &ResourceList) -> Option<ResourceList> {
         let memory = capacity.amount("memory")?;
         let cpu = capacity.amount("cpu")?;
@@ -217,9 +217,11 @@ impl MachineGroup {
                 .estimate(None)
                 .ok()?;
         let mut allocatable = capacity.clone();
-        if self.is_openshift {
-            allocatable.insert("cpu", estimate.allocatable.cpu);
-        }
+        // The autoscaler keeps 100m of a new node for kube-proxy, which is less than OpenShift reserves.
+        let for_kube_proxy = Quantity::MILLI.scale(100, 1);
+        let left =
+            if self.is_openshift { estimate.allocatable.cpu } else { cpu.less(for_kube_proxy) };
+        allocatable.insert("cpu", left);
         // kubeadm reserves nothing but the eviction threshold.
         let reserved = if self.is_openshift { estimate.reserved.memory } else { Quantity::ZERO };
         allocatable

@@ -104,6 +104,11 @@ impl<'a> PoolEvidence<'a> {
         if let Some(measured) = measured {
             take_size(&mut node, measured);
         }
+        // At zero the autoscaler goes by the group's own figure, whatever its last node had.
+        if like.is_none() && described.basis == Basis::Found && described.has_size() {
+            let cpu = &mut node.allocatable.cpu_and_memory.cpu;
+            *cpu = described.allocatable.cpu_and_memory.cpu.min(*cpu);
+        }
         // A record of the first release has no zones.
         if let Some(open) = &mut node.open
             && open.zones.is_empty()

@@ -9,7 +9,7 @@ use crate::support::{assert_says, documents};
 
 #[test]
 fn each_suite_of_cases_passes() {
-    assert_says(&in_fixtures("test ../cases").exited(0).stdout, &["19 passed, 0 failed"]);
+    assert_says(&in_fixtures("test ../cases").exited(0).stdout, &["20 passed, 0 failed"]);
 }
 
 fn trimming() -> [Value; 2] {
