@@ -3,7 +3,7 @@
 use super::finding::{Denial, Finding, NodeNameConflict};
 use super::plan::Plan;
 use super::{grants::Grant, request::Admission};
-use crate::cluster::{fleet::Fleet, storage::TiedClaim};
+use crate::cluster::{fleet::Fleet, pools::pool::PoolVariant, storage::TiedClaim};
 use crate::k8s::node::{Basis, Node};
 use crate::k8s::pod::Placement;
 use crate::k8s::selector::{self, Requirement, Term, multiply};
@@ -155,4 +155,24 @@ pub fn warm_slot_problem(plan: &Plan, fleet: &Fleet) -> Option<Finding> {
     // label, and so learn the names of other projects' nodes.
     let node = if source.is_administrators() { node.name.clone() } else { "another node".into() };
     Some(Finding::WarmLabelElsewhere { policy, key, node })
+}
+
+/// Set if the pods that miss the warm slot would go to a NodePool. Karpenter launches no node for a
+/// pod with an anti-affinity on a label that its NodePool lacks, so those pods would wait for ever.
+pub fn warm_slot_without_overflow(plan: &Plan, fleet: &Fleet) -> Option<Finding> {
+    let Sourced { value: slot, source } = plan.warm_slot?;
+    let placement = Placement {
+        terms: plan.together.iter().filter(|term| !term.is_empty()).cloned().collect(),
+        tolerations: plan.grants.given.iter().map(|grant| grant.toleration.clone()).collect(),
+        ..Placement::default()
+    };
+    let is_overflow = |pool: &PoolVariant| {
+        let grows = pool.members.len() > pool.live_nodes || pool.open_ended.is_some();
+        grows
+            && pool.id.as_ref().is_some_and(|id| id.karpenter)
+            && fleet.members(pool).any(|info| info.node.label(&slot.key).is_none())
+    };
+    let feasible = FeasibleNodes::new(fleet, Constraints::new(&placement, &[]));
+    let has_node_pool = feasible.pools().any(is_overflow);
+    has_node_pool.then(|| Finding::WarmSlotUnderKarpenter { policy: source.id.clone() })
 }

@@ -30,6 +30,10 @@ pub fn policies(
     let mut plan = None;
     if !policies.is_empty() {
         let plan = plan.insert(Plan::new(policies, &grants, findings)?);
+        if let Some(finding) = advice::warm_slot_without_overflow(plan, &view.fleet) {
+            plan.warm_slot = None;
+            findings.push(finding);
+        }
         place::apply(plan, &view.rules, spec)?;
     }
     if !spec.is_node_agent && keep_off::apply(view, namespace, enforcement, &mut spec.placement)? {

@@ -54,6 +54,10 @@ pub enum Finding {
     WarmLabelElsewhere { policy: PolicyId, key: Str, node: Str },
     #[error("{policy}: no pool has the warm label {key}={value}")]
     WarmLabelMissing { policy: PolicyId, key: Str, value: Str },
+    #[error(
+        "{policy}: warmSlot cannot be applied, since Karpenter would add no node for the other pods; in its place, give nodeAffinity one required term for the warm nodes and one for the NodePool"
+    )]
+    WarmSlotUnderKarpenter { policy: PolicyId },
     #[error("{0}, so the kubelet will refuse it")]
     NodeNameConflict(NodeNameConflict),
 

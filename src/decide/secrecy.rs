@@ -59,6 +59,7 @@ fn withhold_in_finding(finding: &mut Finding) {
         | Finding::KeptOffDedicatedNodes
         | Finding::WarmLabelEverywhere { .. }
         | Finding::WarmLabelMissing { .. }
+        | Finding::WarmSlotUnderKarpenter { .. }
         | Finding::Restored { .. }
         | Finding::StillToldToUseMore { .. }
         | Finding::VolumeConflict { .. }

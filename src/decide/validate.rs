@@ -130,7 +130,18 @@ fn placement_of_policies(rules: &Rules, namespace: &Namespace, pod: &Pod) -> Res
     let Some(strongest) = policies.iter().find(|policy| policy.spec.places_pods()) else {
         return Ok(());
     };
-    let own = &pod.spec;
+    let mut plan = Plan::new(&policies, &grants, &mut Vec::new())?;
+    if is_placed_by(&plan, rules, &pod.spec)? {
+        return Ok(());
+    }
+    // `/mutate` leaves the warm slot out where a NodePool takes the overflow, and pools come and go.
+    if plan.warm_slot.take().is_some() && is_placed_by(&plan, rules, &pod.spec)? {
+        return Ok(());
+    }
+    Err(Denial::Unplaced(strongest.id.clone()))
+}
+
+fn is_placed_by(plan: &Plan, rules: &Rules, own: &Spec) -> Result<bool, Denial> {
     let mut placed = Spec {
         placement: own.placement.clone(),
         preferred: own.preferred.clone(),
@@ -138,12 +149,8 @@ fn placement_of_policies(rules: &Rules, namespace: &Namespace, pod: &Pod) -> Res
         runtime_class: own.runtime_class.clone(),
         ..Spec::default()
     };
-    place::apply(&Plan::new(&policies, &grants, &mut Vec::new())?, rules, &mut placed)?;
-    if placed.placement == own.placement
+    place::apply(plan, rules, &mut placed)?;
+    Ok(placed.placement == own.placement
         && placed.preferred.len() == own.preferred.len()
-        && placed.anti_affinity.len() == own.anti_affinity.len()
-    {
-        return Ok(());
-    }
-    Err(Denial::Unplaced(strongest.id.clone()))
+        && placed.anti_affinity.len() == own.anti_affinity.len())
 }

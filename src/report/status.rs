@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use crate::cluster::{rules::MAX_POD_POLICIES, view::View};
 use crate::decide::{
-    advice::warm_slot_problem, finding::Denial, grants::Grants, guard::Enforcement, plan::Plan,
+    advice::warm_slot_problem, advice::warm_slot_without_overflow, finding::Denial, grants::Grants,
+    guard::Enforcement, plan::Plan,
 };
 use crate::k8s::limit_range::Scope;
 use crate::k8s::text::printable;
@@ -98,7 +99,10 @@ impl Findings {
         // The remaining checks hardly depend on the namespace, so they run only for the first.
         if self.namespaces == 1 {
             match Plan::new(alone, &grants, &mut findings) {
-                Ok(plan) => findings.extend(warm_slot_problem(&plan, &view.fleet)),
+                Ok(plan) => findings.extend(
+                    warm_slot_without_overflow(&plan, &view.fleet)
+                        .or_else(|| warm_slot_problem(&plan, &view.fleet)),
+                ),
                 Err(denial) => self.warnings.extend([denial.to_string()]),
             }
             self.warnings.extend(findings.iter().map(ToString::to_string));

@@ -8,10 +8,11 @@ use super::refusal::{Refusal, not_a_review};
 use super::response;
 use crate::cluster::rules::{MAX_POD_POLICIES, in_namespace};
 use crate::cluster::view::View;
+use crate::decide::{advice::warm_slot_without_overflow, grants::Grants, plan::Plan};
 use crate::decide::{decision::Decision, finding::Denial};
 use crate::k8s::meta::Key;
 use crate::k8s::review::{Operation, Review};
-use crate::policy::API_VERSION;
+use crate::policy::{API_VERSION, Policy, namespace::Namespace};
 use crate::source::{kinds, store::Store};
 
 pub fn answer(body: &str, view: &View) -> Result<Vec<u8>, Refusal> {
@@ -39,10 +40,25 @@ fn problem(review: &Review<&RawValue>, view: &View) -> Option<String> {
     }
     let flaw = |object: &RawValue| {
         let mut store = Store::new(Arc::clone(&view.rules.settings));
-        (kind.set)(&mut store, &key, Some(object.get())).err().map(|flaw| flaw.to_string())
+        if let Err(flaw) = (kind.set)(&mut store, &key, Some(object.get())) {
+            return Some(flaw.to_string());
+        }
+        unworkable_warm_slot(store.cluster_policies.values().next()?, view)
     };
     let new = flaw(review.object.as_deref()?)?;
     // An old flaw must not block an update that only removes a finalizer.
     let old = review.old_object.as_ref().and_then(|old| flaw(old));
     (old.as_ref() != Some(&new)).then_some(new)
+}
+
+/// Where the pool depends on the namespace, as under a PodPolicy, each pod is judged instead.
+fn unworkable_warm_slot(policy: &Arc<Policy>, view: &View) -> Option<String> {
+    let alone = std::slice::from_ref(policy);
+    let namespace = Namespace::bare("");
+    let grants = Grants::new(alone, &namespace);
+    if grants.problem.is_some() {
+        return None;
+    }
+    let plan = Plan::new(alone, &grants, &mut Vec::new()).ok()?;
+    warm_slot_without_overflow(&plan, &view.fleet).map(|finding| finding.to_string())
 }
