@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::attempt::{Attempt, OnNode};
+use super::autoscaler;
 use super::{cycle::Cycle, filters, instance_types::Types, rejection::Rejection, verdict::Verdict};
 use crate::cluster::fleet::NodeInfo;
 use crate::k8s::{amounts::Amounts, node::Basis};
@@ -27,11 +28,15 @@ impl<'a> Candidate<'a> {
     pub fn new(cycle: &Cycle<'a>, index: usize) -> Self {
         let info = node_info(cycle, index);
         let need = &cycle.pod_info.need;
-        let rejections = filters::rejections(&Attempt {
+        let mut rejections = filters::rejections(&Attempt {
             pod: cycle.pod(),
             node: &info.node,
             on_node: Some(OnNode { cycle, index, info: &info }),
         });
+        if rejections.is_empty() && info.node.basis != Basis::Live {
+            let next = &cycle.view().fleet.node_infos[index];
+            rejections.extend(autoscaler::refusal(cycle, next).map(Rejection::NoScaleUp));
+        }
         let mut distance = 0;
         for rejection in &rejections {
             if let Rejection::TooSmall { resource, room: have }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::k8s::{selector::LabelSelector, volume::Topology};
-
+use super::autoscaler::NoScaleUp;
 use crate::k8s::{Str, meta::Key, pod_details::HostPort, quantity::Quantity, toleration::Taint};
+use crate::k8s::{selector::LabelSelector, volume::Topology};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
@@ -32,6 +32,8 @@ pub enum Cause {
     DeviceClaim,
     Gang,
     NodeFeatures,
+    Autoscaler,
+    Queue,
 }
 
 /// Why a claim keeps its pod off every node. The text follows the claim's name.
@@ -136,6 +138,7 @@ pub enum Rejection {
     PoolAtMaximum(u32),
     /// A NodePool has too little of this limit left for any type that holds the pod.
     PoolAtLimit(&'static str),
+    NoScaleUp(NoScaleUp),
 }
 
 impl Rejection {
@@ -159,6 +162,7 @@ impl Rejection {
             Self::Quota { .. } | Self::QuotaNeedsValue { .. } => Cause::Quota,
             Self::Gate(_) => Cause::Gate,
             Self::PoolAtMaximum(_) | Self::PoolAtLimit(_) => Cause::PoolAtMaximum,
+            Self::NoScaleUp(_) => Cause::Autoscaler,
         }
     }
 
@@ -184,7 +188,8 @@ impl Rejection {
             | Self::PodAntiAffinity { .. }
             | Self::Gate(_)
             | Self::PoolAtMaximum(_)
-            | Self::PoolAtLimit(_) => false,
+            | Self::PoolAtLimit(_)
+            | Self::NoScaleUp(_) => false,
             Self::NodeName(_)
             | Self::Selector { .. }
             | Self::NodeAffinity

@@ -101,6 +101,7 @@ impl Rejection {
                 format!("ResourceQuota {name} makes every container state {resource}")
             }
             Self::Gate(gates) => format!("it has scheduling gates: {}", gates.join(", ")),
+            Self::NoScaleUp(why) => why.to_string(),
             Self::PoolAtMaximum(most) => format!("the pool is at its maximum size, {most}"),
             Self::PoolAtLimit(resource) => {
                 format!("the NodePool has too little of its {resource} limit left for a new node")

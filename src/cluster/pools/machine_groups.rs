@@ -15,7 +15,7 @@ use crate::k8s::{Str, quantity::Quantity, toleration::Taint};
 use crate::machine::instance_type::NVIDIA_GPU;
 use crate::machine::reservation::{Machine, Provider};
 
-const CAPACITY: &str = "capacity.cluster-autoscaler.kubernetes.io";
+pub const CAPACITY: &str = "capacity.cluster-autoscaler.kubernetes.io";
 const OPENSHIFT: &str = "machine.openshift.io";
 /// Cluster API passes only these labels of a Machine on to its node.
 const SYNCED_DOMAINS: [&str; 3] =
@@ -34,6 +34,8 @@ pub struct MachineGroup {
     zones: Vec<Str>,
     /// What its annotations say, which overrides its template's status.
     own: MachineTemplate,
+    /// Labels that reach its nodes, and that the autoscaler does not read.
+    unannounced_labels: Vec<Str>,
     /// The name of its infrastructure template.
     pub template: Str,
 }
@@ -128,8 +130,11 @@ impl MachineGroup {
                 .any(|domain| key.split('/').next().is_some_and(|own| own.ends_with(domain)))
         };
         own.labels = decode_value::<Labels>(labels)?.filtered(|key| is_openshift || is_synced(key));
+        let mut unannounced_labels =
+            if is_openshift { Vec::new() } else { own.labels.keys().cloned().collect() };
         for label in listed(annotation(CAPACITY, "labels")) {
             let (key, value) = label.split_once('=').unwrap_or((label, ""));
+            unannounced_labels.retain(|other| other != key);
             own.labels.insert(key, value.into());
         }
         let mut taints =
@@ -153,6 +158,7 @@ impl MachineGroup {
             taints,
             zones: zones(&object["spec"]),
             own,
+            unannounced_labels,
             template: template["spec"]["infrastructureRef"]["name"]
                 .as_str()
                 .unwrap_or_default()
@@ -199,10 +205,14 @@ impl MachineGroup {
             &settings.conventions,
         );
         node.capacity = Amounts::from(&capacity).cpu_and_memory;
-        if let Some(open) = &mut node.open
-            && open.zones.is_empty()
-        {
-            open.zones.clone_from(&self.zones);
+        if let Some(open) = &mut node.open {
+            if open.zones.is_empty() {
+                open.zones.clone_from(&self.zones);
+            }
+            open.unknown_at_zero.clone_from(&self.unannounced_labels);
+            if !capacity.has(EPHEMERAL_STORAGE) {
+                open.unknown_at_zero.push(EPHEMERAL_STORAGE.into());
+            }
         }
         self.adopt(&mut node);
         FoundPool { node, max_nodes: Some(self.max_nodes), types: None }

@@ -1,13 +1,13 @@
 //! What may help, and that the model cannot try: new claims, new nodes, other machines.
 
-use crate::cluster::view::View;
+use crate::cluster::{pools::machine_groups::CAPACITY, view::View};
 use crate::k8s::amounts::Resource;
 use crate::k8s::selector::describe;
 use crate::k8s::well_known::{HOSTNAME, INSTANCE_TYPE};
 use crate::machine::instance_type::{Cloud, InstanceType};
 use crate::machine::reservation::{Machine, Provider};
-use crate::schedule::pod_info::PodInfo;
 use crate::schedule::rejection::{ClaimProblem, Rejection};
+use crate::schedule::{autoscaler::NoScaleUp, pod_info::PodInfo};
 use crate::schedule::{candidate::Candidate, evaluate::Evaluation, verdict::Verdict};
 
 pub fn of(view: &View, pod_info: &PodInfo, evaluation: &Evaluation) -> Vec<String> {
@@ -62,6 +62,13 @@ pub fn for_pool(view: &View, pod_info: &PodInfo, near: &Candidate) -> Option<Str
                 "raise limits.{resource} of NodePool {}",
                 view.fleet.variant_of(&near.info).name
             )
+        }
+        (_, [Rejection::NoScaleUp(NoScaleUp::UnknownAtZero(name))]) => {
+            let (annotation, value) = match near.info.node.label(name) {
+                Some(value) => ("labels", format!("{name}={value}")),
+                None => ("ephemeral-disk", "its disk's size".to_owned()),
+            };
+            format!("put {value} in the annotation {CAPACITY}/{annotation} of {pool}")
         }
         (_, [Rejection::Full { .. }]) if view.fleet.variant_of(&near.info).id.is_none() => {
             format!("add a node like {}", near.info.node.name)

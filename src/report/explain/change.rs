@@ -17,6 +17,8 @@ pub enum Change {
     RemoveSelector { key: Str },
     #[error("remove the required node affinity")]
     RemoveNodeAffinity,
+    #[error("remove the preferred node affinity")]
+    RemovePreferredNodeAffinity,
     #[error("remove the pod's nodeName")]
     RemoveNodeName,
     #[error("add a toleration of {taint}")]
@@ -63,7 +65,7 @@ impl Change {
                 5 + (*from - *to).scale(100, from.millis().max(1)).millis()
             }
             Self::Uncordon { .. } => 20,
-            Self::RelaxSpread { .. } => 30,
+            Self::RelaxSpread { .. } | Self::RemovePreferredNodeAffinity => 30,
             Self::Tolerate { .. } => 45,
             Self::RelaxPodAffinity | Self::RelaxPodAntiAffinity | Self::RemoveHostPort { .. } => 35,
             Self::RemoveSelector { .. } | Self::RemoveNodeAffinity | Self::RemoveNodeName => 50,
@@ -82,6 +84,7 @@ impl Change {
             }
             Self::RemoveSelector { key } => placement.selector.retain(|own, _| own != key),
             Self::RemoveNodeAffinity => placement.terms.clear(),
+            Self::RemovePreferredNodeAffinity => pod.spec.preferred.clear(),
             Self::RemoveNodeName => placement.node_name = Str::default(),
             Self::Tolerate { taint } => placement.tolerations.push(toleration_of(taint)),
             Self::LowerRequest { resource, to, .. } => lower(pod, resource, *to),

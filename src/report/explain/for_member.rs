@@ -200,6 +200,10 @@ fn waiting(cycle: &Cycle, evaluation: &Evaluation) -> (String, Option<String>) {
             format!("This pod waits for a new node, but {}.", in_words(rejection)),
             Some("ask an administrator to raise that".to_owned()),
         ),
+        Some(rejection @ Rejection::NoScaleUp(_)) => (
+            format!("This pod waits for a new node, but {}.", in_words(rejection)),
+            Some("change the pod, or have an administrator run podberth explain".to_owned()),
+        ),
         Some(rejection) => (
             format!(
                 "This pod waits for other pods to come or go, because of its {}.",

@@ -10,6 +10,7 @@ use crate::k8s::amounts::{EPHEMERAL_STORAGE, Resource};
 use crate::k8s::{Str, node::Basis, node::Node, quantity::Quantity};
 use crate::policy::spec::{Fit, FitMode, PolicySpec};
 use crate::policy::{Origin, Policy};
+use crate::schedule::autoscaler::NoScaleUp;
 use crate::schedule::rejection::{Cause, Rejection};
 use crate::schedule::{candidate::Candidate, evaluate::Evaluation, uncertainty};
 use crate::schedule::{cycle::Cycle, pod_info::PodInfo, scenario::Scenario};
@@ -219,6 +220,21 @@ impl<'a> Search<'a> {
                 Change::RelaxPodAffinity
             }
             Rejection::PodAntiAffinity { .. } => Change::RelaxPodAntiAffinity,
+            Rejection::NoScaleUp(why) => match why {
+                NoScaleUp::OlderKarpenter { resource, room } => {
+                    lower(&resource.name().into(), *room)?
+                }
+                NoScaleUp::RestrictedLabel(key) | NoScaleUp::UnstatedLabel(key) => {
+                    if pod_info.pod.spec.placement.selector.has(key) {
+                        Change::RemoveSelector { key: key.clone() }
+                    } else {
+                        Change::RemoveNodeAffinity
+                    }
+                }
+                NoScaleUp::UnknownTopology(_) => Change::RelaxPodAntiAffinity,
+                NoScaleUp::PreferenceOutlastsTerms => Change::RemovePreferredNodeAffinity,
+                NoScaleUp::UnknownAtZero(_) => return None,
+            },
             Rejection::Gate(_) => Change::RemoveGates,
             Rejection::Quota { name, resource, asked, used, .. } => Change::RaiseQuota {
                 name: name.clone(),

@@ -18,6 +18,10 @@ impl<'a> Domains<'a> {
         }
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &'a Str> {
+        self.0.keys().copied()
+    }
+
     /// A pod that shares a topology domain with the node, whichever domain a next node comes up in.
     pub fn beside(&self, node: &Node) -> Option<(&'a Str, &'a Key)> {
         self.0.iter().find_map(|(key, taken)| {
