@@ -91,6 +91,27 @@ impl Workloads {
         parent.into_iter().chain(grandparent)
     }
 
+    pub fn add_event(&mut self, namespace: &Str, event: Event) {
+        if !event.is_relevant() {
+            return;
+        }
+        let object = Key { namespace: namespace.clone(), name: event.involved_object.name.clone() };
+        let latest = self.events.entry((object, event.involved_object.kind.clone())).or_default();
+        if latest.get(&event.reason).is_none_or(|old| old.last_timestamp <= event.last_timestamp) {
+            latest.insert(event.reason.clone(), event);
+        }
+    }
+
+    pub fn events_of<'a>(
+        &'a self,
+        key: &Key,
+        pod: &'a Pod,
+    ) -> impl Iterator<Item = &'a Event> + use<'a> {
+        let by_reason = self.events.get(&(key.clone(), "Pod".into()));
+        let all = by_reason.into_iter().flat_map(BTreeMap::values);
+        all.filter(|event| event.is_about(&pod.details().uid))
+    }
+
     pub fn priority_class(&self, pod: &Pod) -> Option<&PriorityClass> {
         match pod.details().priority_class.as_str() {
             "" => self.priority_classes.values().find(|class| class.global_default),

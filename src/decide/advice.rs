@@ -169,7 +169,7 @@ pub fn warm_slot_without_overflow(plan: &Plan, fleet: &Fleet) -> Option<Finding>
     let is_overflow = |pool: &PoolVariant| {
         let grows = pool.members.len() > pool.live_nodes || pool.open_ended.is_some();
         grows
-            && pool.id.as_ref().is_some_and(|id| id.karpenter)
+            && pool.is_karpenters()
             && fleet.members(pool).any(|info| info.node.label(&slot.key).is_none())
     };
     let feasible = FeasibleNodes::new(fleet, Constraints::new(&placement, &[]));

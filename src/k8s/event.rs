@@ -5,8 +5,12 @@ use serde::Deserialize;
 use super::{Str, json::nullable};
 
 const FAILED_CREATE: &str = "FailedCreate";
-const OF_AUTOSCALER: [&str; 4] =
-    ["TriggeredScaleUp", "NotTriggerScaleUp", "FailedScaleUp", "Nominated"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Autoscaler {
+    Karpenter,
+    ClusterAutoscaler,
+}
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -37,9 +41,30 @@ struct Source {
 
 impl Event {
     pub fn is_relevant(&self) -> bool {
-        self.reason == FAILED_CREATE
-            || OF_AUTOSCALER.contains(&self.reason.as_str())
-            || self.reason == "FailedScheduling" && self.source.component == "karpenter"
+        self.reason == FAILED_CREATE || self.autoscaler().is_some()
+    }
+
+    /// The autoscaler that says here whether it adds a node.
+    pub fn autoscaler(&self) -> Option<Autoscaler> {
+        match self.reason.as_str() {
+            "TriggeredScaleUp" | "NotTriggerScaleUp" | "FailedScaleUp" => {
+                Some(Autoscaler::ClusterAutoscaler)
+            }
+            "Nominated" => Some(Autoscaler::Karpenter),
+            "FailedScheduling" if self.source.component == "karpenter" => {
+                Some(Autoscaler::Karpenter)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn promises_a_node(&self) -> bool {
+        matches!(self.reason.as_str(), "TriggeredScaleUp" | "Nominated")
+    }
+
+    /// An earlier object may have had the same name. A snapshot has no UIDs.
+    pub fn is_about(&self, uid: &str) -> bool {
+        uid.is_empty() || ["", uid].contains(&self.involved_object.uid.as_str())
     }
 
     pub fn is_podberths(&self) -> bool {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::capacity::{self, PoolCapacity};
 use super::choices::{self, ChoiceOptions, PoolChoices};
 use super::explain::{explained_pod::ExplainedPod, for_member, subject::Subject};
-use super::{post_mortem::JobState, reach::Reach};
+use super::{explain::context::PodContext, reach::Reach};
 use crate::cluster::{view::View, workloads::Workloads};
 use crate::k8s::{Str, meta::Key};
 use crate::schedule::occupancy::Occupancy;
@@ -23,7 +23,7 @@ pub enum Question {
         is_stored: bool,
         owner: Option<String>,
         #[serde(default)]
-        job: JobState,
+        context: PodContext,
     },
     Capacity,
     Choices(ChoiceOptions),
@@ -64,7 +64,7 @@ pub fn explain(
     pod: &Value,
     is_stored: bool,
     owner: Option<String>,
-    job: JobState,
+    context: PodContext,
 ) -> Result<ExplainedPod, String> {
     let mut pod = read_pod(pod, &Value::Null)?;
     pod.check_size()?;
@@ -74,10 +74,13 @@ pub fn explain(
     let occupancy = Occupancy::with_totals(view, &no_pods);
     let scenario = Scenario::new(&occupancy, Extent::Reachable);
     if is_stored {
-        return Ok(for_member::explain(Subject::stored_pod(&key, &pod, scenario), job));
+        return Ok(for_member::explain(Subject {
+            context,
+            ..Subject::stored_pod(&key, &pod, scenario)
+        }));
     }
     let mut pod_request = PodRequest::created("Pod".into(), key, pod);
     // Do not treat the pod as created by the DaemonSet controller: anyone can write that owner reference.
     pod_request.user.clear();
-    Ok(for_member::explain(Subject::new_pod(&pod_request, scenario), job))
+    Ok(for_member::explain(Subject { context, ..Subject::new_pod(&pod_request, scenario) }))
 }

@@ -38,7 +38,7 @@ pub enum NoScaleUp {
 pub fn refusal(cycle: &Cycle, next: &NodeInfo) -> Option<NoScaleUp> {
     let fleet = &cycle.view().fleet;
     let variant = fleet.variant_of(next);
-    if variant.id.as_ref().is_some_and(|id| id.karpenter) {
+    if variant.is_karpenters() {
         of_karpenter(cycle, next)
     } else if fleet.pools[variant.pool.0].live_nodes == 0 {
         of_cluster_autoscaler(cycle, &next.node)

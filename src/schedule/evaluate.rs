@@ -24,6 +24,15 @@ pub struct Evaluation<'a> {
     pub uncertainty: Option<Uncertainty>,
 }
 
+impl Evaluation<'_> {
+    /// Whether the pod waits, and a new node would end that.
+    pub fn counts_on_scale_up(&self) -> bool {
+        matches!(self.verdict, Verdict::AfterScaleUp | Verdict::NotNow)
+            && self.pod_wide.is_empty()
+            && self.candidates.iter().any(|candidate| candidate.may_scale_up)
+    }
+}
+
 /// Whether the verdict is `never` or `unknown` does not depend on the scenario's running pods.
 pub fn evaluate<'a>(pod_info: &'a PodInfo, scenario: &'a Scenario<'a>) -> Evaluation<'a> {
     let cycle = Cycle::new(pod_info, scenario);

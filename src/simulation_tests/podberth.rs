@@ -275,6 +275,11 @@ impl ClusterApi for ModelApi {
         Ok(if pod.meta.is_replica() { Workloads::default() } else { cluster.family(key, pod) })
     }
 
+    /// The simulation's autoscaler writes none.
+    async fn events(&self, _: &Key) -> Result<Workloads> {
+        Ok(Workloads::default())
+    }
+
     async fn family(&self, key: &Key, pod: &Pod) -> Result<Result<Workloads, EvictionBlocker>> {
         Ok(Ok(self.0.borrow_mut().family(key, pod)))
     }

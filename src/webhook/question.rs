@@ -86,8 +86,8 @@ fn work_out(
             certificate_expiry,
             learns_sizes: view.rules.sizing_policies().next().is_some(),
         }),
-        Question::Explain { pod, is_stored, owner, job } => {
-            value(question::explain(view, namespace, &pod, is_stored, owner, job)?)
+        Question::Explain { pod, is_stored, owner, context } => {
+            value(question::explain(view, namespace, &pod, is_stored, owner, context)?)
         }
         Question::Capacity => value(question::capacity(view, namespace)),
         Question::Choices(options) => value(question::choices(view, namespace, &options)?),

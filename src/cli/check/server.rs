@@ -64,7 +64,8 @@ async fn fit(client: &Client, namespace: &str, admitted: &Value) -> Result<Perma
     let mut pod = snapshot::of_pod(admitted.clone());
     // It is Pending only because it is a dry run.
     pod["status"] = Value::Null;
-    let asked = Question::Explain { pod, is_stored: true, owner: None, job: Default::default() };
+    let asked =
+        Question::Explain { pod, is_stored: true, owner: None, context: Default::default() };
     Ok(match question::ask::<ExplainedPod>(client, namespace, &asked).await? {
         Err(cause) => PermanentFit::Unknown(cause.to_string()),
         Ok(ExplainedPod { verdict: Verdict::Never, summary, .. }) => PermanentFit::Never(summary),

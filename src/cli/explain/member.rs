@@ -10,7 +10,7 @@ use super::target::{self, Named, Target};
 use crate::cluster::workloads::Workloads;
 use crate::k8s::{Str, event::Event, meta::Key};
 use crate::report::{
-    explain::explained_pod::ExplainedPod, post_mortem::JobState, question::Question,
+    explain::context::PodContext, explain::explained_pod::ExplainedPod, question::Question,
 };
 use crate::schedule::verdict::Verdict;
 use crate::simulate::pod_request::PodRequest;
@@ -49,7 +49,7 @@ pub async fn of_new(client: &Client, pod_request: &PodRequest) -> Result<Explain
         pod: snapshot::of_pod(pod_request.json().clone()),
         is_stored: false,
         owner,
-        job: JobState::Unknown,
+        context: PodContext::default(),
     };
     question(client, &pod_request.namespace, pod_request.title(), &asked).await
 }
@@ -79,7 +79,11 @@ impl<'a> Member<'a> {
                 let key = raw.key();
                 let json = raw.json();
                 if kind.name == kinds::event::KIND.name {
-                    return member.events.extend(serde_json::from_str(json).ok());
+                    if let Ok(event) = serde_json::from_str::<Event>(json) {
+                        member.workloads.add_event(namespace, event.clone());
+                        member.events.push(event);
+                    }
+                    return;
                 } else if kind.name == kinds::size_record::KIND.name {
                     let record = kinds::size_record::read(json).map(|record| (key, record));
                     return member.workloads.size_records.extend(record);
@@ -131,8 +135,8 @@ impl<'a> Member<'a> {
 
     async fn of_stored(&self, key: &Key) -> Result<ExplainedPod> {
         let pod = snapshot::of_pod(self.objects[&("Pod", key.name.clone())].clone());
-        let job = JobState::of(&self.workloads, key, &self.workloads.pods[key]);
-        let asked = Question::Explain { pod, is_stored: true, owner: None, job };
+        let context = PodContext::of_stored(&self.workloads, key, &self.workloads.pods[key]);
+        let asked = Question::Explain { pod, is_stored: true, owner: None, context };
         let mut explanation =
             question(self.client, self.namespace, format!("Pod {key}"), &asked).await?;
         // With no answer, podberth's earlier Events are all that there is.

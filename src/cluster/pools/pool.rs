@@ -77,6 +77,10 @@ impl PoolVariant {
         0..if self.live_nodes > 0 { self.live_nodes } else { self.members.len() }
     }
 
+    pub fn is_karpenters(&self) -> bool {
+        self.id.as_ref().is_some_and(|id| id.karpenter)
+    }
+
     pub fn instance_type(&self) -> Option<&Str> {
         self.id.as_ref()?.instance_type.as_ref()
     }

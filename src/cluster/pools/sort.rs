@@ -275,7 +275,7 @@ fn open_ended(
         Some(OpenEnded::Gke)
     } else if !node.has_size() && first.types.is_none() {
         Some(OpenEnded::UnknownSize)
-    } else if !is_bounded && pool.id.as_ref().is_some_and(|id| id.karpenter) {
+    } else if !is_bounded && pool.is_karpenters() {
         Some(OpenEnded::Karpenter)
     } else {
         None

@@ -50,6 +50,9 @@ pub trait ClusterApi {
     /// The pod's Job, without its pods.
     async fn job(&self, key: &Key, pod: &Pod) -> Result<Workloads>;
 
+    /// The pod's Events, and nothing else.
+    async fn events(&self, key: &Key) -> Result<Workloads>;
+
     /// The pod's controllers, and all their pods.
     async fn family(&self, key: &Key, pod: &Pod) -> Result<Result<Workloads, EvictionBlocker>>;
 

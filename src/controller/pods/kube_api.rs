@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{self as core, Event};
-use kube::{Api, Client, ResourceExt, api::Patch};
+use kube::{Api, Client, ResourceExt, api::ListParams, api::Patch};
 use serde_json::Value;
 
 use super::cluster_api::{ALLOWANCES, ClusterApi, PendingEvent, Replacement};
@@ -22,6 +22,7 @@ use crate::source::{api, family, kinds, latest::Latest};
 /// On an Event: the occurrences that its count stands for, the latest last.
 const OCCURRENCES: &str = "podberth.io/occurrences";
 const MAX_OCCURRENCES: usize = 32;
+const MAX_EVENTS_READ: u32 = 50;
 
 pub struct KubeApi {
     pub client: Client,
@@ -46,6 +47,19 @@ impl ClusterApi for KubeApi {
 
     async fn job(&self, key: &Key, pod: &Pod) -> Result<Workloads> {
         family::read_job(&self.client, &key.namespace, pod).await
+    }
+
+    async fn events(&self, key: &Key) -> Result<Workloads> {
+        let of_pod = ListParams::default()
+            .fields(&format!("involvedObject.kind=Pod,involvedObject.name={}", key.name))
+            .limit(MAX_EVENTS_READ);
+        let listed =
+            api::of(&self.client, &kinds::event::KIND, &key.namespace).list(&of_pod).await?;
+        let mut workloads = Workloads::default();
+        for event in listed.items.iter().flat_map(|raw| serde_json::from_str(raw.json())) {
+            workloads.add_event(&key.namespace, event);
+        }
+        Ok(workloads)
     }
 
     async fn family(&self, key: &Key, pod: &Pod) -> Result<Result<Workloads, EvictionBlocker>> {

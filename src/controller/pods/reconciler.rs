@@ -236,7 +236,7 @@ impl<Api: ClusterApi> Reconciler<Api> {
                 self.update(id, |progress| progress.restore = None);
             }
             Step::Replace => self.replace(id, state).await,
-            Step::ReportWait => self.report_wait(id, state),
+            Step::ReportWait => self.report_wait(id, state).await,
             Step::ReportStuckResize => {
                 let resize = steps::stuck_resize(state.pod);
                 if let Some((notice, resize)) =
@@ -374,12 +374,16 @@ impl<Api: ClusterApi> Reconciler<Api> {
         self.update(id, |progress| progress.replace = Some(attempts));
     }
 
-    fn report_wait(&self, id: &PodId, state: PodState) {
+    async fn report_wait(&self, id: &PodId, state: PodState<'_>) {
         let PodState { view, key, pod, now, .. } = state;
         let Some(since) = steps::refused_since(state, &self.progress(id)) else { return };
-        let no_pods = Workloads::default();
-        let notice = for_member::event(&Occupancy::with_totals(view, &no_pods), key, pod);
         let waited = now.duration_since(since);
+        let mut events = Workloads::default();
+        // By now an autoscaler has said what it does.
+        if waited >= PATIENCE && view.fleet.variants.iter().any(|pool| pool.is_described) {
+            events = self.api.events(key).await.unwrap_or_default();
+        }
+        let notice = for_member::event(&Occupancy::with_totals(view, &events), key, pod);
         // Counted from the refusal, so that every leader gives a repeat the same number.
         let period = waited.as_secs() / REPEAT.as_secs();
         if notice.reason == EventReason::NeverFits || waited >= PATIENCE {

@@ -1,8 +1,6 @@
 //! What could not be judged, and the cluster's own Events about a pod.
 
-use crate::k8s::{
-    Str, event::Event, meta::Key, node::Node, pod::Pod, quantity::Quantity, volume::Binding,
-};
+use crate::k8s::{Str, meta::Key, node::Node, pod::Pod, quantity::Quantity, volume::Binding};
 use crate::schedule::uncertainty::{self, Unbounded};
 use crate::schedule::{occupancy::Occupancy, pod_info::PodInfo, rejection::Cause};
 
@@ -80,16 +78,8 @@ pub fn events(occupancy: &Occupancy, kind: &Str, key: &Key, uid: &str) -> Vec<St
         if !is_own && !owner.is_some_and(|owner| owner.kind == *kind && owner.name == key.name) {
             continue;
         }
-        // Match on the UID too, since an earlier pod may have had the same name.
-        let is_current = |event: &&Event| {
-            uid.is_empty() || ["", uid].contains(&event.involved_object.uid.as_str())
-        };
-        found.extend(
-            events
-                .values()
-                .filter(is_current)
-                .map(|event| format!("{}: {}", event.reason, event.message)),
-        );
+        let current = events.values().filter(|event| event.is_about(uid));
+        found.extend(current.map(|event| format!("{}: {}", event.reason, event.message)));
     }
     found
 }

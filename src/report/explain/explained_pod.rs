@@ -6,7 +6,7 @@ use super::{explanation::Explanation, remedy::Remedy};
 use crate::k8s::{Str, amounts::PODS, map::ResourceList, meta::Key, node::Basis};
 use crate::policy::Policy;
 use crate::policy::size_record::{KilledPod, SizeRecord};
-use crate::report::post_mortem::{JobState, PostMortem};
+use crate::report::post_mortem::PostMortem;
 use crate::report::settings::{Setting, settings};
 use crate::schedule::{rejection::Cause, verdict::Verdict};
 
@@ -84,7 +84,7 @@ impl ExplainedPod {
     }
 
     /// All that is the same for every reader.
-    pub(super) fn new(explanation: &Explanation, job: JobState, summary: String) -> Self {
+    pub(super) fn new(explanation: &Explanation, summary: String) -> Self {
         let subject = explanation.subject;
         let view = subject.view();
         let pod_request = &subject.pod_request;
@@ -110,7 +110,9 @@ impl ExplainedPod {
         let namespace = view.rules.namespace(&key.namespace);
         let scheduled = subject.stored.and_then(|pod| pod.details().status.scheduled.as_ref());
         Self {
-            last_kill: subject.stored.and_then(|pod| PostMortem::of_last_kill(view, key, pod, job)),
+            last_kill: subject
+                .stored
+                .and_then(|pod| PostMortem::of_last_kill(view, key, pod, subject.context.job)),
             causes: explanation.causes(),
             not_judged: explanation.not_judged(),
             scheduler: scheduled.and_then(|condition| condition.message.clone()),

@@ -4,7 +4,7 @@ use super::caveats;
 use super::subject::{Disclosure, Subject};
 use crate::cluster::rules::in_namespace;
 use crate::decide::{finding::Denial, validate};
-use crate::k8s::{Str, quantity::Quantity};
+use crate::k8s::{Str, event::Autoscaler, quantity::Quantity};
 use crate::schedule::evaluate::{Evaluation, evaluate};
 use crate::schedule::rejection::{Cause, Rejection};
 use crate::schedule::scenario::{Extent, Scenario};
@@ -25,6 +25,8 @@ pub enum Standing {
     Unanswered,
     /// A node is large enough, but the scheduler has refused it or the other pods are not known.
     Unexplained,
+    /// A new node would take it, and the autoscaler has written this about why it adds none.
+    Declined(String),
     /// The evaluation says it all.
     Evaluated,
 }
@@ -58,7 +60,7 @@ impl<'a> Explanation<'a> {
         if subject.disclosure == Disclosure::KeptOff {
             evaluation.take_if(|evaluation| evaluation.verdict != Verdict::Fits);
         }
-        let standing = standing(subject, evaluation.as_ref().map(|evaluation| evaluation.verdict));
+        let standing = standing(subject, evaluation.as_ref());
         Self { subject, evaluation, standing }
     }
 
@@ -67,7 +69,7 @@ impl<'a> Explanation<'a> {
             Standing::Bound => Verdict::Fits,
             Standing::Denied(_) => Verdict::Denied,
             Standing::NoScheduler => Verdict::Never,
-            Standing::Unanswered => Verdict::NotNow,
+            Standing::Unanswered | Standing::Declined(_) => Verdict::NotNow,
             Standing::TooLarge(_) | Standing::Withheld | Standing::Unexplained => Verdict::Unknown,
             Standing::Evaluated => {
                 self.evaluation.as_ref().map_or(Verdict::Unknown, |evaluation| evaluation.verdict)
@@ -86,8 +88,11 @@ impl<'a> Explanation<'a> {
     }
 
     pub fn causes(&self) -> Vec<Cause> {
-        let is_scheduler = matches!(self.standing, Standing::NoScheduler | Standing::Unanswered);
-        let mut causes = Vec::from_iter(is_scheduler.then_some(Cause::Scheduler));
+        let mut causes = match self.standing {
+            Standing::NoScheduler | Standing::Unanswered => vec![Cause::Scheduler],
+            Standing::Declined(_) => vec![Cause::Autoscaler],
+            _ => Vec::new(),
+        };
         causes.extend(self.relevant_evaluation().iter().flat_map(|evaluation| &evaluation.causes));
         causes
     }
@@ -139,8 +144,7 @@ impl<'a> Explanation<'a> {
     }
 }
 
-/// `evaluated` is the verdict of the model of scheduling.
-fn standing(subject: &Subject, evaluated: Option<Verdict>) -> Standing {
+fn standing(subject: &Subject, evaluation: Option<&Evaluation>) -> Standing {
     if subject.node().is_some() {
         return Standing::Bound;
     }
@@ -151,8 +155,11 @@ fn standing(subject: &Subject, evaluated: Option<Verdict>) -> Standing {
     if let Some(denial) = denial(subject) {
         return Standing::Denied(denial);
     }
-    let Some(evaluated) = evaluated else { return Standing::Withheld };
-    let fits = evaluated == Verdict::Fits;
+    let Some(evaluation) = evaluation else { return Standing::Withheld };
+    if let Some(why) = declined(subject, evaluation) {
+        return Standing::Declined(why.to_owned());
+    }
+    let fits = evaluation.verdict == Verdict::Fits;
     if let Some(pod) = subject.stored {
         let details = pod.details();
         let is_unanswered = details.status.is_pending
@@ -172,6 +179,24 @@ fn standing(subject: &Subject, evaluated: Option<Verdict>) -> Standing {
         return Standing::Unexplained;
     }
     Standing::Evaluated
+}
+
+/// An autoscaler knows of limits that podberth does not, so its own word outranks a prediction.
+fn declined<'a>(subject: &'a Subject, evaluation: &Evaluation) -> Option<&'a str> {
+    if !evaluation.counts_on_scale_up() {
+        return None;
+    }
+    let mut why = None;
+    for candidate in evaluation.candidates.iter().filter(|candidate| candidate.may_scale_up) {
+        let pool = subject.view().fleet.variant_of(&candidate.info);
+        let autoscaler = if pool.is_karpenters() {
+            Autoscaler::Karpenter
+        } else {
+            Autoscaler::ClusterAutoscaler
+        };
+        why.get_or_insert(subject.context.declined_by(autoscaler)?);
+    }
+    why
 }
 
 fn denial(subject: &Subject) -> Option<Denial> {

@@ -5,9 +5,9 @@ use super::explanation::{Explanation, Standing};
 use super::remedy::{self, Remedy, Search};
 use super::{advice, caveats, subject::Subject, words};
 use crate::decide::{decision::Decision, guard::Enforcement, plan::FitPlan};
-use crate::k8s::{Str, amounts::Resource};
+use crate::k8s::{Str, amounts::Resource, node::Basis};
 use crate::policy::spec::FitMode;
-use crate::report::{audit::violation, post_mortem::JobState};
+use crate::report::audit::violation;
 use crate::schedule::{candidate::Candidate, evaluate::Evaluation, rejection::Rejection};
 use crate::schedule::{cycle::Cycle, preemption, verdict::Verdict, wording::Audience};
 
@@ -52,9 +52,7 @@ pub fn explain(subject: &Subject, is_webhook_down: bool) -> ExplainedPod {
             " The scheduler can make room on node {node} by preempting pods of lower priority, unless a disruption budget steers it elsewhere."
         );
     }
-    let workloads = scenario.occupancy.workloads;
-    let job = subject.stored.map_or(JobState::Unknown, |pod| JobState::of(workloads, key, pod));
-    let common = ExplainedPod::new(explanation, job, summary);
+    let common = ExplainedPod::new(explanation, summary);
     let mut warnings = Vec::new();
     if is_webhook_down {
         warnings.push("podberth is not reviewing pods: podberth status says why".to_owned());
@@ -74,6 +72,12 @@ fn stuck<'e, 'a>(explanation: &'e Explanation<'a>) -> Option<&'e Evaluation<'a>>
 fn proved_remedies(search: &Search, explanation: &Explanation) -> Vec<Remedy> {
     match (stuck(explanation), &explanation.standing) {
         (None, _) | (_, Standing::NoScheduler) => Vec::new(),
+        (Some(evaluation), Standing::Declined(_)) => {
+            let infos = &explanation.subject.view().fleet.node_infos;
+            let mut remedies = search.remedies(evaluation);
+            remedies.retain(|remedy| infos[remedy.node].node.basis == Basis::Live);
+            remedies
+        }
         (Some(evaluation), _) => search.remedies(evaluation),
     }
 }
@@ -90,6 +94,10 @@ fn advice_for(search: &Search, explanation: &Explanation, remedies: &[Remedy]) -
             vec![advice]
         }
         (Standing::Unanswered, _) => vec![words::CHECK_SCHEDULER.to_owned()],
+        (Standing::Declined(_), _) => {
+            let proved = remedies.iter().map(|remedy| remedy.text.clone());
+            [words::MEND_DECLINE.to_owned()].into_iter().chain(proved).collect()
+        }
         (Standing::Denied(denial), _) if !denial.is_about_fit() => {
             vec![
                 "change the pod, or have an administrator change what the message names".to_owned(),
@@ -117,6 +125,7 @@ fn summary(
             let [summary, _] = words::no_scheduler(pod);
             summary
         }
+        Standing::Declined(why) => words::declined(why),
         Standing::Unanswered => format!("{on_nodes} {}", words::UNANSWERED),
         Standing::Unexplained => {
             "The scheduler refused it, and podberth finds no cause. The cluster may have changed since.".to_owned()

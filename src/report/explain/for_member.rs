@@ -6,8 +6,8 @@ use super::explanation::{Explanation, Standing};
 use super::{advice::larger_type, subject::Subject, words};
 use crate::k8s::amounts::{PerResource, Resource};
 use crate::k8s::{meta::Key, pod::Pod, selector::describe, units::Unit};
+use crate::report::fit::why_never;
 use crate::report::notice::{self, EventReason, PodNotice};
-use crate::report::{fit::why_never, post_mortem::JobState};
 use crate::schedule::filters::node_resources::Demand;
 use crate::schedule::scenario::{Extent, Scenario};
 use crate::schedule::{cycle::Cycle, feasible::FeasibleNodes, occupancy::Occupancy};
@@ -32,11 +32,11 @@ impl Wording {
     }
 }
 
-pub fn explain(subject: Subject, job: JobState) -> ExplainedPod {
+pub fn explain(subject: Subject) -> ExplainedPod {
     let subject = &subject.for_its_namespace();
     let explanation = &Explanation::of(subject);
     let Wording { summary, fix } = wording(explanation);
-    let common = ExplainedPod::new(explanation, job, summary);
+    let common = ExplainedPod::new(explanation, summary);
     let key = &subject.pod_info.key;
     let resized = subject.stored.and_then(|pod| notice::resized(subject.view(), key, pod));
     let warnings =
@@ -81,6 +81,9 @@ fn wording(explanation: &Explanation) -> Wording {
         (Standing::NoScheduler, _) => {
             let [summary, fix] = words::no_scheduler(pod);
             return Wording::new(summary, &fix);
+        }
+        (Standing::Declined(why), _) => {
+            return Wording::new(words::declined(why), words::MEND_DECLINE);
         }
         (Standing::Unanswered, _) => {
             let summary = format!("A node has room for this pod. {}", words::UNANSWERED);

@@ -6,6 +6,7 @@
 pub mod advice;
 mod caveats;
 mod change;
+pub mod context;
 pub mod explained_pod;
 pub mod explanation;
 pub mod for_administrator;

@@ -1,5 +1,6 @@
 //! The pod that is explained, as the scheduler gets it.
 
+use super::context::PodContext;
 use crate::cluster::{rules::in_namespace, view::View};
 use crate::decide::guard::{Enforcement, foreign_taints};
 use crate::decide::{decision::Decision, keep_off, plan::FitPlan};
@@ -31,6 +32,7 @@ pub struct Subject<'a> {
     pub pod_info: PodInfo,
     /// None for a pod that is yet to be created.
     pub stored: Option<&'a Pod>,
+    pub context: PodContext,
     pub disclosure: Disclosure,
 }
 
@@ -70,6 +72,7 @@ impl<'a> Subject<'a> {
             decision,
             pod_info,
             stored: None,
+            context: PodContext::default(),
             disclosure: Disclosure::Everything,
         }
     }
@@ -94,6 +97,7 @@ impl<'a> Subject<'a> {
             scenario,
             pod_request,
             stored: Some(pod),
+            context: PodContext::of_stored(occupancy.workloads, key, pod),
             disclosure: Disclosure::Everything,
         }
     }

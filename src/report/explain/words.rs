@@ -116,3 +116,12 @@ pub fn no_scheduler(pod: &Pod) -> [String; 2] {
 
 pub const UNANSWERED: &str = "The scheduler has not answered yet.";
 pub const CHECK_SCHEDULER: &str = "if that lasts, check that kube-scheduler is running";
+
+pub fn declined(why: &str) -> String {
+    format!(
+        "It needs a new node, and the autoscaler has declined to add one: {}.",
+        why.trim_end_matches('.')
+    )
+}
+
+pub const MEND_DECLINE: &str = "mend what the autoscaler names, in the pod or in its pool";

@@ -24,18 +24,9 @@ pub const FIELDS: &str = "reason!=Scheduled,reason!=Pulling,reason!=Pulled,reaso
 
 fn set(store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
     if let Some(workloads) = &mut store.workloads
-        && let Some(event) = decoded::<Event>(json)?.filter(Event::is_relevant)
+        && let Some(event) = decoded::<Event>(json)?
     {
-        let object =
-            Key { namespace: key.namespace.clone(), name: event.involved_object.name.clone() };
-        let latest =
-            workloads.events.entry((object, event.involved_object.kind.clone())).or_default();
-        if latest
-            .get(&event.reason)
-            .is_none_or(|known| known.last_timestamp <= event.last_timestamp)
-        {
-            latest.insert(event.reason.clone(), event);
-        }
+        workloads.add_event(&key.namespace, event);
     }
     Ok(())
 }
