@@ -4,6 +4,7 @@
 pub mod dedications;
 pub mod fleet;
 pub mod inventory;
+pub mod kueue;
 pub mod launchable;
 pub mod node_load;
 pub mod overhead;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::kueue::Kueue;
 use crate::k8s::meta::{Key, Owner, annotation};
 use crate::k8s::{Str, event::Event, pod::Pod, volume::ClaimDetails};
 use crate::policy::size_record::SizeRecord;
@@ -24,6 +25,7 @@ pub struct Workloads {
     pub attach_limits: BTreeMap<Str, BTreeMap<Str, usize>>,
     /// The latest Event of each reason, by the name and kind of its object.
     pub events: BTreeMap<(Key, Str), BTreeMap<Str, Event>>,
+    pub kueue: Kueue,
     /// False in `serve`, which keeps none of this.
     pub is_read: bool,
 }

@@ -41,7 +41,9 @@ struct Source {
 
 impl Event {
     pub fn is_relevant(&self) -> bool {
-        self.reason == FAILED_CREATE || self.autoscaler().is_some()
+        let is_refused_update =
+            self.is_podberths() && self.reason == "Denied" && self.involved_object.kind == "Pod";
+        self.reason == FAILED_CREATE || self.autoscaler().is_some() || is_refused_update
     }
 
     /// The autoscaler that says here whether it adds a node.

@@ -127,6 +127,8 @@ pub struct Meta {
     pub generate_name: Str,
     #[serde(deserialize_with = "nullable")]
     pub namespace: Str,
+    #[serde(deserialize_with = "nullable")]
+    pub uid: Str,
     pub labels: Labels,
     pub annotations: Annotations,
     #[serde(deserialize_with = "nullable")]

@@ -36,6 +36,10 @@ pub struct PodDetails {
     pub never_preempts: bool,
     pub has_deadline: bool,
     pub gates: Vec<Str>,
+    /// For a template: the Kueue queue that its workload names.
+    pub queue: Option<Str>,
+    /// For a Job's template: whether the Job is suspended.
+    pub is_suspended: bool,
     /// Generic ephemeral volumes, by the volume's name.
     pub ephemeral: Vec<(Str, ClaimDetails)>,
     /// The claims from its StatefulSet's `volumeClaimTemplates`, by the claim's name.

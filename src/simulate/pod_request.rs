@@ -140,8 +140,11 @@ impl PodRequest {
             Some(result) => result.clone(),
             None => self.request(&view.rules.namespace(&self.namespace)).arrived(view).into_owned(),
         };
-        let key = Key { namespace: self.namespace.clone(), name: self.name.clone() };
-        with_ungated_placement(PodInfo::new(key, &self.pod, spec, true), view)
+        with_ungated_placement(PodInfo::new(self.key(), &self.pod, spec, true), view)
+    }
+
+    pub fn key(&self) -> Key {
+        Key { namespace: self.namespace.clone(), name: self.name.clone() }
     }
 
     /// A pod as its controller, if it has one, creates it.

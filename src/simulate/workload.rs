@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::operators;
+use crate::cluster::kueue::QUEUE_LABEL;
 use crate::k8s::meta::Meta;
 use crate::k8s::scale::{Scale, ScaleSpec};
 use crate::k8s::{json::decode_value, pod::Pod, pod_details::PodDetails, toleration::Toleration};
@@ -39,7 +40,7 @@ pub fn first_pod(workload: &Value, path: &str, name: &str) -> Value {
         }
         Some("Job" | "CronJob") => {
             label(&mut meta, [("job-name", name), ("batch.kubernetes.io/job-name", name)]);
-            if workload["metadata"]["labels"].get("kueue.x-k8s.io/queue-name").is_some() {
+            if workload["metadata"]["labels"].get(QUEUE_LABEL).is_some() {
                 label(&mut meta, [("kueue.x-k8s.io/podset", "main")]);
             }
         }
@@ -88,6 +89,8 @@ pub fn read_pod(json: &Value, workload: &Value) -> Result<Pod, String> {
         pod.meta.template_scale = Scale::of(kind, &spec);
     }
     let mut details: PodDetails = decode_value(json)?;
+    details.queue = workload["metadata"]["labels"][QUEUE_LABEL].as_str().map(Into::into);
+    details.is_suspended = workload["kind"] == "Job" && workload["spec"]["suspend"] == true;
     for (_, claim, template) in claim_templates(workload) {
         details.claim_templates.push((claim.into(), decode_value(template)?));
     }

@@ -167,7 +167,7 @@ pub async fn served(client: &Client, kind: &Kind, namespace: &str) -> kube::Resu
     for version in client.request::<APIGroup>(request).await?.versions {
         let listed = client.list_api_group_resources(&version.group_version).await?;
         if listed.resources.iter().any(|served| served.kind == kind.name) {
-            return Ok(Api::all_with(client.clone(), &resource(&version.group_version, kind.name)));
+            return Ok(of_resource(client, resource(&version.group_version, kind.name), namespace));
         }
     }
     Err(kube::Error::Api(Box::new(

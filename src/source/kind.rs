@@ -51,7 +51,8 @@ impl Kind {
 
     /// What the fit rule cannot be sure of while some objects of the kind cannot be read.
     pub fn describes(&self) -> Option<Describes> {
-        if self.foreign_group().is_some() || ["Node", "NodeShape"].contains(&self.name) {
+        let is_provisioners = self.is_watched() && self.foreign_group().is_some();
+        if is_provisioners || ["Node", "NodeShape"].contains(&self.name) {
             Some(Describes::Pools)
         } else if ["PersistentVolumeClaim", "PersistentVolume", "StorageClass"].contains(&self.name)
         {
@@ -67,7 +68,7 @@ impl Kind {
     pub fn foreign_group(&self) -> Option<&'static str> {
         let (group, _) = self.api_version.split_once('/')?;
         let is_foreign = group.contains('.') && !group.ends_with(".k8s.io") && group != GROUP;
-        (is_foreign && matches!(self.need, Need::Optional(_))).then_some(group)
+        is_foreign.then_some(group)
     }
 }
 

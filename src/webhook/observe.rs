@@ -6,7 +6,7 @@ use super::state::{Route, Webhook};
 use crate::controller::events::Notice;
 use crate::decide::decision::Decision;
 use crate::decide::finding::Finding;
-use crate::k8s::{pod::Pod, review::Review, text::printable};
+use crate::k8s::{meta::Owner, pod::Pod, review::Operation, review::Review, text::printable};
 
 pub fn decision(
     webhook: &Webhook,
@@ -57,19 +57,21 @@ pub fn decision(
         let name = &name[..name.floor_char_boundary(253)];
         info!(namespace, pod = name, dry_run, detail = message(), "{}", reason.to_lowercase());
     }
-    // Only `/mutate` writes an Event, and only on a pod's controller. A controller reports a refusal by
-    // `/validate` itself, and a bare pod's creator has seen the response.
-    if route == Route::Mutate
-        && !dry_run
+    let about = match (route, review.pod_operation()) {
+        // A controller reports a refusal by `/validate` itself, and a bare pod's creator has seen the response.
+        (Route::Mutate, _) => pod.meta.controller().cloned(),
+        // A queue that cannot ungate a pod says so only in its own log.
+        (_, Some(Operation::Update)) if decision.denial.is_some() => {
+            let gated = review.old_object.as_ref().filter(|old| old.spec.gated);
+            gated.map(|old| Owner::pod(&old.meta.name, &old.meta.uid))
+        }
+        _ => None,
+    };
+    if !dry_run
         && let Some((_, notices)) = &webhook.cluster
-        && let Some(owner) = pod.meta.controller()
+        && let Some(owner) = about
     {
-        let notice = Notice {
-            namespace: namespace.into(),
-            owner: owner.clone(),
-            reason,
-            message: message(),
-        };
+        let notice = Notice { namespace: namespace.into(), owner, reason, message: message() };
         if notices.try_send(notice).is_err() {
             metrics.events_dropped.inc();
         }

@@ -43,13 +43,17 @@ async fn question(
     }
 }
 
-pub async fn of_new(client: &Client, pod_request: &PodRequest) -> Result<ExplainedPod> {
+pub async fn of_new(
+    client: &Client,
+    workloads: &Workloads,
+    pod_request: &PodRequest,
+) -> Result<ExplainedPod> {
     let owner = pod_request.pod.meta.template_of.as_deref().map(str::to_owned);
     let asked = Question::Explain {
         pod: snapshot::of_pod(pod_request.json().clone()),
         is_stored: false,
         owner,
-        context: PodContext::default(),
+        context: PodContext::of_new(workloads, pod_request),
     };
     question(client, &pod_request.namespace, pod_request.title(), &asked).await
 }
@@ -73,6 +77,7 @@ impl<'a> Member<'a> {
             &kinds::daemon_set::KIND,
             &kinds::event::KIND,
             &kinds::size_record::KIND,
+            &kinds::kueue::WORKLOAD,
         ] {
             let feed = Feed { namespace: namespace.clone(), ..Feed::whole(kind) };
             let listed = feed.list(client, |raw| {
@@ -87,6 +92,10 @@ impl<'a> Member<'a> {
                 } else if kind.name == kinds::size_record::KIND.name {
                     let record = kinds::size_record::read(json).map(|record| (key, record));
                     return member.workloads.size_records.extend(record);
+                } else if kind.name == kinds::kueue::WORKLOAD.name {
+                    // Without its Workload, the answer says that podberth sees none.
+                    let object = serde_json::from_str(json).unwrap_or_default();
+                    return drop(kinds::kueue::add_workload(&mut member.workloads, &key, &object));
                 } else if feed.is_of_pods() {
                     member
                         .workloads
@@ -123,7 +132,7 @@ impl<'a> Member<'a> {
                 for pod_request in
                     PodRequest::of(&self.objects[&(kind, key.name)]).map_err(anyhow::Error::msg)?
                 {
-                    all.push(of_new(self.client, &pod_request).await?);
+                    all.push(of_new(self.client, &self.workloads, &pod_request).await?);
                 }
             }
         }

@@ -11,6 +11,7 @@ use anyhow::Result;
 use super::check::remark_on_unknown_namespaces;
 use super::options::{ClusterOptions, ExitStatus, runtime};
 use super::page::{self, Format, Page};
+use crate::cluster::workloads::Workloads;
 use crate::k8s::{Str, meta::Key, pod::Pod};
 use crate::report::explain::{explained_pod::ExplainedPod, for_administrator, subject::Subject};
 use crate::report::post_mortem::{JobState, PostMortem};
@@ -149,6 +150,7 @@ impl ExplainArgs {
                 explanations.push(
                     member::of_new(
                         &client,
+                        &Workloads::default(),
                         &pod_request.placed_in(self.namespace.as_deref(), &namespace),
                     )
                     .await?,

@@ -37,8 +37,8 @@ pub enum Change {
     RelaxPodAntiAffinity,
     #[error("set whenUnsatisfiable: ScheduleAnyway on the spread over {key}")]
     RelaxSpread { key: Str },
-    #[error("remove the scheduling gates")]
-    RemoveGates,
+    #[error("remove the scheduling gates {}", gates.join(", "))]
+    RemoveGates { gates: Vec<Str> },
     #[error("uncordon node {node}, or wait for it to be ready")]
     Uncordon { node: Str },
     #[error("stop or move pod {namespace}/{name}")]
@@ -60,7 +60,7 @@ impl Change {
     /// How much it gives up, on a scale where halving a request is 55.
     pub fn cost(&self) -> i128 {
         match self {
-            Self::CorrectSelector { .. } | Self::RemoveGates | Self::RaiseQuota { .. } => 1,
+            Self::CorrectSelector { .. } | Self::RemoveGates { .. } | Self::RaiseQuota { .. } => 1,
             Self::LowerRequest { from, to, .. } => {
                 5 + (*from - *to).scale(100, from.millis().max(1)).millis()
             }
@@ -99,9 +99,9 @@ impl Change {
             Self::RelaxSpread { key } => {
                 pod.details_mut().spread.retain(|own| own.topology_key != *key)
             }
-            Self::RemoveGates => {
-                pod.spec.gated = false;
-                pod.details_mut().gates.clear();
+            Self::RemoveGates { gates } => {
+                pod.details_mut().gates.retain(|gate| !gates.contains(gate));
+                pod.spec.gated = !pod.details().gates.is_empty();
             }
             _ => {}
         }

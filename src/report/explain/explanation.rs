@@ -1,7 +1,7 @@
 //! Where a pod stands, as values. Every reader's verdict comes from here.
 
-use super::caveats;
 use super::subject::{Disclosure, Subject};
+use super::{caveats, context::Hold, flavor::FlavorConflict};
 use crate::cluster::rules::in_namespace;
 use crate::decide::{finding::Denial, validate};
 use crate::k8s::{Str, event::Autoscaler, quantity::Quantity};
@@ -25,6 +25,10 @@ pub enum Standing {
     Unanswered,
     /// A node is large enough, but the scheduler has refused it or the other pods are not known.
     Unexplained,
+    /// Its Job is suspended, or Kueue has yet to let it go.
+    Held(Hold),
+    /// Only an administrator is told this, since flavors are not a namespace's to read.
+    FlavorConflict(FlavorConflict),
     /// A new node would take it, and the autoscaler has written this about why it adds none.
     Declined(String),
     /// The evaluation says it all.
@@ -65,11 +69,13 @@ impl<'a> Explanation<'a> {
     }
 
     pub fn verdict(&self) -> Verdict {
-        match self.standing {
+        match &self.standing {
             Standing::Bound => Verdict::Fits,
+            Standing::FlavorConflict(conflict) if conflict.is_final => Verdict::Never,
+            Standing::FlavorConflict(_) => Verdict::Unknown,
             Standing::Denied(_) => Verdict::Denied,
             Standing::NoScheduler => Verdict::Never,
-            Standing::Unanswered | Standing::Declined(_) => Verdict::NotNow,
+            Standing::Unanswered | Standing::Declined(_) | Standing::Held(_) => Verdict::NotNow,
             Standing::TooLarge(_) | Standing::Withheld | Standing::Unexplained => Verdict::Unknown,
             Standing::Evaluated => {
                 self.evaluation.as_ref().map_or(Verdict::Unknown, |evaluation| evaluation.verdict)
@@ -80,7 +86,7 @@ impl<'a> Explanation<'a> {
     /// The evaluation, where it has a bearing on the verdict.
     pub fn relevant_evaluation(&self) -> Option<&Evaluation<'a>> {
         match &self.standing {
-            Standing::Bound => None,
+            Standing::Bound | Standing::FlavorConflict(_) => None,
             Standing::Denied(denial) if !denial.is_about_fit() => None,
             Standing::Denied(_) if self.subject.disclosure != Disclosure::Everything => None,
             _ => self.evaluation.as_ref(),
@@ -91,6 +97,7 @@ impl<'a> Explanation<'a> {
         let mut causes = match self.standing {
             Standing::NoScheduler | Standing::Unanswered => vec![Cause::Scheduler],
             Standing::Declined(_) => vec![Cause::Autoscaler],
+            Standing::Held(_) | Standing::FlavorConflict(_) => vec![Cause::Queue],
             _ => Vec::new(),
         };
         causes.extend(self.relevant_evaluation().iter().flat_map(|evaluation| &evaluation.causes));
@@ -101,7 +108,12 @@ impl<'a> Explanation<'a> {
         let Some(evaluation) = self.relevant_evaluation() else { return Vec::new() };
         let Subject { scenario, pod_info, .. } = self.subject;
         let best = evaluation.candidates.first().filter(|best| best.verdict <= Verdict::NotNow);
-        caveats::not_judged(scenario.occupancy, pod_info, best.map(|best| &*best.info.node))
+        let best = best.map(|best| &*best.info.node);
+        let mut causes = caveats::not_judged(scenario.occupancy, pod_info, best);
+        if let Some(Hold::WillBeQueued { .. }) = self.subject.context.hold {
+            causes.push(Cause::Queue);
+        }
+        causes
     }
 
     pub fn growth_harm(&self) -> Option<GrowthHarm> {
@@ -152,10 +164,23 @@ fn standing(subject: &Subject, evaluation: Option<&Evaluation>) -> Standing {
     if !is_for_administrator && let Err(why) = subject.pod_info.pod.check_size() {
         return Standing::TooLarge(why);
     }
+    // A pod that is wrong by itself is no flavor's fault, unless Kueue has written that into it.
+    let is_never = evaluation.is_some_and(|evaluation| evaluation.verdict == Verdict::Never);
+    if is_for_administrator
+        && let Some(conflict) = FlavorConflict::of(subject)
+        && (subject.context.hold.is_none() || !is_never && subject.decision.denial.is_none())
+    {
+        return Standing::FlavorConflict(conflict);
+    }
     if let Some(denial) = denial(subject) {
         return Standing::Denied(denial);
     }
     let Some(evaluation) = evaluation else { return Standing::Withheld };
+    match &subject.context.hold {
+        Some(Hold::WillBeQueued { .. }) | None => {}
+        Some(_) if is_never => {}
+        Some(hold) => return Standing::Held(hold.clone()),
+    }
     if let Some(why) = declined(subject, evaluation) {
         return Standing::Declined(why.to_owned());
     }

@@ -3,7 +3,7 @@
 use super::explained_pod::{ExplainedPod, PoolVerdict};
 use super::explanation::{Explanation, Standing};
 use super::remedy::{self, Remedy, Search};
-use super::{advice, caveats, subject::Subject, words};
+use super::{advice, caveats, context::Hold, flavor::FlavorConflict, subject::Subject, words};
 use crate::decide::{decision::Decision, guard::Enforcement, plan::FitPlan};
 use crate::k8s::{Str, amounts::Resource, node::Basis};
 use crate::policy::spec::FitMode;
@@ -57,6 +57,13 @@ pub fn explain(subject: &Subject, is_webhook_down: bool) -> ExplainedPod {
     if is_webhook_down {
         warnings.push("podberth is not reviewing pods: podberth status says why".to_owned());
     }
+    // The summary is about something that no queue would mend.
+    if let Some(hold @ Hold::Queued { .. }) = &subject.context.hold
+        && !matches!(explanation.standing, Standing::Held(_))
+    {
+        let [in_queue, _] = words::held(hold, &key.namespace);
+        warnings.push(in_queue);
+    }
     warnings.extend(violations.into_iter().map(|violation| violation.message));
     warnings.extend(common.warnings);
     let uid = subject.stored.map_or("", |pod| &pod.details().uid);
@@ -71,7 +78,7 @@ fn stuck<'e, 'a>(explanation: &'e Explanation<'a>) -> Option<&'e Evaluation<'a>>
 
 fn proved_remedies(search: &Search, explanation: &Explanation) -> Vec<Remedy> {
     match (stuck(explanation), &explanation.standing) {
-        (None, _) | (_, Standing::NoScheduler) => Vec::new(),
+        (None, _) | (_, Standing::NoScheduler | Standing::Held(_)) => Vec::new(),
         (Some(evaluation), Standing::Declined(_)) => {
             let infos = &explanation.subject.view().fleet.node_infos;
             let mut remedies = search.remedies(evaluation);
@@ -88,7 +95,13 @@ fn node_to_preempt(explanation: &Explanation) -> Option<Str> {
 }
 
 fn advice_for(search: &Search, explanation: &Explanation, remedies: &[Remedy]) -> Vec<String> {
+    let namespace = &search.pod_info.key.namespace;
     match (&explanation.standing, stuck(explanation)) {
+        (Standing::Held(hold), _) => {
+            let [_, advice] = words::held(hold, namespace);
+            vec![advice]
+        }
+        (Standing::FlavorConflict(conflict), _) => vec![conflict.fix(namespace)],
         (Standing::NoScheduler, _) => {
             let [_, advice] = words::no_scheduler(&search.pod_info.pod);
             vec![advice]
@@ -124,6 +137,16 @@ fn summary(
         Standing::NoScheduler => {
             let [summary, _] = words::no_scheduler(pod);
             summary
+        }
+        Standing::Held(hold) => {
+            let [summary, _] = words::held(hold, &subject.pod_info.key.namespace);
+            summary
+        }
+        Standing::FlavorConflict(FlavorConflict { flavor, problem, is_final: true }) => {
+            format!("It will not start under Kueue: flavor {flavor} {problem}.")
+        }
+        Standing::FlavorConflict(FlavorConflict { flavor, problem, is_final: false }) => {
+            format!("It will not start if Kueue picks flavor {flavor}, as it does while that has quota. That flavor {problem}.")
         }
         Standing::Declined(why) => words::declined(why),
         Standing::Unanswered => format!("{on_nodes} {}", words::UNANSWERED),

@@ -75,11 +75,15 @@ fn wording(explanation: &Explanation) -> Wording {
             return Wording::new(format!("podberth denies it: {denial}"), "");
         }
         (Standing::TooLarge(why), _) => return Wording::not_judged(why),
-        (Standing::Withheld | Standing::Evaluated, _) => {
+        (Standing::Withheld | Standing::Evaluated | Standing::FlavorConflict(_), _) => {
             return Wording::not_judged("it may go to nodes that are dedicated to other projects");
         }
         (Standing::NoScheduler, _) => {
             let [summary, fix] = words::no_scheduler(pod);
+            return Wording::new(summary, &fix);
+        }
+        (Standing::Held(hold), _) => {
+            let [summary, fix] = words::held(hold, &subject.pod_info.key.namespace);
             return Wording::new(summary, &fix);
         }
         (Standing::Declined(why), _) => {

@@ -9,6 +9,7 @@ mod change;
 pub mod context;
 pub mod explained_pod;
 pub mod explanation;
+mod flavor;
 pub mod for_administrator;
 pub mod for_member;
 mod remedy;

@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::change::Change;
 
 use crate::cluster::fleet::{Fleet, NodeInfo};
+use crate::cluster::kueue::is_kueues_gate;
 use crate::decide::{self, finding::Reason};
 use crate::k8s::amounts::{EPHEMERAL_STORAGE, Resource};
 use crate::k8s::{Str, node::Basis, node::Node, quantity::Quantity};
@@ -127,13 +128,15 @@ impl<'a> Search<'a> {
             let cycle = Cycle::new(&pod_info, &scenario);
             let Candidate { info, mut rejections, .. } = Candidate::new(&cycle, node);
             rejections.extend(cycle.pod_wide_rejections());
-            let is_raised = |rejection: &Rejection| {
-                matches!(rejection, Rejection::Quota { .. })
-                    && self
-                        .against(rejection, &cycle, node, &info)
-                        .is_some_and(|raise| changes.contains(&raise))
+            let is_dealt_with = |rejection: &Rejection| match rejection {
+                Rejection::Quota { .. } => self
+                    .against(rejection, &cycle, node, &info)
+                    .is_some_and(|raise| changes.contains(&raise)),
+                // Kueue lifts its own gate, and removing it would pass the queue by.
+                Rejection::Gate(gates) => gates.iter().all(|gate| is_kueues_gate(gate)),
+                _ => false,
             };
-            let Some(rejection) = rejections.iter().find(|rejection| !is_raised(rejection)) else {
+            let Some(rejection) = rejections.iter().find(|own| !is_dealt_with(own)) else {
                 return Some(changes);
             };
             // Give up if a change comes up twice, which means that a policy undoes it.
@@ -235,7 +238,9 @@ impl<'a> Search<'a> {
                 NoScaleUp::PreferenceOutlastsTerms => Change::RemovePreferredNodeAffinity,
                 NoScaleUp::UnknownAtZero(_) => return None,
             },
-            Rejection::Gate(_) => Change::RemoveGates,
+            Rejection::Gate(gates) => Change::RemoveGates {
+                gates: gates.iter().filter(|gate| !is_kueues_gate(gate)).cloned().collect(),
+            },
             Rejection::Quota { name, resource, asked, used, .. } => Change::RaiseQuota {
                 name: name.clone(),
                 resource: resource.clone(),

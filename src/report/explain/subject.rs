@@ -67,12 +67,12 @@ impl<'a> Subject<'a> {
             }
         }
         Self {
+            context: PodContext::of_new(occupancy.workloads, &pod_request),
             scenario,
             pod_request,
             decision,
             pod_info,
             stored: None,
-            context: PodContext::default(),
             disclosure: Disclosure::Everything,
         }
     }

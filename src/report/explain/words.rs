@@ -1,5 +1,6 @@
 //! Words that every reader gets, such as a rejection on one node with its arithmetic.
 
+use super::context::Hold;
 use crate::cluster::{fleet::NodeInfo, view::View};
 use crate::k8s::amounts::{PODS, Resource};
 use crate::k8s::units::{Unit, readable};
@@ -125,3 +126,26 @@ pub fn declined(why: &str) -> String {
 }
 
 pub const MEND_DECLINE: &str = "mend what the autoscaler names, in the pod or in its pool";
+
+/// The summary and the advice for a pod that is held back from the scheduler.
+pub fn held(hold: &Hold, namespace: &str) -> [String; 2] {
+    match hold {
+        Hold::Suspended => [
+            "Its Job is suspended, and makes no pod until it is resumed.".to_owned(),
+            "set the Job's spec.suspend to false".to_owned(),
+        ],
+        Hold::Queued { queue, workload: Some(workload), condition } => {
+            let says = condition.as_deref().unwrap_or("nothing yet").trim_end_matches('.');
+            [
+                format!("It waits in Kueue's queue {queue}, and its Workload says: {says}."),
+                format!(
+                    "wait for the queue, or see more with: kubectl describe workload {workload} -n {namespace}"
+                ),
+            ]
+        }
+        Hold::Queued { queue, .. } | Hold::WillBeQueued { queue } => [
+            format!("It waits in Kueue's queue {queue}, and podberth sees no Workload for it."),
+            format!("see the queue with: kubectl describe localqueue {queue} -n {namespace}"),
+        ],
+    }
+}

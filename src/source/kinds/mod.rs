@@ -7,6 +7,7 @@ pub mod daemon_set;
 mod device_class;
 pub mod event;
 mod karpenter;
+pub mod kueue;
 mod limit_range;
 mod machine_group;
 pub mod namespace;
@@ -71,6 +72,10 @@ pub static ALL: &[&Kind] = &[
     &priority_class::KIND,
     &csi_node::KIND,
     &event::KIND,
+    &kueue::WORKLOAD,
+    &kueue::LOCAL_QUEUE,
+    &kueue::CLUSTER_QUEUE,
+    &kueue::FLAVOR,
 ];
 
 /// Those of these names that podberth reads.

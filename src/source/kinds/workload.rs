@@ -31,6 +31,7 @@ macro_rules! kind {
                         ),
                         ("jobTemplate", Fields(&[("spec", Fields(&[POD_TEMPLATE]))])),
                         ("replicas", All),
+                        ("suspend", All),
                         ("strategy", All),
                         ("ordinals", All),
                         ("parallelism", All),
