@@ -59,6 +59,10 @@ pub struct Workload {
     pub retries_per_index: Option<u64>,
     /// How many pods it wants at once.
     pub replicas: usize,
+    /// A Deployment whose rollout stops no old pod until a new one is ready.
+    pub keeps_every_replica: bool,
+    /// A StatefulSet's pods with a lower index than this come back as they were.
+    pub partition: u64,
 }
 
 impl Workload {

@@ -50,6 +50,22 @@ pub struct ScaleSpec {
     strategy: Option<WireStrategy>,
 }
 
+impl ScaleSpec {
+    /// For a Deployment: whether its rollout stops no old pod until a new one is ready.
+    /// `maxUnavailable` is rounded down, so the default of 25% of three replicas is none.
+    pub fn keeps_every_replica(&self) -> bool {
+        let update = self.strategy.as_ref().and_then(|strategy| strategy.rolling_update.as_ref());
+        let percent = match update.and_then(|update| update.max_unavailable.as_ref()) {
+            Some(IntOrString::Int(0)) => 0,
+            Some(IntOrString::Int(_)) => return false,
+            Some(IntOrString::String(text)) => text.trim_end_matches('%').parse().unwrap_or(25),
+            None => 25,
+        };
+        let Some(scale) = Scale::of("Deployment", self) else { return false };
+        scale.with_surge() > scale.replicas && scale.replicas.saturating_mul(percent) < 100
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct WireStrategy {
@@ -61,6 +77,7 @@ struct WireStrategy {
 #[serde(rename_all = "camelCase")]
 struct WireRollingUpdate {
     max_surge: Option<IntOrString>,
+    max_unavailable: Option<IntOrString>,
 }
 
 impl WireStrategy {

@@ -39,6 +39,15 @@ impl<'a> Cycle<'a> {
         self.scenario.occupancy.on(node, &self.scenario.absent)
     }
 
+    /// Whether the pod's affinity matches a pod that runs, so that it must go where such a pod is.
+    pub fn follows_other_pods(&self) -> bool {
+        self.affinity.has_wanted_pod()
+    }
+
+    pub fn is_needed_by_affinity(&self, other: &BoundPod) -> bool {
+        self.affinity.wants(&self.view().rules, &self.pod_info.key.namespace, other)
+    }
+
     /// Whether the nodes of one class differ for this pod only in what they have free.
     pub fn only_minds_room(&self) -> bool {
         let pod = &self.pod_info.pod;

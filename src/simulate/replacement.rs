@@ -53,3 +53,12 @@ pub fn next_pod(key: &Key, pod: &Pod, template: Option<&Pod>) -> PodRequest {
     }
     PodRequest::created("Pod".into(), key.clone(), next)
 }
+
+/// The template from which a StatefulSet would make a waiting pod again. It does not do so by
+/// itself, so the pod may be older than the template.
+pub fn stateful_template<'a>(key: &Key, pod: &Pod, workloads: &'a Workloads) -> Option<&'a Pod> {
+    let owner = pod.meta.controller().filter(|owner| owner.kind == "StatefulSet")?;
+    let set = workloads.owner(&key.namespace, owner)?;
+    let index: u64 = key.name.rsplit('-').next()?.parse().ok()?;
+    (pod.is_unbound() && index >= set.partition).then_some(&set.pod)
+}

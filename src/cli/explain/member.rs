@@ -9,11 +9,12 @@ use serde_json::Value;
 use super::target::{self, Named, Target};
 use crate::cluster::workloads::Workloads;
 use crate::k8s::{Str, event::Event, meta::Key};
+use crate::report::explain::remedy::DELETE_STATEFUL_POD;
 use crate::report::{
     explain::context::PodContext, explain::explained_pod::ExplainedPod, question::Question,
 };
 use crate::schedule::verdict::Verdict;
-use crate::simulate::pod_request::PodRequest;
+use crate::simulate::{pod_request::PodRequest, replacement::stateful_template};
 use crate::source::kinds::{self, workload};
 use crate::source::question::{NoAnswer, ask};
 use crate::source::{feed::Feed, snapshot};
@@ -142,12 +143,28 @@ impl<'a> Member<'a> {
         Ok(all)
     }
 
+    /// Whether the pod is a StatefulSet's, and its template would give one that fits.
+    async fn replacement_fits(&self, key: &Key) -> Result<bool> {
+        let pod = &self.workloads.pods[key];
+        let owner = stateful_template(key, pod, &self.workloads).and(pod.meta.controller());
+        let Some(owner) = owner else { return Ok(false) };
+        let set = &self.objects[&(workload::STATEFUL_SET.name, owner.name.clone())];
+        let Some(next) = PodRequest::of(set).map_err(anyhow::Error::msg)?.pop() else {
+            return Ok(false);
+        };
+        let verdict = of_new(self.client, &self.workloads, &next).await?.verdict;
+        Ok(matches!(verdict, Verdict::Fits | Verdict::AfterScaleUp))
+    }
+
     async fn of_stored(&self, key: &Key) -> Result<ExplainedPod> {
         let pod = snapshot::of_pod(self.objects[&("Pod", key.name.clone())].clone());
         let context = PodContext::of_stored(&self.workloads, key, &self.workloads.pods[key]);
         let asked = Question::Explain { pod, is_stored: true, owner: None, context };
         let mut explanation =
             question(self.client, self.namespace, format!("Pod {key}"), &asked).await?;
+        if explanation.verdict == Verdict::Never && self.replacement_fits(key).await? {
+            explanation.advice = vec![DELETE_STATEFUL_POD.to_owned()];
+        }
         // With no answer, podberth's earlier Events are all that there is.
         let is_shown = |event: &&Event| {
             event.involved_object.uid == self.workloads.pods[key].details().uid

@@ -1,16 +1,18 @@
 //! What may help, and that the model cannot try: new claims, new nodes, other machines.
 
+use super::owner_remedy::is_tied_to_its_node;
 use crate::cluster::{pools::machine_groups::CAPACITY, view::View};
 use crate::k8s::amounts::Resource;
 use crate::k8s::selector::describe;
-use crate::k8s::well_known::{HOSTNAME, INSTANCE_TYPE};
+use crate::k8s::well_known::INSTANCE_TYPE;
 use crate::machine::instance_type::{Cloud, InstanceType};
 use crate::machine::reservation::{Machine, Provider};
 use crate::schedule::rejection::{ClaimProblem, Rejection};
-use crate::schedule::{autoscaler::NoScaleUp, pod_info::PodInfo};
+use crate::schedule::{autoscaler::NoScaleUp, cycle::Cycle, pod_info::PodInfo};
 use crate::schedule::{candidate::Candidate, evaluate::Evaluation, verdict::Verdict};
 
-pub fn of(view: &View, pod_info: &PodInfo, evaluation: &Evaluation) -> Vec<String> {
+pub fn of(cycle: &Cycle, evaluation: &Evaluation) -> Vec<String> {
+    let pod_info = cycle.pod_info;
     let mut advice = Vec::new();
     for rejection in &evaluation.pod_wide {
         if let Rejection::VolumeMissing { claim, why: ClaimProblem::Missing } = rejection {
@@ -24,10 +26,10 @@ pub fn of(view: &View, pod_info: &PodInfo, evaluation: &Evaluation) -> Vec<Strin
             advice.push(format!("give every container {resource}, or a LimitRange a default"));
         }
     }
-    if !evaluation.pod_wide.is_empty() || !can_use_a_new_node(pod_info) {
+    if !evaluation.pod_wide.is_empty() || is_tied_to_its_node(cycle) {
         return advice;
     }
-    advice.extend(evaluation.candidates.first().and_then(|best| for_pool(view, pod_info, best)));
+    advice.extend(evaluation.candidates.first().and_then(|best| for_pool(cycle, best)));
     if evaluation.verdict == Verdict::Never || evaluation.candidates.is_empty() {
         advice.push(
             "declare a NodeShape for any pool at zero: one that podberth has never seen is unknown"
@@ -37,15 +39,12 @@ pub fn of(view: &View, pod_info: &PodInfo, evaluation: &Evaluation) -> Vec<Strin
     advice
 }
 
-fn can_use_a_new_node(pod_info: &PodInfo) -> bool {
-    let placement = &pod_info.pod.spec.placement;
-    placement.node_name.is_empty() && !placement.selector.has(HOSTNAME)
-}
-
-pub fn for_pool(view: &View, pod_info: &PodInfo, near: &Candidate) -> Option<String> {
-    if !can_use_a_new_node(pod_info) {
+pub fn for_pool(cycle: &Cycle, near: &Candidate) -> Option<String> {
+    if is_tied_to_its_node(cycle) {
         return None;
     }
+    let view = cycle.view();
+    let pod_info = cycle.pod_info;
     let pool = view.fleet.variant_of(&near.info).title();
     Some(match (near.verdict, &near.rejections[..]) {
         _ if near.may_scale_up && near.verdict != Verdict::Fits => {

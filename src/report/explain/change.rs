@@ -45,6 +45,15 @@ pub enum Change {
     DeletePod { namespace: Str, name: Str },
     #[error("raise {resource} of ResourceQuota {name} to {to}")]
     RaiseQuota { name: Str, resource: Str, to: Quantity },
+    #[error(
+        "set maxUnavailable: 1 in the rollingUpdate of Deployment {deployment}, whose rollout now stops no old pod until a new one runs"
+    )]
+    AllowUnavailable { deployment: Str },
+    #[error(
+        "give the pod {}, so that the scheduler preempts pods of lower priority on node {node}",
+        class.as_ref().map_or(format!("a PriorityClass with a value of at least {priority}"), |name| format!("priorityClassName: {name}"))
+    )]
+    RaisePriority { priority: i32, class: Option<Str>, node: Str },
 }
 
 fn toleration_of(taint: &Taint) -> Toleration {
@@ -64,7 +73,8 @@ impl Change {
             Self::LowerRequest { from, to, .. } => {
                 5 + (*from - *to).scale(100, from.millis().max(1)).millis()
             }
-            Self::Uncordon { .. } => 20,
+            Self::AllowUnavailable { .. } => 0,
+            Self::Uncordon { .. } | Self::RaisePriority { .. } => 20,
             Self::RelaxSpread { .. } | Self::RemovePreferredNodeAffinity => 30,
             Self::Tolerate { .. } => 45,
             Self::RelaxPodAffinity | Self::RelaxPodAntiAffinity | Self::RemoveHostPort { .. } => 35,
@@ -72,6 +82,18 @@ impl Change {
             Self::DeletePod { .. } => 70,
             Self::GrantToleration { .. } => 110,
         }
+    }
+
+    /// Whether it is made in the pod's manifest or template.
+    pub fn is_edit(&self) -> bool {
+        !matches!(
+            self,
+            Self::GrantToleration { .. }
+                | Self::Uncordon { .. }
+                | Self::DeletePod { .. }
+                | Self::RaiseQuota { .. }
+                | Self::AllowUnavailable { .. }
+        )
     }
 
     /// What the pod's author does. Its policies then have their say again.

@@ -4,6 +4,7 @@ use super::explained_pod::{ExplainedPod, PoolVerdict};
 use super::explanation::{Explanation, Standing};
 use super::remedy::{self, Remedy, Search};
 use super::{advice, caveats, context::Hold, flavor::FlavorConflict, subject::Subject, words};
+use super::{change::Change, owner_remedy};
 use crate::decide::{decision::Decision, guard::Enforcement, plan::FitPlan};
 use crate::k8s::{Str, amounts::Resource, node::Basis};
 use crate::policy::spec::FitMode;
@@ -47,6 +48,11 @@ pub fn explain(subject: &Subject, is_webhook_down: bool) -> ExplainedPod {
     }
     let preempts_on = node_to_preempt(explanation);
     let mut summary = summary(explanation, &cycle, pools.first(), !violations.is_empty());
+    if let Some([Change::AllowUnavailable { .. }]) =
+        remedies.first().map(|first| &first.changes[..])
+    {
+        summary += " Its rollout waits for it before it stops the old pod whose place it needs.";
+    }
     if let (Some(node), Standing::Evaluated) = (&preempts_on, &explanation.standing) {
         summary += &format!(
             " The scheduler can make room on node {node} by preempting pods of lower priority, unless a disruption budget steers it elsewhere."
@@ -85,8 +91,28 @@ fn proved_remedies(search: &Search, explanation: &Explanation) -> Vec<Remedy> {
             remedies.retain(|remedy| infos[remedy.node].node.basis == Basis::Live);
             remedies
         }
-        (Some(evaluation), _) => search.remedies(evaluation),
+        (Some(evaluation), _) => {
+            let mut remedies = search.remedies(evaluation);
+            add_owners_remedies(explanation.subject, evaluation, &mut remedies);
+            remedies
+        }
     }
+}
+
+fn add_owners_remedies(subject: &Subject, evaluation: &Evaluation, remedies: &mut Vec<Remedy>) {
+    if evaluation.verdict != Verdict::NotNow {
+        return;
+    }
+    let cycle = Cycle::new(&subject.pod_info, &subject.scenario);
+    if let Some(remedy) = owner_remedy::unblock_rollout(subject) {
+        // An old pod that is deleted by hand comes back.
+        let deletes = |change: &Change| matches!(change, Change::DeletePod { .. });
+        remedies.retain(|other| !other.changes.iter().any(deletes));
+        remedies.push(remedy);
+    } else if owner_remedy::is_tied_to_its_node(&cycle) {
+        remedies.extend(owner_remedy::raise_priority(&cycle, evaluation));
+    }
+    remedies.sort_by_key(Remedy::cost);
 }
 
 fn node_to_preempt(explanation: &Explanation) -> Option<Str> {
@@ -170,7 +196,7 @@ fn fixes(
         return vec![again.text.clone()];
     }
     fixes.extend(clamp_advice(search, decision, evaluation));
-    let advice = advice::of(search.scenario.occupancy.view, search.pod_info, evaluation);
+    let advice = advice::of(&Cycle::new(search.pod_info, search.scenario), evaluation);
     if evaluation.verdict == Verdict::AfterScaleUp {
         [advice, fixes].concat()
     } else {
@@ -202,7 +228,6 @@ fn clamp_advice(search: &Search, decision: &Decision, evaluation: &Evaluation) -
 
 fn pool_verdict(cycle: &Cycle, near: &Candidate, remedies: &[Remedy]) -> PoolVerdict {
     let view = cycle.view();
-    let pod_info = cycle.pod_info;
     let mut reasons = Vec::new();
     for rejection in &near.rejections {
         // If the pod can never go on the node, leave out the temporary reasons.
@@ -213,7 +238,7 @@ fn pool_verdict(cycle: &Cycle, near: &Candidate, remedies: &[Remedy]) -> PoolVer
     let mut remedy =
         remedies.iter().find(|remedy| remedy.node == near.index).map(|remedy| remedy.text.clone());
     if remedy.is_none() && near.verdict != Verdict::Fits {
-        remedy = advice::for_pool(view, pod_info, near);
+        remedy = advice::for_pool(cycle, near);
     }
     let pool = view.fleet.variant_of(&near.info);
     PoolVerdict {

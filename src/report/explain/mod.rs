@@ -12,6 +12,7 @@ pub mod explanation;
 mod flavor;
 pub mod for_administrator;
 pub mod for_member;
-mod remedy;
+mod owner_remedy;
+pub mod remedy;
 pub mod subject;
 mod words;

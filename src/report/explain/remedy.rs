@@ -20,6 +20,8 @@ use crate::simulate::pod_request::PodRequest;
 const POOLS_TRIED: usize = 8;
 const MAX_CHANGES: usize = 6;
 const OFFERED: usize = 3;
+pub const DELETE_STATEFUL_POD: &str =
+    "delete the pod: its replacement fits, and its StatefulSet does not replace a pod that waits";
 
 #[derive(Serialize)]
 pub struct Remedy {
@@ -29,6 +31,16 @@ pub struct Remedy {
     /// The node that it was proved on, by its index in the fleet.
     #[serde(skip)]
     pub node: usize,
+}
+
+impl Remedy {
+    pub fn of(change: Change, node: usize) -> Self {
+        Self { text: change.to_string(), changes: vec![change], node }
+    }
+
+    pub fn cost(&self) -> i128 {
+        self.changes.iter().map(Change::cost).sum()
+    }
 }
 
 pub struct Search<'a> {
@@ -57,20 +69,33 @@ impl<'a> Search<'a> {
             if changes.is_empty() && near.rejections.is_empty() {
                 continue;
             }
-            let parts: Vec<_> = changes.iter().map(|change| self.in_words(change)).collect();
-            let mut text = parts.join(", and ");
-            if changes.is_empty() && self.pod_info.pod.meta.controller().is_some() {
-                "delete the pod: its policies now make its replacement fit".clone_into(&mut text);
-            } else if changes.is_empty() {
-                "create the pod again: its policies now make it fit".clone_into(&mut text);
-            }
+            let mut text = self.text_of(&changes);
             if near.info.node.basis != Basis::Live {
                 text += &format!("; {} can then add a node for it", fleet.title_of(&near.info));
             }
             found.push(Remedy { text, changes, node: near.index });
         }
-        found.sort_by_key(|remedy| remedy.changes.iter().map(Change::cost).sum::<i128>());
+        found.sort_by_key(Remedy::cost);
         found
+    }
+
+    fn text_of(&self, changes: &[Change]) -> String {
+        let controller = self.pod_info.pod.meta.controller();
+        let is_stateful = controller.is_some_and(|owner| owner.kind == "StatefulSet");
+        if changes.is_empty() && is_stateful {
+            return DELETE_STATEFUL_POD.to_owned();
+        } else if changes.is_empty() && controller.is_some() {
+            return "delete the pod: its policies now make its replacement fit".to_owned();
+        } else if changes.is_empty() {
+            return "create the pod again: its policies now make it fit".to_owned();
+        }
+        let parts: Vec<_> = changes.iter().map(|change| self.in_words(change)).collect();
+        let mut text = parts.join(", and ");
+        if is_stateful && changes.iter().any(Change::is_edit) {
+            text +=
+                ", and then delete the pod, which its StatefulSet does not replace while it waits";
+        }
+        text
     }
 
     fn in_words(&self, change: &Change) -> String {
@@ -171,9 +196,17 @@ impl<'a> Search<'a> {
         };
         let movable = || {
             cycle.pods_on(index).filter(|other| {
-                other.pod.meta.daemon_set().is_none() && !other.pod.meta.claims_to_be_mirror()
+                other.pod.meta.daemon_set().is_none()
+                    && !other.pod.meta.claims_to_be_mirror()
+                    && !cycle.is_needed_by_affinity(other)
             })
         };
+        // The DaemonSet controller writes that affinity, and the pod is of no use on another node.
+        if pod_info.pod.meta.is_daemon_pod()
+            && pod_info.pod.spec.placement.daemon_node().is_some_and(|own| *own != info.node.name)
+        {
+            return None;
+        }
         Some(match rejection {
             Rejection::NodeName(_) => Change::RemoveNodeName,
             Rejection::Selector { key, value } => misspelt(&view.fleet, &info.node, key, value)

@@ -8,7 +8,7 @@ use crate::k8s::meta::{Key, annotation};
 use crate::k8s::{Str, pod::Pod, toleration::Toleration};
 use crate::schedule::{pod_info::PodInfo, scenario::Scenario};
 use crate::simulate::pod_request::{PodRequest, as_stored};
-use crate::simulate::replacement::next_pod;
+use crate::simulate::replacement::{next_pod, stateful_template};
 
 /// How much of the cluster the reader may be told of.
 #[derive(Clone, Debug, PartialEq)]
@@ -80,7 +80,7 @@ impl<'a> Subject<'a> {
     /// A pod in the cluster, as it is: podberth changes only new pods.
     pub fn stored_pod(key: &Key, pod: &'a Pod, mut scenario: Scenario<'a>) -> Self {
         let occupancy = scenario.occupancy;
-        let mut pod_request = next_pod(key, pod, None);
+        let mut pod_request = next_pod(key, pod, stateful_template(key, pod, occupancy.workloads));
         // Use the template's placement, since the pod's may come from a policy that has changed since.
         if pod.meta.annotations.get(annotation::POLICIES).is_some()
             && let Some(owner) = pod.meta.controller()

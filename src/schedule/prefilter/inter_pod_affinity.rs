@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::cluster::rules::Rules;
 use crate::k8s::{Str, meta::Key, node::Node, pod::Pod, pod_affinity::AffinityTerm};
 use crate::schedule::rejection::{Cause, Rejection};
-use crate::schedule::{domains, pod_info::PodInfo, scenario::Scenario};
+use crate::schedule::{domains, occupancy::BoundPod, pod_info::PodInfo, scenario::Scenario};
 
 /// By topology key and value, one pod that is there.
 #[derive(Default)]
@@ -93,6 +93,16 @@ impl<'a> InterPodAffinity<'a> {
     /// Whether no pod affinity or anti-affinity applies to the pod, so every node passes.
     pub fn is_idle(&self) -> bool {
         self.terms.is_empty() && self.avoided.0.is_empty() && self.forbidden.0.is_empty()
+    }
+
+    pub fn has_wanted_pod(&self) -> bool {
+        !self.wanted.0.is_empty()
+    }
+
+    /// `home` is the namespace of the pod that has the affinity.
+    pub fn wants(&self, rules: &Rules, home: &Str, other: &BoundPod) -> bool {
+        !self.terms.is_empty()
+            && self.terms.iter().all(|term| selects(rules, term, home, other.key, other.pod))
     }
 
     pub fn unmet(&self, term: &AffinityTerm, node: &Node) -> Option<Rejection> {

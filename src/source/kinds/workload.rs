@@ -33,6 +33,7 @@ macro_rules! kind {
                         ("replicas", All),
                         ("suspend", All),
                         ("strategy", All),
+                        ("updateStrategy", All),
                         ("ordinals", All),
                         ("parallelism", All),
                         ("completions", All),
@@ -120,6 +121,9 @@ pub fn read(kind: &Kind, key: &Key, json: &str) -> Result<Option<Workload>, Stri
         replaces_pods,
         retries_per_index: spec["backoffLimitPerIndex"].as_u64(),
         replicas,
+        keeps_every_replica: kind.name == DEPLOYMENT.name
+            && ScaleSpec::deserialize(spec).is_ok_and(|spec| spec.keeps_every_replica()),
+        partition: spec["updateStrategy"]["rollingUpdate"]["partition"].as_u64().unwrap_or(0),
     }))
 }
 
