@@ -46,6 +46,16 @@ impl PreviewTaintArgs {
             page.line(page::PLAIN, "Keep one node untainted, or first give each of them a toleration. podberth's is the chart value `tolerations`.");
             page.gap();
         }
+        for at_risk in &preview.drivers_at_risk {
+            page.line(
+                page::BAD,
+                format_args!(
+                    "These nodes may lose the storage driver {}: DaemonSet {} runs just where that is, and does not tolerate the taint. A pod with one of its volumes would be bound there and never start.",
+                    at_risk.driver,
+                    at_risk.daemon_sets.join(" or "),
+                ),
+            );
+        }
         if !state.view.known_kinds.contains("Deployment") {
             page::remark(
                 "the cluster's state has no Deployments, so it is not judged whether system Deployments keep a node",

@@ -21,8 +21,8 @@ pub struct Workloads {
     pub claims: BTreeMap<Key, ClaimDetails>,
     /// The volumes that no claim has.
     pub available_volumes: BTreeMap<Str, ClaimDetails>,
-    /// By node, then CSI driver.
-    pub attach_limits: BTreeMap<Str, BTreeMap<Str, usize>>,
+    /// By node: each CSI driver that it has, and the most volumes that this attaches, if there is a limit.
+    pub csi_drivers: BTreeMap<Str, BTreeMap<Str, Option<usize>>>,
     /// The latest Event of each reason, by the name and kind of its object.
     pub events: BTreeMap<(Key, Str), BTreeMap<Str, Event>>,
     pub kueue: Kueue,

@@ -5,6 +5,16 @@ use serde::Deserialize;
 use super::{Str, json::nullable};
 
 const FAILED_CREATE: &str = "FailedCreate";
+/// Why a pod that has a node does not start.
+const OF_KUBELET: [&str; 7] = [
+    "FailedMount",
+    "FailedMapVolume",
+    "FailedAttachVolume",
+    "FailedCreatePodSandBox",
+    "NetworkNotReady",
+    "InspectFailed",
+    "Failed",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Autoscaler {
@@ -41,9 +51,11 @@ struct Source {
 
 impl Event {
     pub fn is_relevant(&self) -> bool {
-        let is_refused_update =
-            self.is_podberths() && self.reason == "Denied" && self.involved_object.kind == "Pod";
-        self.reason == FAILED_CREATE || self.autoscaler().is_some() || is_refused_update
+        let is_refused_update = self.is_podberths() && self.reason == "Denied";
+        let holds_up_a_pod = is_refused_update || OF_KUBELET.contains(&self.reason.as_str());
+        self.reason == FAILED_CREATE
+            || self.autoscaler().is_some()
+            || holds_up_a_pod && self.involved_object.kind == "Pod"
     }
 
     /// The autoscaler that says here whether it adds a node.
@@ -73,12 +85,12 @@ impl Event {
         self.source.component == "podberth"
     }
 
-    /// Whether the message is safe to pass on. A refusal may quote any field of the pod, so only a
-    /// ResourceQuota's is.
+    /// Whether the message is safe to pass on. A refusal or a kubelet may quote any field of the pod,
+    /// so only an autoscaler's and a ResourceQuota's are.
     pub fn is_shareable(&self) -> bool {
         let is_of_quota = ["forbidden: exceeded quota: ", "forbidden: failed quota: "]
             .iter()
             .any(|words| self.message.contains(words));
-        self.is_relevant() && (self.reason != FAILED_CREATE || is_of_quota)
+        self.autoscaler().is_some() || self.reason == FAILED_CREATE && is_of_quota
     }
 }

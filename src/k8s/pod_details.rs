@@ -46,6 +46,8 @@ pub struct PodDetails {
     pub claim_templates: Vec<(Str, ClaimDetails)>,
     /// Whether it mounts a disk with no claim.
     pub has_inline_disk: bool,
+    /// The drivers of its inline CSI volumes.
+    pub inline_drivers: Vec<Str>,
     /// Its `emptyDir` and `hostPath` volumes, whose data stays behind if the pod moves.
     pub local_volumes: Vec<Str>,
     /// Whether it is scheduled together with other pods, or not at all.
@@ -68,7 +70,7 @@ impl PodDetails {
     pub fn bytes(&self) -> usize {
         const ENTRY: usize = 64;
         let mut entries = self.host_ports.len() + self.gates.len() + self.status.entries();
-        entries += self.local_volumes.len();
+        entries += self.local_volumes.len() + self.inline_drivers.len();
         entries += 2 * (self.ephemeral.len() + self.claim_templates.len());
         for term in self.affinity.iter().chain(&self.anti_affinity) {
             entries += 4 + term.namespaces.len();
@@ -227,6 +229,7 @@ struct WireVolumeDetails {
     ephemeral: Option<WireEphemeral>,
     empty_dir: Option<IgnoredAny>,
     host_path: Option<IgnoredAny>,
+    csi: Option<WireCsi>,
     #[serde(alias = "awsElasticBlockStore", alias = "azureDisk", alias = "cinder")]
     #[serde(alias = "iscsi", alias = "rbd", alias = "vsphereVolume")]
     gce_persistent_disk: Option<IgnoredAny>,
@@ -236,6 +239,12 @@ struct WireVolumeDetails {
 #[serde(default, rename_all = "camelCase")]
 struct WireEphemeral {
     volume_claim_template: ClaimDetails,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireCsi {
+    driver: Str,
 }
 
 fn host_ports(spec: &mut WireSpecDetails) -> Vec<HostPort> {
@@ -301,6 +310,7 @@ impl From<WirePodDetails> for PodDetails {
             if volume.empty_dir.is_some() || volume.host_path.is_some() {
                 details.local_volumes.push(volume.name.clone());
             }
+            details.inline_drivers.extend(volume.csi.map(|csi| csi.driver));
             details.has_inline_disk |= volume.gce_persistent_disk.is_some();
             details
                 .ephemeral

@@ -25,6 +25,8 @@ pub struct PodStatus {
     pub kills: Vec<Kill>,
     /// A container that ended with exit code 137 and no word on why. Memory is one possible cause.
     pub unexplained_kill: Option<Str>,
+    /// While the pod is Pending on a node: the first container that waits, and the kubelet's reason.
+    pub waiting: Option<Box<(Str, Str)>>,
     /// By container, what the kubelet has given it.
     allocated: BTreeMap<Str, ResourceList>,
     /// The same for the pod as a whole.
@@ -186,7 +188,14 @@ struct WireContainerStatus {
 #[serde(default)]
 struct WireState {
     running: Option<IgnoredAny>,
+    waiting: Option<WireWaiting>,
     terminated: Option<WireTermination>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireWaiting {
+    reason: Option<Str>,
 }
 
 impl WireState {
@@ -308,6 +317,15 @@ impl From<WirePodStatus> for PodStatus {
                 ended.exit_code == Some(137) && ended.reason.as_deref() == Some("Error")
             }) {
                 status.unexplained_kill = Some(container.name.clone());
+            }
+            // With PodInitializing, it only waits for the container before it.
+            if status.is_pending
+                && status.waiting.is_none()
+                && let Some(WireState { waiting: Some(waiting), .. }) = &container.state
+                && let Some(reason) = &waiting.reason
+                && reason != "PodInitializing"
+            {
+                status.waiting = Some(Box::new((container.name.clone(), reason.clone())));
             }
             if let Some(Requirements { mut requests, .. }) = container.resources {
                 raise(&mut requests, &container.allocated_resources);

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use serde::Serialize;
 
+use super::drivers::{self, DriverAtRisk};
 use crate::cluster::{view::View, workloads::Workloads};
 use crate::k8s::toleration::{Effect, Taint, Toleration, deciding};
 use crate::k8s::{Str, meta::Key, node::Basis, node::Node, pod::Pod, selector::LabelSelector};
@@ -56,6 +57,8 @@ pub struct Preview {
     pub nodes: Vec<Str>,
     /// Deployments of system namespaces, podberth's included, that would be left with no node.
     pub stranded_system_deployments: Vec<String>,
+    /// CSI drivers whose node plugin may not tolerate the taint.
+    pub drivers_at_risk: Vec<DriverAtRisk>,
     pub evicted: Vec<EvictedPod>,
     /// How many pods on those nodes stay.
     pub staying: usize,
@@ -73,9 +76,11 @@ pub fn preview(
     let nodes = before.fleet.nodes.iter().map(|node| &**node).filter(is_selected);
     let before = Occupancy::empty(before, workloads);
     let after = Occupancy::empty(after, workloads);
+    let nodes: Vec<_> = nodes.map(|node| node.name.clone()).collect();
     let mut preview = Preview {
         taint: taint.to_string(),
-        nodes: nodes.map(|node| node.name.clone()).collect(),
+        drivers_at_risk: drivers::kept_off_by(before.view, workloads, taint, &nodes),
+        nodes,
         stranded_system_deployments: stranded_system_deployments(&before, &after),
         evicted: Vec::new(),
         staying: 0,

@@ -4,6 +4,7 @@ pub mod audit;
 
 pub mod capacity;
 pub mod choices;
+pub mod drivers;
 pub mod eviction;
 pub mod eviction_check;
 pub mod explain;

@@ -156,6 +156,7 @@ const VOLUME: Keep = Fields(&[
     ("name", All),
     ("persistentVolumeClaim", All),
     ("emptyDir", All),
+    ("csi", Fields(&[("driver", All)])),
     ("hostPath", Fields(&[])),
     ("downwardAPI", Fields(&[("items", Fields(&[("resourceFieldRef", All)]))])),
     ("ephemeral", Fields(&[("volumeClaimTemplate", Fields(&[CLAIM_SPEC]))])),

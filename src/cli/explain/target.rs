@@ -64,7 +64,9 @@ pub fn find<'a>(target: &str, namespace: &Str, workloads: &'a Workloads) -> Resu
     let kills = own
         .iter()
         .filter_map(|(key, pod)| Some((pod.details().status.kills.last()?.at, (*key, *pod))));
-    let named = match own.iter().find(|(_, pod)| pod.is_unbound()) {
+    let unbound = own.iter().find(|(_, pod)| pod.is_unbound());
+    let not_started = own.iter().find(|(_, pod)| pod.details().status.waiting.is_some());
+    let named = match unbound.or(not_started) {
         Some((key, pod)) => Named::Stored(key, pod),
         None if workload.has_failed => {
             let summary = "It has failed, and makes no new pod.".to_owned();

@@ -8,8 +8,8 @@ use super::auditor::{Auditor, UnknownFit};
 use super::setup;
 use super::violation::{Violation, ViolationKind};
 use crate::cluster::{view::View, workloads::Workloads};
-use crate::k8s::Str;
 use crate::schedule::uncertainty::NO_POOLS;
+use crate::{k8s::Str, report::drivers::MissingDriver};
 
 #[derive(Serialize)]
 pub struct AuditFinding {
@@ -61,6 +61,7 @@ fn remedy(kind: ViolationKind, namespace: &str, owner: &str, pod: Option<&Str>) 
         ViolationKind::NeverFits | ViolationKind::OutOfMemory | ViolationKind::ClampedAndPending | ViolationKind::GrownAndPending => format!("podberth explain {} -n {namespace}", explain_target(owner, pod)),
         ViolationKind::QuotaFilledByGrowth => "raise the quota, or set sizing.maxMemory in a policy and restart the workloads that have grown".to_owned(),
         ViolationKind::DaemonSetLeftOut => "add the toleration to its template".to_owned(),
+        ViolationKind::DriverMissing => "run the driver's DaemonSet on that node, with a toleration if a taint keeps it off".to_owned(),
         ViolationKind::BadPolicy => "correct the policy, or the namespace's label".to_owned(),
         ViolationKind::BadShape => "correct the NodeShape, or import the pool again".to_owned(),
     }
@@ -132,7 +133,12 @@ impl Audit {
             }
         };
         for (key, pod) in workloads.pods.iter().filter(|(key, _)| is_asked(&key.namespace)) {
-            for violation in auditor.judge_pod(key, pod) {
+            let mut violations = auditor.judge_pod(key, pod);
+            if let Some(missing) = MissingDriver::of(view, workloads, key, pod) {
+                let message = format!("it cannot start, since {missing}");
+                violations.push(Violation { kind: ViolationKind::DriverMissing, message });
+            }
+            for violation in violations {
                 let owner =
                     auditor.owner_of(key, pod).unwrap_or_else(|| format!("Pod/{}", key.name));
                 add(&key.namespace, owner, violation, Some(&key.name));

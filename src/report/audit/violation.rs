@@ -47,6 +47,7 @@ pub enum ViolationKind {
     QuotaFilledByGrowth,
     WebhookDown,
     DaemonSetLeftOut,
+    DriverMissing,
     BadPolicy,
     BadShape,
 }

@@ -8,7 +8,7 @@ use super::{change::Change, owner_remedy};
 use crate::decide::{decision::Decision, guard::Enforcement, plan::FitPlan};
 use crate::k8s::{Str, amounts::Resource, node::Basis};
 use crate::policy::spec::FitMode;
-use crate::report::audit::violation;
+use crate::report::{audit::violation, drivers::MissingDriver};
 use crate::schedule::{candidate::Candidate, evaluate::Evaluation, rejection::Rejection};
 use crate::schedule::{cycle::Cycle, preemption, verdict::Verdict, wording::Audience};
 
@@ -115,6 +115,11 @@ fn add_owners_remedies(subject: &Subject, evaluation: &Evaluation, remedies: &mu
     remedies.sort_by_key(Remedy::cost);
 }
 
+fn missing_driver<'a>(subject: &Subject<'a>) -> Option<MissingDriver<'a>> {
+    let workloads = subject.scenario.occupancy.workloads;
+    MissingDriver::of(subject.view(), workloads, &subject.pod_info.key, subject.stored?)
+}
+
 fn node_to_preempt(explanation: &Explanation) -> Option<Str> {
     let evaluation = stuck(explanation).filter(|evaluation| evaluation.pod_wide.is_empty())?;
     preemption::node(&explanation.subject.pod_info, &explanation.subject.scenario, evaluation)
@@ -123,6 +128,9 @@ fn node_to_preempt(explanation: &Explanation) -> Option<Str> {
 fn advice_for(search: &Search, explanation: &Explanation, remedies: &[Remedy]) -> Vec<String> {
     let namespace = &search.pod_info.key.namespace;
     match (&explanation.standing, stuck(explanation)) {
+        (Standing::Bound, _) => {
+            Vec::from_iter(missing_driver(explanation.subject).map(|missing| missing.fix()))
+        }
         (Standing::Held(hold), _) => {
             let [_, advice] = words::held(hold, namespace);
             vec![advice]
@@ -158,7 +166,13 @@ fn summary(
     let evaluated = explanation.evaluation.as_ref();
     let on_nodes = evaluated.map(|own| summary_of_nodes(cycle, own, best)).unwrap_or_default();
     match &explanation.standing {
-        Standing::Bound => words::on_its_node(subject.view(), pod, breaks_policy),
+        Standing::Bound => {
+            let place = words::on_its_node(subject.view(), pod, breaks_policy);
+            match missing_driver(subject) {
+                Some(missing) => format!("{place} It cannot start, since {missing}."),
+                None => place,
+            }
+        }
         Standing::Denied(denial) => format!("podberth denies it: {denial}"),
         Standing::NoScheduler => {
             let [summary, _] = words::no_scheduler(pod);

@@ -93,13 +93,17 @@ pub fn on_node(
 /// For a pod that has a node.
 pub fn on_its_node(view: &View, pod: &Pod, breaks_policy: bool) -> String {
     let node = &pod.spec.placement.node_name;
-    let place = if pod.finished {
+    let mut place = if pod.finished {
         format!("It has ended, on node {node}.")
     } else if breaks_policy {
         format!("It is on node {node}, and breaks its policy.")
     } else {
         format!("It is on node {node}.")
     };
+    if let Some((container, reason)) = pod.details().status.waiting.as_deref() {
+        place +=
+            &format!(" It has not started: container {container} waits, with reason {reason}.");
+    }
     match notice::resize_stuck(view, pod) {
         Some(stuck) => format!("{place} {}", stuck.message),
         None => place,

@@ -33,13 +33,13 @@ pub fn free_volume(&Attempt { pod, node, on_node }: &Attempt) -> Result<(), Reje
 /// How many volumes of one driver a node can attach.
 pub fn limits(attempt: &Attempt) -> Result<(), Rejection> {
     let Some(OnNode { cycle, index, .. }) = attempt.on_node else { return Ok(()) };
-    let Some(limits) = cycle.scenario.occupancy.workloads.attach_limits.get(&attempt.node.name)
+    let Some(limits) = cycle.scenario.occupancy.workloads.csi_drivers.get(&attempt.node.name)
     else {
         return Ok(());
     };
     let storage = &cycle.view().storage;
     for (driver, own) in &cycle.volumes.by_driver {
-        let Some(&limit) = limits.get(*driver) else { continue };
+        let Some(&Some(limit)) = limits.get(*driver) else { continue };
         let is_of_driver = |key: &Key| {
             let topology = storage.claims.get(key).and_then(|claim| storage.topology(claim));
             topology.is_some_and(|topology| topology.driver == **driver)

@@ -1,4 +1,4 @@
-//! CSINodes, for how many volumes a node can attach.
+//! CSINodes, for the drivers that a node has and how many volumes each attaches.
 
 use serde_json::Value;
 
@@ -19,14 +19,13 @@ fn set(store: &mut Store, key: &Key, json: Option<&str>) -> Result<(), Flaw> {
     if let Some(workloads) = &mut store.workloads
         && let Some(object) = decoded::<Value>(json)?
     {
-        let limit = |driver: &Value| {
-            Some((
-                driver["name"].as_str()?.into(),
-                driver["allocatable"]["count"].as_u64()?.try_into().ok()?,
-            ))
+        let with_limit = |driver: &Value| {
+            let limit =
+                driver["allocatable"]["count"].as_u64().and_then(|count| count.try_into().ok());
+            Some((driver["name"].as_str()?.into(), limit))
         };
         let drivers = object["spec"]["drivers"].as_array().into_iter().flatten();
-        workloads.attach_limits.insert(key.name.clone(), drivers.filter_map(limit).collect());
+        workloads.csi_drivers.insert(key.name.clone(), drivers.filter_map(with_limit).collect());
     }
     Ok(())
 }

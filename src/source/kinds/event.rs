@@ -1,4 +1,4 @@
-//! The autoscalers' Events, and those of controllers that could not create a pod.
+//! The Events that say why a pod has not been created, given a node or started.
 
 use crate::k8s::{event::Event, meta::Key};
 use crate::source::kind::{Flaw, Keep::All, Keep::Fields, Kind, Need, decoded};

@@ -18,6 +18,7 @@ pub static KIND: Kind = Kind {
 
 const STATE: Keep = Fields(&[
     ("running", Fields(&[])),
+    ("waiting", Fields(&[("reason", All)])),
     (
         "terminated",
         Fields(&[("reason", All), ("exitCode", All), ("finishedAt", All), ("containerID", All)]),
