@@ -1,11 +1,11 @@
 //! Reads files of Kubernetes YAML or JSON into separate objects.
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fmt, fs, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::de::{DeserializeOwned, MapAccess, Visitor};
+use serde::de::{DeserializeOwned, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 use serde_saphyr::{NonFiniteFloatPolicy, Spanned};
@@ -13,6 +13,7 @@ use serde_saphyr::{NonFiniteFloatPolicy, Spanned};
 use crate::cluster::settings::PublishedSettings;
 use crate::k8s::json::{decode_value, prune_nulls_outside};
 use crate::k8s::{Str, meta::Key};
+use crate::policy::GROUP;
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
 /// Below serde_json's own limit, since each object is read again as JSON.
@@ -55,6 +56,14 @@ impl Document {
     /// What has neither a kind nor an apiVersion, such as a chart's values, is no Kubernetes object.
     pub fn is_object(&self) -> bool {
         !self.kind.is_empty() || !self.api_version.is_empty()
+    }
+
+    /// Whether it is a policy, or a namespace, whose labels are one.
+    pub fn may_be_policy(&self) -> bool {
+        let kind = self.kind.to_ascii_lowercase();
+        self.api_version.starts_with(GROUP) && !["sizerecord", "nodeshape"].contains(&&*kind)
+            || kind.ends_with("podpolicy")
+            || kind == "namespace"
     }
 
     pub fn value(&self) -> Result<Value> {
@@ -100,7 +109,7 @@ struct Top {
 // `#[serde(flatten)]` would refuse a number as a key, which ConfigMaps have.
 impl<'de> Deserialize<'de> for Top {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
+        deserializer.deserialize_any(Self::default())
     }
 }
 
@@ -109,6 +118,19 @@ impl<'de> Visitor<'de> for Top {
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a Kubernetes object, with an apiVersion and a kind")
+    }
+
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    /// A support bundle has custom resources in a bare array.
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut seq: A) -> Result<Self, A::Error> {
+        self.rest.insert("kind".to_owned(), "List".into());
+        while let Some(item) = seq.next_element()? {
+            self.items.get_or_insert_default().push(item);
+        }
+        Ok(self)
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
@@ -128,7 +150,9 @@ impl<'de> Visitor<'de> for Top {
 pub struct File {
     pub documents: Vec<Document>,
     pub is_snapshot: bool,
-    /// The kinds of which a snapshot has every object, even if that is none.
+    /// Whether it has a list, which may rightly be empty.
+    pub has_list: bool,
+    /// The kinds of which it has every object, even if that is none.
     pub complete_kinds: Vec<Str>,
     pub unreadable_kinds: Vec<Str>,
     /// The flags that a snapshot's webhook had.
@@ -177,7 +201,7 @@ pub fn with_text<T>(path: &Path, parse: impl FnOnce(&str, &str) -> Result<T>) ->
     parse(&name, &text)
 }
 
-fn bytes_of(path: &Path) -> Result<Vec<u8>> {
+pub fn bytes_of(path: &Path) -> Result<Vec<u8>> {
     let too_large = "the file is over the limit of 1 GiB";
     let reader: Box<dyn Read> = if path == Path::new("-") {
         Box::new(std::io::stdin())
@@ -214,6 +238,10 @@ pub fn parse(name: &str, text: &str) -> Result<File> {
             file.documents.extend((top.json != "{}" || items.is_some()).then_some(top));
             continue;
         };
+        file.has_list = true;
+        if !item_kind.is_empty() {
+            file.complete_kinds.push(item_kind.into());
+        }
         for (index, mut item) in items.into_iter().flatten().enumerate() {
             // The items of a list straight from the API leave their kind to the list.
             if item.kind.is_empty() && !item_kind.is_empty() {
@@ -278,31 +306,4 @@ fn from_yaml(text: &str) -> Result<Vec<(Option<u64>, Top)>> {
 fn has_misplaced_no_break_space(line: &str) -> bool {
     let before = line.split_once(NO_BREAK_SPACE).map(|(before, _)| before.trim());
     before.is_some_and(|before| before.is_empty() || before.ends_with([':', '-']))
-}
-
-/// The path itself if it is a file, or the YAML and JSON files below it, in order.
-pub fn files_in(path: &Path) -> Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    // Hidden entries include the second copy of each file in a mounted ConfigMap.
-    let is_visible = |entry: &walkdir::DirEntry| {
-        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
-    };
-    let mut files = Vec::new();
-    for entry in walkdir::WalkDir::new(path)
-        .follow_links(true)
-        .sort_by_file_name()
-        .into_iter()
-        .filter_entry(is_visible)
-    {
-        let entry = entry?;
-        let extension = entry.path().extension().unwrap_or_default().to_ascii_lowercase();
-        if entry.file_type().is_file()
-            && ["yaml", "yml", "json"].iter().any(|known| extension == *known)
-        {
-            files.push(entry.into_path());
-        }
-    }
-    Ok(files)
 }

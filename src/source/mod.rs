@@ -5,6 +5,7 @@ pub mod catalogue;
 pub mod documents;
 pub mod family;
 pub mod feed;
+mod folder;
 pub mod history;
 pub mod installation;
 pub mod kind;

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::documents::{self, Document};
+use super::documents::{Document, File};
+use super::folder;
 use crate::k8s::{Str, json::decode_value, volume::ClaimDetails};
 use crate::simulate::operators::{beyond_templates, may_make_pods};
 use crate::simulate::pod_request::PodRequest;
@@ -58,8 +59,7 @@ impl Found {
     pub fn in_paths(paths: &[impl AsRef<Path>]) -> Result<Self> {
         let mut found = Self::default();
         for path in paths {
-            for file in documents::files_in(path.as_ref())? {
-                let documents = documents::read(&file)?.documents;
+            for (file, File { documents, .. }) in folder::read(path.as_ref(), Err)? {
                 documents.iter().try_for_each(|document| found.add(document))?;
                 let setting =
                     documents.iter().find(|document| SETTINGS.contains(&document.kind.as_str()));

@@ -6,10 +6,10 @@ use anyhow::{Result, anyhow};
 use serde::Deserialize;
 use serde_json::{Map, Value, json, value::RawValue};
 
-use super::documents::{self, SNAPSHOT_FIELD};
+use super::documents::{Document, SNAPSHOT_FIELD};
 use super::feed::{Coverage, Feed};
 use super::kind::{Flaw, Keep, Kind, META};
-use super::{kinds, store::Store};
+use super::{folder, kinds, store::Store};
 use crate::cluster::settings::Settings;
 use crate::k8s::meta::{Key, annotation};
 use crate::k8s::{event::Event, memory_setting::Scan, pod_status::eviction_message};
@@ -32,29 +32,39 @@ impl Snapshot {
         let mut snapshot = Self::default();
         let mut files = Vec::new();
         for path in paths {
-            for file in documents::files_in(path)? {
-                files.push(documents::read(&file)?);
-            }
+            let read = folder::read(path, |error| {
+                snapshot.skipped.push(format!("a file is skipped: {error:#}"));
+                Ok(())
+            })?;
+            files.extend(read.into_iter().map(|(_, file)| (file, path.is_dir())));
         }
-        for document in files.iter().flat_map(|file| &file.documents) {
+        for document in files.iter().flat_map(|(file, _)| &file.documents) {
             snapshot.note_group_keys(&document.kind, &document.json);
         }
-        for file in files {
+        for (file, is_in_folder) in files {
             snapshot.kinds.extend(kinds::among(&file.complete_kinds));
             snapshot.unreadable_kinds.extend(kinds::among(&file.unreadable_kinds));
             for document in &file.documents {
-                let Some((kind, key)) = kinds::identify(document)? else { continue };
-                snapshot.items.extend(trim(
-                    kind,
-                    &key,
-                    &document.json,
-                    settings,
-                    &snapshot.group_keys,
-                )?);
-                snapshot.kinds.insert(kind.name);
+                match snapshot.add(document, settings) {
+                    Err(error) if is_in_folder && !document.may_be_policy() => {
+                        snapshot.skipped.push(format!("an object is skipped: {error:#}"));
+                        snapshot
+                            .unreadable_kinds
+                            .extend(kinds::among(std::slice::from_ref(&document.kind)));
+                    }
+                    added => added?,
+                }
             }
         }
         Ok(snapshot)
+    }
+
+    fn add(&mut self, document: &Document, settings: &Arc<Settings>) -> Result<()> {
+        let Some((kind, key)) = kinds::identify(document)? else { return Ok(()) };
+        let item = trim(kind, &key, &document.json, settings, &self.group_keys);
+        self.items.extend(item.map_err(|cause| document.error(cause))?);
+        self.kinds.insert(kind.name);
+        Ok(())
     }
 
     pub async fn of_cluster(

@@ -4,9 +4,9 @@ use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Result, ensure};
 
-use super::documents::{self, Document};
 use super::feed::{Coverage, Feed};
 use super::published::{self, Lookup};
+use super::{documents::Document, folder};
 use super::{kind::Flaw, kinds, store::Store};
 use crate::cluster::settings::{PublishedSettings, Settings};
 use crate::cluster::{inventory::Inventory, view::View, workloads::Workloads};
@@ -102,21 +102,25 @@ impl Loader {
     pub fn add_paths(&mut self, paths: &[PathBuf]) -> Result<()> {
         let mut files = Vec::new();
         for path in paths {
+            let read = folder::read(path, |error| {
+                self.skipped.push(format!("a file is skipped: {error:#}"));
+                Ok(())
+            })?;
             let mut is_kubernetes = false;
-            for path in documents::files_in(path)? {
-                let mut file = documents::read(&path)?;
+            for (own_path, mut file) in read {
                 is_kubernetes |=
                     file.documents.is_empty() || file.documents.iter().any(Document::is_object);
                 if let Some(published) = file.settings.take() {
                     self.use_published(published);
                 }
-                files.push((path, file));
+                let is_in_folder = own_path != *path;
+                files.push((own_path, file, is_in_folder));
             }
             ensure!(is_kubernetes, "{}: there is no Kubernetes object here", path.display());
         }
         // Only now, since the settings say how an object is read.
-        for (path, file) in files {
-            if file.documents.is_empty() {
+        for (path, file, is_in_folder) in files {
+            if file.documents.is_empty() && !file.has_list && !is_in_folder {
                 self.skipped.push(format!("{} is empty", path.display()));
             }
             let is_of_first_release = file.is_snapshot && file.complete_kinds.is_empty();
@@ -144,10 +148,22 @@ impl Loader {
                     document.json =
                         document.json.replace(r#""phase":"Pending""#, r#""phase":"Unknown""#);
                 }
-                self.add(&document)?;
+                match self.add(&document) {
+                    Err(error) if is_in_folder && !document.may_be_policy() => {
+                        self.skip(&document, &error)
+                    }
+                    added => added?,
+                }
             }
         }
         Ok(())
+    }
+
+    fn skip(&mut self, document: &Document, error: &anyhow::Error) {
+        self.skipped.push(format!("an object is skipped: {error:#}"));
+        if let Ok(Some((kind, _))) = kinds::identify(document) {
+            self.store.set_readable(kind.name, kind.describes(), false);
+        }
     }
 
     /// Applies only the first published settings that are read: the cluster's, and not those of a later file.

@@ -81,8 +81,8 @@ fn pods_of(case: &Case, folder: &Path, skipped: &mut Vec<String>) -> Result<Vec<
 
 fn suites_in(path: &Path) -> Result<Vec<(PathBuf, Document)>> {
     let mut suites = Vec::new();
-    for file in documents::files_in(path)? {
-        for document in documents::read(&file)?.documents {
+    for (file, read) in super::folder::read(path, Err)? {
+        for document in read.documents {
             if document.kind == SUITE_KIND {
                 suites.push((file.clone(), document));
             } else if document.api_version.starts_with(crate::policy::GROUP) {
