@@ -108,6 +108,8 @@ impl ExplainedPod {
         }
         let key = &subject.pod_info.key;
         let namespace = view.rules.namespace(&key.namespace);
+        // A pod that was saved to a file has its status too.
+        let as_given = subject.stored.unwrap_or(&pod_request.pod);
         let scheduled = subject.stored.and_then(|pod| pod.details().status.scheduled.as_ref());
         Self {
             last_kill: subject
