@@ -17,8 +17,7 @@ pub struct Inventory {
     pub nodes: BTreeMap<Str, Arc<Node>>,
     pub shapes: BTreeMap<Str, Arc<Shape>>,
     pub daemon_sets: BTreeMap<Key, DaemonSet>,
-    /// False if the input files have no DaemonSets. A daemon pod's DaemonSet may then exist without
-    /// being known.
+    /// False if the input files have no DaemonSets. A DaemonSet is then known only by its pods.
     pub knows_daemon_sets: bool,
     pub overhead_pods: BTreeMap<Key, OverheadPod>,
     pub identity_labels: IdentityLabels,

@@ -51,6 +51,8 @@ pub enum ChargedOn {
     Everywhere,
     /// It has no pod now, so only on pools where it ran before.
     WhereItRan,
+    /// Its template is not known. A new node is taken to get the pods of a node like it.
+    WhereItsPodRuns,
     /// Its pods are gated or refused, or its namespace has too many DaemonSets to try.
     Nowhere,
 }

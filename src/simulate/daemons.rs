@@ -1,5 +1,7 @@
 //! Which DaemonSets get their pods admitted, and on which nodes.
 
+use std::collections::BTreeSet;
+
 use foldhash::{HashMap, HashSet};
 
 use crate::cluster::overhead::{ChargedOn, Daemon, DaemonSet};
@@ -8,7 +10,7 @@ use crate::cluster::{dedications::ForeignTaints, inventory::Inventory};
 use crate::decide::finding::Denial;
 use crate::decide::grants::Grants;
 use crate::decide::guard::{Enforcement, Guard, NodeAccess, foreign_taints};
-use crate::k8s::{Str, meta::Key, node::Node};
+use crate::k8s::{Str, amounts::Amounts, map::Labels, meta::Key, node::Node, pod::Spec};
 use crate::schedule::{constraints::Constraints, filters};
 
 /// Each template is tried on each node. Past this, a project's DaemonSets count only by their running pods.
@@ -36,8 +38,31 @@ pub fn all(inventory: &Inventory, rules: &Rules) -> Vec<Daemon> {
         }
         daemons.push(daemon);
     }
+    if !inventory.knows_daemon_sets {
+        daemons.extend(known_by_their_pods(inventory, rules));
+    }
     daemons.sort_by_key(|daemon| !daemon.is_system);
     daemons
+}
+
+/// For a state that has pods and no DaemonSets. Each is charged only where its pod runs.
+fn known_by_their_pods(inventory: &Inventory, rules: &Rules) -> impl Iterator<Item = Daemon> {
+    let mut keys = BTreeSet::new();
+    for (key, pod) in &inventory.overhead_pods {
+        if let Some(name) = &pod.daemon_set {
+            keys.insert(Key { namespace: key.namespace.clone(), name: name.clone() });
+        }
+    }
+    keys.into_iter().map(|key| Daemon {
+        is_system: rules.settings.is_system(&key.namespace),
+        key,
+        labels: Labels::default(),
+        template: Spec::default(),
+        host_ports: Vec::new(),
+        cost: Amounts::default(),
+        charged_on: ChargedOn::WhereItsPodRuns,
+        refused_on: ForeignTaints::default(),
+    })
 }
 
 fn daemon(key: &Key, set: &DaemonSet, has_bound_pod: bool, rules: &Rules) -> Daemon {
@@ -81,6 +106,10 @@ impl Daemon {
         Constraints::new(&self.template.placement, &[])
     }
 
+    pub fn has_template_that_counts(&self) -> bool {
+        matches!(self.charged_on, ChargedOn::Everywhere | ChargedOn::WhereItRan)
+    }
+
     /// `zone` is where a next node is taken to come up.
     pub fn lands_on(&self, node: &Node, zone: Option<&Str>) -> bool {
         self.is_meant_for(node, zone) && self.refused_on.among(&node.profile.taints).is_none()
@@ -88,7 +117,7 @@ impl Daemon {
 
     /// Whether its controller would make a pod for the node, which podberth may yet refuse.
     pub fn is_meant_for(&self, node: &Node, zone: Option<&Str>) -> bool {
-        self.charged_on != ChargedOn::Nowhere
+        self.has_template_that_counts()
             && filters::placement(Constraints { zone, ..self.constraints() }, node).is_ok()
     }
 }

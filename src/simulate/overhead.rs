@@ -72,7 +72,7 @@ impl<'a> OverheadFinder<'a> {
                 None => None,
                 Some(name) => match daemon_index.get(&(&*key.namespace, &**name)) {
                     Some(index) => Some(*index),
-                    None if pod.is_of_system || !inventory.knows_daemon_sets => None,
+                    None if pod.is_of_system => None,
                     // Treat a pod whose DaemonSet does not exist as an ordinary pod,
                     // since any tenant can write an owner reference.
                     None => continue,
@@ -187,7 +187,10 @@ impl<'a> OverheadFinder<'a> {
                 Some(live) => self.pods_on(live).collect(),
                 None => recorded.iter().map(|(daemon, cost)| (*daemon, cost)).collect(),
             };
-            pods.retain(|(daemon, _)| daemon.as_ref().is_none_or(lands));
+            let comes_again = |index: &usize| {
+                self.daemons[*index].charged_on == ChargedOn::WhereItsPodRuns || lands(index)
+            };
+            pods.retain(|(daemon, _)| daemon.as_ref().is_none_or(comes_again));
             let templates = self
                 .charged_in(variant)
                 .filter(lands)
@@ -236,7 +239,7 @@ fn is_charged_to_whole_pool(daemon: &Daemon, node: &Node, choices: &TypeChoices)
         choices.stated.allow(requirement)
             || KARPENTER_LATE_LABELS.contains(&requirement.key.as_str())
     };
-    daemon.charged_on != ChargedOn::Nowhere
+    daemon.has_template_that_counts()
         && node_match::untolerated(daemon.constraints(), &node.profile.taints).is_none()
         && is_satisfied(&daemon.template.placement, may_be_met)
 }
