@@ -41,10 +41,9 @@ pub fn of_cli(pool: &Value) -> Described {
         described.quantity("kubeReserved", &kubelet["kubeReserved"]["memoryMB"], "Mi");
     described.reservations.kube.cpu =
         described.quantity("kubeReserved", &kubelet["kubeReserved"]["cpuMillicores"], "m");
-    described.reservations.eviction = described.quantity(
+    described.set_eviction(
         "hardEvictionThreshold",
         &kubelet["hardEvictionThreshold"]["memoryAvailable"],
-        "",
     );
     if let Some(profile) = pool["gpuInstanceProfile"].as_str() {
         described.unusable_setting = Some(format!("gpuInstanceProfile: {profile}"));

@@ -92,8 +92,7 @@ fn of_eksctl_group(group: &Value, config: &Value) -> Described {
         described.reservations.system[resource] =
             described.quantity("systemReserved", &kubelet["systemReserved"][resource.name()], "");
     }
-    described.reservations.eviction =
-        described.quantity("evictionHard", &kubelet["evictionHard"]["memory.available"], "");
+    described.set_eviction("evictionHard", &kubelet["evictionHard"]["memory.available"]);
     described.max_nodes = number(&group["maxSize"]);
     described.zones = texts(&group["availabilityZones"]);
     described.label_with_name("alpha.eksctl.io/nodegroup-name");

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use crate::k8s::well_known::{ARCH, Conventions, INSTANCE_TYPE, OS};
 use crate::k8s::{Str, amounts::PerResource, map::Labels, quantity::Quantity, toleration::Taint};
 use crate::machine::catalogue::Catalogue;
-use crate::machine::instance_type::InstanceType;
 use crate::machine::reservation::{Machine, Provider};
+use crate::machine::{instance_type::InstanceType, karpenter::Eviction};
 use crate::policy::API_VERSION;
 use crate::policy::shape::{Shape, ShapeSpec};
 
@@ -31,7 +31,7 @@ pub struct Described {
 pub struct Reservations {
     pub kube: PerResource<Option<Quantity>>,
     pub system: PerResource<Option<Quantity>>,
-    pub eviction: Option<Quantity>,
+    pub eviction: Option<Eviction>,
 }
 
 impl Reservations {
@@ -100,6 +100,15 @@ impl Described {
         amount
     }
 
+    /// A quantity, or a percentage of the node's memory.
+    pub fn set_eviction(&mut self, setting: &str, value: &Value) {
+        let written = text(value);
+        self.reservations.eviction = Eviction::parse(&written);
+        if self.reservations.eviction.is_none() && !written.is_empty() {
+            self.unusable_setting = Some(format!("{setting}: {written}"));
+        }
+    }
+
     pub fn label_with_name(&mut self, key: &str) {
         self.labels.insert(key, self.name.as_str().into());
     }
@@ -153,7 +162,9 @@ impl Described {
         if !self.reservations.are_the_platforms() {
             let mut estimate = machine.estimate(Some(known))?;
             let Reservations { kube, system, eviction } = &self.reservations;
-            estimate.eviction.memory = eviction.unwrap_or(estimate.eviction.memory);
+            if let Some(threshold) = eviction {
+                estimate.eviction.memory = threshold.of(estimate.capacity.memory);
+            }
             estimate.allocatable = PerResource::from_fn(|resource| {
                 let reserved = kube[resource].unwrap_or(estimate.reserved[resource])
                     + system[resource].unwrap_or_default();

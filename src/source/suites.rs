@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::documents::{self, Document, SUITE_KIND};
+use super::documents::{Document, SUITE_KIND};
 use super::{catalogue, feed::Coverage, kinds::identify, pod_requests::Found, state::Loader};
 use crate::cluster::settings::Settings;
 use crate::k8s::json::decode;

@@ -112,9 +112,7 @@ impl ExplainedPod {
         let as_given = subject.stored.unwrap_or(&pod_request.pod);
         let scheduled = subject.stored.and_then(|pod| pod.details().status.scheduled.as_ref());
         Self {
-            last_kill: subject
-                .stored
-                .and_then(|pod| PostMortem::of_last_kill(view, key, pod, subject.context.job)),
+            last_kill: PostMortem::of_last_kill(view, key, as_given, subject.context.job),
             causes: explanation.causes(),
             not_judged: explanation.not_judged(),
             scheduler: scheduled.and_then(|condition| condition.message.clone()),
