@@ -17,7 +17,7 @@ pub fn is_kueues_gate(gate: &str) -> bool {
 #[derive(Default)]
 pub struct Kueue {
     /// The Workloads that have not finished, by the name and kind of each owner.
-    pub admissions: BTreeMap<(Key, Str), Admission>,
+    pub admissions: BTreeMap<(Key, Str), QueueStatus>,
     /// The name of each LocalQueue's ClusterQueue.
     pub local_queues: BTreeMap<Key, Str>,
     pub cluster_queues: BTreeMap<Str, Vec<ResourceGroup>>,
@@ -26,7 +26,7 @@ pub struct Kueue {
 
 /// What a Workload's status says.
 #[derive(Clone)]
-pub struct Admission {
+pub struct QueueStatus {
     pub workload: Str,
     pub queue: Str,
     /// The condition that says most about why it waits, in words.

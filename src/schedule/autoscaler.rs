@@ -2,37 +2,14 @@
 
 use std::sync::Arc;
 
-use thiserror::Error;
-
 use super::filters::{self, node_resources::Demand};
-use super::{cycle::Cycle, domains, instance_types::Types, node_match};
+use super::{cycle::Cycle, domains, instance_types::Types, node_match, rejection::NoScaleUp};
 use crate::cluster::fleet::NodeInfo;
 use crate::cluster::pools::found::{StatedLabels, is_satisfied};
 use crate::k8s::amounts::{EPHEMERAL_STORAGE, PerResource, Resource};
 use crate::k8s::selector::{Requirement, Term};
 use crate::k8s::well_known::{CAPACITY_TYPE, HOSTNAME, KARPENTER_POOL};
 use crate::k8s::{Str, node::Node, pod::Placement, quantity::Quantity};
-
-/// The pod may still go to a node that is added for another pod, so none of these is permanent.
-#[derive(Clone, Debug, PartialEq, Error)]
-pub enum NoScaleUp {
-    #[error("Karpenter adds no node for a pod that selects on {0}")]
-    RestrictedLabel(Str),
-    #[error("Karpenter adds no node for the label {0}, which the NodePool does not state")]
-    UnstatedLabel(Str),
-    #[error("Karpenter adds no node under an anti-affinity on {0}, which the NodePool lacks")]
-    UnknownTopology(Str),
-    #[error(
-        "Karpenter drops required node affinity terms before a preference, and so adds no node for it"
-    )]
-    PreferenceOutlastsTerms,
-    #[error(
-        "Karpenter before 1.14 charges more DaemonSets, and adds no node for more than {resource} {room}"
-    )]
-    OlderKarpenter { resource: Resource, room: Quantity },
-    #[error("the Cluster Autoscaler does not know that a group with no node has {0}")]
-    UnknownAtZero(Str),
-}
 
 /// `next` is a pool's next node, which passes every filter.
 pub fn refusal(cycle: &Cycle, next: &NodeInfo) -> Option<NoScaleUp> {

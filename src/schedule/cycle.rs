@@ -3,7 +3,7 @@
 use super::prefilter::{
     inter_pod_affinity::InterPodAffinity, topology_spread::Spread, volumes::Volumes,
 };
-use super::{constraints::Constraints, occupancy::BoundPod, quota};
+use super::{constraints::Constraints, occupancy::BoundPod, quota, shortlist::named_nodes};
 use super::{pod_info::PodInfo, rejection::Rejection, scenario::Scenario};
 use crate::cluster::{fleet::NodeInfo, view::View};
 use crate::k8s::amounts::Amounts;
@@ -39,9 +39,15 @@ impl<'a> Cycle<'a> {
         self.scenario.occupancy.on(node, &self.scenario.absent)
     }
 
-    /// Whether the pod's affinity matches a pod that runs, so that it must go where such a pod is.
-    pub fn follows_other_pods(&self) -> bool {
-        self.affinity.has_wanted_pod()
+    /// Whether no new node could take the pod: it is a DaemonSet's, names its nodes, or must join
+    /// a pod that runs.
+    pub fn is_tied_to_its_node(&self) -> bool {
+        let fleet = &self.view().fleet;
+        let mut terms = self.affinity.terms.iter();
+        self.pod_info.pod.meta.daemon_set().is_some()
+            || named_nodes(fleet, self.pod()).is_some()
+            || self.affinity.has_wanted_pod()
+                && terms.any(|term| fleet.identity_labels.contains(&term.topology_key))
     }
 
     pub fn is_needed_by_affinity(&self, other: &BoundPod) -> bool {

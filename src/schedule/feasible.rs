@@ -104,10 +104,6 @@ impl<'a> FeasibleNodes<'a> {
         self.groups.iter().map(|group| self.fleet.node_infos[group.members[0]].variant)
     }
 
-    pub fn names_nodes(&self) -> bool {
-        self.names_nodes
-    }
-
     /// The nodes that the pod lists, if it can go to no others.
     pub fn named_nodes(&self) -> impl Iterator<Item = usize> {
         let groups = if self.names_nodes { &self.groups[..] } else { &[] };

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::autoscaler::NoScaleUp;
 use crate::k8s::{Str, meta::Key, pod_details::HostPort, quantity::Quantity, toleration::Taint};
-use crate::k8s::{selector::LabelSelector, volume::Topology};
+use crate::k8s::{amounts::Resource, selector::LabelSelector, volume::Topology};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
@@ -53,6 +52,28 @@ pub enum ClaimProblem {
     NoClass,
     #[error("is not bound yet")]
     NotBoundYet,
+}
+
+/// Why an autoscaler adds no node for a pod. It may still go to a node that is added for another
+/// pod, so none of these is permanent.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum NoScaleUp {
+    #[error("Karpenter adds no node for a pod that selects on {0}")]
+    RestrictedLabel(Str),
+    #[error("Karpenter adds no node for the label {0}, which the NodePool does not state")]
+    UnstatedLabel(Str),
+    #[error("Karpenter adds no node under an anti-affinity on {0}, which the NodePool lacks")]
+    UnknownTopology(Str),
+    #[error(
+        "Karpenter drops required node affinity terms before a preference, and so adds no node for it"
+    )]
+    PreferenceOutlastsTerms,
+    #[error(
+        "Karpenter before 1.14 charges more DaemonSets, and adds no node for more than {resource} {room}"
+    )]
+    OlderKarpenter { resource: Resource, room: Quantity },
+    #[error("the Cluster Autoscaler does not know that a group with no node has {0}")]
+    UnknownAtZero(Str),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -18,6 +18,7 @@ use crate::policy::GROUP;
 const MAX_FILE_BYTES: u64 = 1 << 30;
 /// Below serde_json's own limit, since each object is read again as JSON.
 const MAX_DEPTH: usize = 120;
+const EXPECTED: &str = "a Kubernetes object, with an apiVersion and a kind";
 const NO_BREAK_SPACE: char = '\u{a0}';
 /// The field on a List that marks it as a whole cluster, and holds the format's version.
 pub const SNAPSHOT_FIELD: &str = "podberthSnapshot";
@@ -104,6 +105,8 @@ impl<'de> Deserialize<'de> for Document {
 struct Top {
     items: Option<Vec<Document>>,
     rest: Map<String, Value>,
+    /// YAML takes any words for a document.
+    is_text: bool,
 }
 
 // `#[serde(flatten)]` would refuse a number as a key, which ConfigMaps have.
@@ -117,7 +120,11 @@ impl<'de> Visitor<'de> for Top {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a Kubernetes object, with an apiVersion and a kind")
+        f.write_str(EXPECTED)
+    }
+
+    fn visit_str<E>(self, _: &str) -> Result<Self, E> {
+        Ok(Self { is_text: true, ..self })
     }
 
     fn visit_unit<E>(self) -> Result<Self, E> {
@@ -219,7 +226,8 @@ pub fn parse(name: &str, text: &str) -> Result<File> {
     let tops = if is_json(name) { from_json(text) } else { from_yaml(text) };
     let mut file = File::default();
     let shared_name = Arc::<str>::from(name);
-    for (line, Top { items, rest }) in tops.with_context(|| name.to_owned())? {
+    for (line, Top { items, rest, is_text }) in tops.with_context(|| name.to_owned())? {
+        ensure!(!is_text, "{name}: line {}: expected {EXPECTED}", line.unwrap_or(1));
         if let Some(marker) = rest.get(SNAPSHOT_FIELD) {
             ensure!(marker["version"] == 1, "{name}: this snapshot is from a newer podberth");
             file.is_snapshot = true;

@@ -1,15 +1,14 @@
 //! What may help, and that the model cannot try: new claims, new nodes, other machines.
 
-use super::owner_remedy::is_tied_to_its_node;
 use crate::cluster::{pools::machine_groups::CAPACITY, view::View};
 use crate::k8s::amounts::Resource;
 use crate::k8s::selector::describe;
 use crate::k8s::well_known::INSTANCE_TYPE;
 use crate::machine::instance_type::{Cloud, InstanceType};
 use crate::machine::reservation::{Machine, Provider};
-use crate::schedule::rejection::{ClaimProblem, Rejection};
-use crate::schedule::{autoscaler::NoScaleUp, cycle::Cycle, pod_info::PodInfo};
+use crate::schedule::rejection::{ClaimProblem, NoScaleUp, Rejection};
 use crate::schedule::{candidate::Candidate, evaluate::Evaluation, verdict::Verdict};
+use crate::schedule::{cycle::Cycle, pod_info::PodInfo};
 
 pub fn of(cycle: &Cycle, evaluation: &Evaluation) -> Vec<String> {
     let pod_info = cycle.pod_info;
@@ -26,7 +25,7 @@ pub fn of(cycle: &Cycle, evaluation: &Evaluation) -> Vec<String> {
             advice.push(format!("give every container {resource}, or a LimitRange a default"));
         }
     }
-    if !evaluation.pod_wide.is_empty() || is_tied_to_its_node(cycle) {
+    if !evaluation.pod_wide.is_empty() || cycle.is_tied_to_its_node() {
         return advice;
     }
     advice.extend(evaluation.candidates.first().and_then(|best| for_pool(cycle, best)));
@@ -40,7 +39,7 @@ pub fn of(cycle: &Cycle, evaluation: &Evaluation) -> Vec<String> {
 }
 
 pub fn for_pool(cycle: &Cycle, near: &Candidate) -> Option<String> {
-    if is_tied_to_its_node(cycle) {
+    if cycle.is_tied_to_its_node() {
         return None;
     }
     let view = cycle.view();

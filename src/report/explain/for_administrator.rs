@@ -109,7 +109,7 @@ fn add_owners_remedies(subject: &Subject, evaluation: &Evaluation, remedies: &mu
         let deletes = |change: &Change| matches!(change, Change::DeletePod { .. });
         remedies.retain(|other| !other.changes.iter().any(deletes));
         remedies.push(remedy);
-    } else if owner_remedy::is_tied_to_its_node(&cycle) {
+    } else if cycle.is_tied_to_its_node() {
         remedies.extend(owner_remedy::raise_priority(&cycle, evaluation));
     }
     remedies.sort_by_key(Remedy::cost);

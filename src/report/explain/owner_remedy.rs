@@ -6,22 +6,11 @@ use crate::k8s::Str;
 use crate::k8s::meta::{Key, Owner};
 use crate::schedule::scenario::{Extent, Scenario};
 use crate::schedule::{cycle::Cycle, evaluate::Evaluation, evaluate::evaluate};
-use crate::schedule::{feasible::FeasibleNodes, preemption, verdict::Verdict};
+use crate::schedule::{preemption, verdict::Verdict};
 
 const MAX_TRIES: usize = 16;
 /// Higher priorities are Kubernetes' own.
 const HIGHEST_USER_PRIORITY: i32 = 1_000_000_000;
-
-/// Whether no new node could take the pod.
-pub fn is_tied_to_its_node(cycle: &Cycle) -> bool {
-    let fleet = &cycle.view().fleet;
-    let pod = &cycle.pod_info.pod;
-    let mut affinity = pod.details().affinity.iter();
-    pod.meta.daemon_set().is_some()
-        || FeasibleNodes::new(fleet, cycle.pod()).names_nodes()
-        || affinity.any(|term| fleet.identity_labels.contains(&term.topology_key))
-            && cycle.follows_other_pods()
-}
 
 /// For a rollout whose new pod waits for the place of an old one, which waits for the new one.
 pub fn unblock_rollout(subject: &Subject) -> Option<Remedy> {

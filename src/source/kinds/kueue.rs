@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::cluster::{kueue::Admission, workloads::Workloads};
+use crate::cluster::{kueue::QueueStatus, workloads::Workloads};
 use crate::k8s::json::decode_value;
 use crate::k8s::meta::{Key, Meta};
 use crate::k8s::{Str, text::printable};
@@ -84,7 +84,7 @@ pub fn add_workload(workloads: &mut Workloads, key: &Key, object: &Value) -> Res
     let mut flavors: Vec<_> = by_resource.flat_map(|flavors| flavors.values().map(text)).collect();
     flavors.sort();
     flavors.dedup();
-    let admission = Admission {
+    let admission = QueueStatus {
         workload: key.name.clone(),
         queue: text(&object["spec"]["queueName"]),
         condition: most_telling_first.into_iter().find_map(find),

@@ -1,4 +1,5 @@
 mod adopt;
+mod advice;
 mod agreement;
 mod autoscaled;
 mod capacity;

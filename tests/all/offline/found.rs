@@ -102,8 +102,8 @@ fn a_node_pool_offers_what_karpenter_predicts_for_the_types_that_both_allow() {
         one_of(&format!("{AWS}family"), "r5")
     );
     assert_eq!(most(&[node_pool("p", &bounded)], ""), "29317Mi");
-    // An Arm node has 64Mi less, and is within 5%.
-    assert_eq!(most(&[node_pool("p", &one_of(TYPE, "r5.xlarge, r6g.xlarge"))], ""), "29258Mi");
+    // An Arm node has 64Mi less, and Karpenter then picks the other.
+    assert_eq!(most(&[node_pool("p", &one_of(TYPE, "r5.xlarge, r6g.xlarge"))], ""), "29317Mi");
     let gpu = pod(&["requests: {memory: 99Gi}, limits: {nvidia.com/gpu: 1}"]);
     assert_eq!(
         clamped(&[node_pool("p", &one_of(TYPE, "g5.xlarge, r5.4xlarge"))], &gpu),
@@ -178,12 +178,13 @@ fn a_node_class_and_daemon_sets_change_the_prediction() {
         .spec(&format!("template: {{spec: {{nodeSelector: {{{AWS}gpu-manufacturer: nvidia}}}}}}"));
     let for_windows = agent("windows", "requests: {memory: 1Gi}")
         .spec("template: {spec: {nodeSelector: {kubernetes.io/os: windows}}}");
+    // Up to 1.13 Karpenter charges all three.
     assert_eq!(
         most(
             &[r5(), agent("logs", "requests: {memory: 300Mi}"), for_gpus.clone(), for_windows],
             ""
         ),
-        "29017Mi"
+        "26969Mi"
     );
     assert_eq!(most(&[node_pool("p", &one_of(TYPE, "g5.xlarge")), for_gpus], ""), "13138Mi");
 }

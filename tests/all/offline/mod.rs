@@ -1,6 +1,8 @@
 mod audit;
+mod autoscalers;
 mod cases;
 mod dedicated;
+mod dumps;
 mod explain;
 mod files;
 mod fit;
@@ -11,6 +13,7 @@ mod gate;
 mod import_pools;
 mod imports;
 mod interface;
+mod kueue;
 mod learned;
 mod no_harm;
 mod outputs;
