@@ -1,7 +1,7 @@
 //! Can this pod go on this node? The webhook, the reports and the DaemonSets' overhead all ask here.
 
 mod attempt;
-mod autoscaler;
+pub mod autoscaler;
 pub mod candidate;
 mod ceiling;
 pub mod constraints;

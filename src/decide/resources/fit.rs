@@ -234,7 +234,11 @@ fn clamp<'a>(
             continue;
         }
         let clamp = Clamp::to(*best, sizing.widest(), demand);
-        let failure = match shrunk(sizes, &clamp.shortfall, sizing) {
+        let outcome = match sizing.no_scale_up(best, demand.need) {
+            Some(why) => Err(format!("it would still wait, since {why}")),
+            None => shrunk(sizes, &clamp.shortfall, sizing),
+        };
+        let failure = match outcome {
             Ok(smaller) => match objection(&clamp.shortfall, &smaller, sizing, demand)? {
                 Some(objection) => objection,
                 None => {

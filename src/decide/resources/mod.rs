@@ -56,6 +56,8 @@ pub fn apply(
         unbounded: uncertainty::of_pod(view, spec, &meta.labels),
         counted_by_kueue: meta.is_counted_by_kueue().then(|| spec.sizes.effective()),
         has_claims: !spec.claims.is_empty(),
+        preferred: &spec.preferred,
+        anti_affinity: &spec.anti_affinity,
         wanted: spec.sizes.containers.iter().map(|container| rules.wanted(container)).collect(),
     };
     let sizes = &mut spec.sizes;

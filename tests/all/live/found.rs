@@ -7,7 +7,7 @@ use crate::support::objects::*;
 use crate::support::{ROOT, eventually, items};
 
 /// Installs a CRD that takes any fields, and then creates the object.
-fn define_and_create(cluster: &Cluster, object_of_kind: &Value) {
+pub fn define_and_create(cluster: &Cluster, object_of_kind: &Value) {
     let (group, version) = object_of_kind["apiVersion"].as_str().unwrap().split_once('/').unwrap();
     let kind = object_of_kind["kind"].as_str().unwrap();
     let plural =

@@ -134,3 +134,19 @@ fn a_kind_that_may_not_be_listed_is_unknown_and_not_empty() {
     api.patch(&role, &format!("rules: {all_rules}"));
     eventually(["14Gi"], || given("100Gi"));
 }
+
+#[test]
+fn a_machine_group_with_no_pool_label_keeps_its_real_size_at_zero() {
+    needs_tools!();
+    let cluster = Cluster::new("");
+    let api = &cluster.api;
+    super::found::define_and_create(&cluster, &machine_set("workers", 16384));
+    let own = sized_node("a", "15000Mi", "3500m")
+        .meta("annotations: {machine.openshift.io/machine: default/workers-x7k2p}");
+    api.create_all(&[clamping(), own.clone()]);
+    let _podberth = cluster.podberth();
+    eventually(1, || records(&cluster, "workers").len());
+    api.delete(&own);
+    eventually(true, || records(&cluster, "workers")[0]["record"]["emptySince"].is_string());
+    assert_eq!(memory_of(&api.dry_run(&asking("16Gi")).json()), ["15000Mi"]);
+}

@@ -64,6 +64,15 @@ fn no_node_is_promised_for_a_form_that_karpenter_refuses() {
 }
 
 #[test]
+fn a_pod_is_not_shrunk_for_a_node_that_will_not_be_added() {
+    let large =
+        asking("16Gi").spec(&format!("affinity: {}", repelled_over("rack")["spec"]["affinity"]));
+    let entry = check(&[clamping(), xlarge()], &large);
+    assert_unchanged(&entry);
+    assert_warns(&entry, &["would still wait", "anti-affinity on rack"]);
+}
+
+#[test]
 fn a_daemon_set_that_only_an_older_karpenter_charges_lowers_a_clamp_and_starts_none() {
     for selector in [
         "kubernetes.io/os: windows",

@@ -119,3 +119,21 @@ fn a_hardware_profile_becomes_a_policy_that_a_project_can_name() {
         assert_eq!(notebook["pod"]["spec"]["nodeSelector"], yaml("{gpu: t4}"));
     }
 }
+
+#[test]
+fn an_eviction_threshold_may_be_a_percentage_of_the_nodes_memory() {
+    let memory = |threshold: &str| {
+        let scratch = Scratch::new();
+        let group = format!(
+            "{{name: g, instanceType: m5.xlarge, kubeletExtraConfig: {{evictionHard: {{memory.available: {threshold}}}}}}}"
+        );
+        scratch.write(
+            "eksctl.yaml",
+            format!("apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nnodeGroups: [{group}]"),
+        );
+        let shapes = documents(&scratch.run("import pools eksctl.yaml").exited(0).stdout);
+        millis(&shapes[0]["spec"]["allocatable"]["memory"])
+    };
+    // The node is taken to report 92.5% of 16Gi, and 5% of that is 757Mi.
+    assert_eq!((memory("0Mi") - memory("5%")) / MI, 757);
+}
