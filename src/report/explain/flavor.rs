@@ -14,14 +14,14 @@ use crate::schedule::{occupancy::Occupancy, pod_info::PodInfo};
 
 pub struct FlavorConflict {
     pub flavor: Str,
-    pub problem: Problem,
+    pub problem: FlavorProblem,
     /// False if Kueue may yet pick another flavor, which it does only while this one has no quota left.
     pub is_final: bool,
 }
 
 /// The text follows the flavor's name.
 #[derive(Error, Debug)]
-pub enum Problem {
+pub enum FlavorProblem {
     #[error("adds labels or tolerations for which podberth denies the pod: {0}")]
     Denied(Denial),
     #[error("adds a node selector with which the pod fits no node: {0}")]
@@ -79,7 +79,7 @@ impl FlavorConflict {
             }
             if let Some(taint) = untolerated(flavor, seen) {
                 if untolerated(flavor, admitted).is_none() {
-                    passed_over.get_or_insert(conflict(Problem::TaintOnTemplate(taint.clone())));
+                    passed_over.get_or_insert(conflict(FlavorProblem::TaintOnTemplate(taint.clone())));
                 }
                 continue;
             }
@@ -94,10 +94,10 @@ impl FlavorConflict {
     pub fn fix(&self, namespace: &str) -> String {
         let flavor = &self.flavor;
         match &self.problem {
-            Problem::TaintOnTemplate(taint) => format!(
+            FlavorProblem::TaintOnTemplate(taint) => format!(
                 "remove {taint} from the nodeTaints of flavor {flavor}, or tolerate it in the template"
             ),
-            Problem::Denied(_) | Problem::FitsNoNode(_) => format!(
+            FlavorProblem::Denied(_) | FlavorProblem::FitsNoNode(_) => format!(
                 "give namespace {namespace} a ClusterQueue whose flavors suit its pods, without {flavor}, and then create the workload again"
             ),
         }
@@ -122,13 +122,13 @@ fn give(flavor: &Flavor, placement: &mut Placement) {
     placement.tolerations.extend_from_slice(&flavor.tolerations);
 }
 
-fn problem_with(subject: &Subject, flavor: &Flavor) -> Option<Problem> {
+fn problem_with(subject: &Subject, flavor: &Flavor) -> Option<FlavorProblem> {
     let view = subject.view();
     let mut pod_request = subject.pod_request.clone();
     give(flavor, &mut pod_request.pod.spec.placement);
     let decision = pod_request.decide(view);
     if let Some(denial) = &decision.denial {
-        return Some(Problem::Denied(denial.clone()));
+        return Some(FlavorProblem::Denied(denial.clone()));
     }
     // A plain pod was sized before Kueue chose its nodes.
     let mut pod_info = subject.pod_info.clone();
@@ -139,7 +139,7 @@ fn problem_with(subject: &Subject, flavor: &Flavor) -> Option<Problem> {
     }
     let empty_nodes = Occupancy::empty(view, subject.scenario.occupancy.workloads);
     match fit::permanent(&PodInfo { once_ungated: None, ..pod_info }, &empty_nodes) {
-        PermanentFit::Never(why) => Some(Problem::FitsNoNode(why)),
+        PermanentFit::Never(why) => Some(FlavorProblem::FitsNoNode(why)),
         PermanentFit::Fits | PermanentFit::Unknown(_) => None,
     }
 }

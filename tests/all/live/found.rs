@@ -120,3 +120,20 @@ fn imported_shapes_are_accepted_and_their_nodes_join_them() {
         assert_eq!(rows(), json!([["live", 1]]), "{file}");
     }
 }
+
+#[test]
+fn a_warm_slot_is_refused_beside_a_node_pool_and_an_older_ones_pods_are_admitted_without_it() {
+    needs_tools!();
+    let cluster = Cluster::new("");
+    let api = &cluster.api;
+    let slot = "podSelector: {matchLabels: {role: worker}}, nodeSelector: {pool: workers}, warmSlot: {key: warm, value: builds}";
+    api.create_all(&[namespace("t", ""), node("warm", "8Gi").labelled("warm: builds"), policy("older", slot)]);
+    let _podberth = cluster.podberth();
+    let spec = || api.dry_run(&plain_pod().labelled("role: worker")).json()["spec"].take();
+    assert!(spec()["affinity"]["podAntiAffinity"].is_object());
+    let overflow = node_pool("p", "").spec("template: {metadata: {labels: {pool: workers}}}");
+    define_and_create(&cluster, &overflow);
+    eventually(json!({"pool": "workers"}), || spec()["nodeSelector"].take());
+    assert!(api.dry_run(&policy("new", slot)).refusal().contains("warmSlot cannot be applied"));
+    api.patch(&policy("older", ""), "metadata: {labels: {still: editable}}");
+}
