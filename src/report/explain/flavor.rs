@@ -39,12 +39,13 @@ impl FlavorConflict {
         if let Some(admission) = kueue.admissions.get(&owner)
             && !admission.flavors.is_empty()
         {
-            // An ungated pod has its flavor's labels already, and is explained like any other.
-            if subject.stored.is_some_and(|pod| !pod.spec.gated) {
-                return None;
-            }
+            let is_ungated = subject.stored.is_some_and(|pod| !pod.spec.gated);
             return admission.flavors.iter().find_map(|name| {
-                let problem = problem_with(subject, kueue.flavors.get(name)?)?;
+                let flavor = kueue.flavors.get(name)?;
+                if is_ungated && !fits_without_labels_of(flavor, subject) {
+                    return None;
+                }
+                let problem = problem_with(subject, flavor)?;
                 Some(Self { flavor: name.clone(), problem, is_final: true })
             });
         }
@@ -79,7 +80,8 @@ impl FlavorConflict {
             }
             if let Some(taint) = untolerated(flavor, seen) {
                 if untolerated(flavor, admitted).is_none() {
-                    passed_over.get_or_insert(conflict(FlavorProblem::TaintOnTemplate(taint.clone())));
+                    passed_over
+                        .get_or_insert(conflict(FlavorProblem::TaintOnTemplate(taint.clone())));
                 }
                 continue;
             }
@@ -122,6 +124,18 @@ fn give(flavor: &Flavor, placement: &mut Placement) {
     placement.tolerations.extend_from_slice(&flavor.tolerations);
 }
 
+/// An ungated pod has its flavor's labels already.
+fn fits_without_labels_of(flavor: &Flavor, subject: &Subject) -> bool {
+    let mut pod_info = subject.pod_info.clone();
+    pod_info.pod.spec.placement.selector.retain(|key, _| flavor.node_labels.get(key).is_none());
+    matches!(on_empty_nodes(subject, pod_info), PermanentFit::Fits)
+}
+
+fn on_empty_nodes(subject: &Subject, pod_info: PodInfo) -> PermanentFit {
+    let empty_nodes = Occupancy::empty(subject.view(), subject.scenario.occupancy.workloads);
+    fit::permanent(&PodInfo { once_ungated: None, ..pod_info }, &empty_nodes)
+}
+
 fn problem_with(subject: &Subject, flavor: &Flavor) -> Option<FlavorProblem> {
     let view = subject.view();
     let mut pod_request = subject.pod_request.clone();
@@ -137,8 +151,7 @@ fn problem_with(subject: &Subject, flavor: &Flavor) -> Option<FlavorProblem> {
     } else {
         pod_info = pod_request.admitted(view, &decision);
     }
-    let empty_nodes = Occupancy::empty(view, subject.scenario.occupancy.workloads);
-    match fit::permanent(&PodInfo { once_ungated: None, ..pod_info }, &empty_nodes) {
+    match on_empty_nodes(subject, pod_info) {
         PermanentFit::Never(why) => Some(FlavorProblem::FitsNoNode(why)),
         PermanentFit::Fits | PermanentFit::Unknown(_) => None,
     }

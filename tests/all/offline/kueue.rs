@@ -119,3 +119,20 @@ fn a_flavor_that_a_gated_pod_cannot_take_is_named() {
         assert_says(text(&entry["summary"]), &["flavor f0", why]);
     }
 }
+
+#[test]
+fn a_flavor_whose_labels_strand_an_ungated_pod_is_named_since_a_new_pod_would_get_them_too() {
+    let admitted = "admission: {podSetAssignments: [{flavors: {memory: f0}}]}";
+    for (memory, is_flavors_fault) in [("14Gi", true), ("100Gi", false)] {
+        let own = vec![
+            namespace("t", "podberth.io/fit: clamp"),
+            node("large", "64Gi"),
+            node("small", "12Gi").labelled("pool: small"),
+            asking(memory).labelled(IN_QUEUE).spec("nodeSelector: {pool: small}"),
+            workload_of("Pod", "p", admitted),
+        ];
+        let entry = explain("p", &[queue(&["nodeLabels: {pool: small}"]), own]);
+        assert_eq!(entry["verdict"], "never");
+        assert_eq!(text(&entry["mend"][0]).contains("without f0"), is_flavors_fault, "{entry}");
+    }
+}
