@@ -142,9 +142,11 @@ impl<'a> GrowthBounds<'a> {
                 }
                 let used = quota.used.as_ref().and_then(|used| used.amount(resource));
                 let left = hard.less(used.unwrap_or_default());
+                // The quota and the pods come from two watches, so in a rollout the pods may
+                // seem to hold more than the quota says is used.
                 if let Some(replicas) = &self.replicas
                     && self.quota_needed(replicas, resource, usage)
-                        > left + replicas.usage(resource)
+                        > hard.min(left + replicas.usage(resource))
                 {
                     let pods = replicas.most_at_once;
                     return Some(GrowthBound::QuotaOfReplicas { quota: name.clone(), pods });

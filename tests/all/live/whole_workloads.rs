@@ -66,7 +66,7 @@ fn growth_leaves_a_rollout_room_in_its_quota() {
     let web = api.create(&workload("Deployment", "web", &sized("1Gi", "1Gi")).spec("replicas: 30"));
     let requests = restart_after_a_kill(&cluster, &web, 30);
     // 30 replicas and a surge of 8 share 40Gi.
-    assert!(requests.iter().all(|mib| (1024..=1200).contains(mib)), "{requests:?}");
+    assert!(requests.iter().all(|mib| (1024..=40 * 1024 / 38).contains(mib)), "{requests:?}");
     assert!(requests.iter().any(|mib| *mib > 1024), "{requests:?}");
 }
 

@@ -259,3 +259,17 @@ fn replicas_leave_room_in_their_quota_for_the_nightly_job() {
     let database = owned_by("StatefulSet", "db", sized("1Gi", "1Gi"));
     assert_eq!(memory_of(&check(&state, &database)["pod"]), ["1536Mi/1536Mi"]);
 }
+
+#[test]
+fn a_quota_whose_status_is_behind_its_pods_allows_no_more_than_its_limit() {
+    let database = || owned_by("StatefulSet", "db", sized("1Gi", "1Gi"));
+    let quota = object("v1", "ResourceQuota", "q").within("t").spec("hard: {requests.memory: 4Gi}");
+    let state = [
+        namespace("t", "podberth.io/sizing: grow"),
+        quota.with("status: {used: {requests.memory: '0'}}"),
+        record("owner: StatefulSet/db", "killedAt: 1Gi"),
+        workload("StatefulSet", "db", &sized("1Gi", "1Gi")).spec("replicas: 2"),
+        database().named("db-0"),
+    ];
+    assert_eq!(memory_of(&check(&state, &database())["pod"]), ["1536Mi/1536Mi"]);
+}
