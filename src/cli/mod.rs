@@ -34,7 +34,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use options::ExitStatus;
 
-/// Sends each pod to its project's nodes, and makes sure that it fits there.
+/// Places each pod on its project's nodes, makes it fit there, and gives a killed task more on its retry.
 #[derive(Parser)]
 #[command(
     name = "podberth",
@@ -50,33 +50,33 @@ struct Cli {
 enum Command {
     /// Run the admission webhook
     Serve(serve::ServeArgs),
-    /// Say whether pods are being reviewed and, if not, why
+    /// Is podberth reviewing pods? If not, says why
     Status(status::StatusArgs),
-    /// Serve a built-in cluster on loopback, send it pods, and show what comes back
-    Demo,
-    /// Dry-run Pods, workloads or AdmissionReviews
+    /// What does podberth do? Shows it on a built-in cluster
+    Demo(demo::DemoArgs),
+    /// What would podberth change in this manifest? Shows the diff
     Check(check::CheckArgs),
-    /// Run suites of expected outcomes, with no cluster
+    /// Do my policies still give the outcomes that I wrote down? Runs suites, with no cluster
     Test(test::TestArgs),
-    /// Say why a pod waits or died, and what would fix it
+    /// Why does this pod wait, or why did it die? For a file: would it get a node?
     Explain(explain::ExplainArgs),
-    /// Find the pods that break their policies, are stuck or ran out of memory
+    /// Which pods break their policies, are stuck or ran out of memory?
     Audit(audit::AuditArgs),
     /// Give running pods the tolerations that they lack, and move misplaced ones
     Repair(repair::RepairArgs),
-    /// Show each pool's capacity, reservations, DaemonSets and room
+    /// How large may one pod be on each pool that I have?
     Capacity(capacity::CapacityArgs),
-    /// List pod sizes that divide a node evenly
+    /// Which pod sizes divide the nodes that I have evenly?
     Choices(choices::ChoicesArgs),
-    /// Size pods from their SizeRecords, or from Prometheus
+    /// Which sizes should my manifests have? Reads SizeRecords or Prometheus
     Recommend(recommend::RecommendArgs),
-    /// Show how much learned sizes saved, and which pods they rescued or harmed
+    /// What did learned sizes save, and which pods did they rescue or harm?
     Savings(savings::SavingsArgs),
-    /// Rank instance types for a pod size
+    /// Which instance type should I rent for pods of this size?
     Machines(machines::MachinesArgs),
-    /// Work out the allocatable of a machine that is not rented yet
+    /// How much of this one machine would be allocatable?
     Estimate(estimate::EstimateArgs),
-    /// List what a taint would evict, before it is set
+    /// What would this taint evict?
     PreviewTaint(preview_taint::PreviewTaintArgs),
     /// Write the cluster as a --state file, with nothing secret in it
     Snapshot(snapshot::SnapshotArgs),
@@ -129,14 +129,13 @@ fn dispatch(command: Command) -> Result<ExitStatus> {
         Command::Repair(command) => return command.run(),
         Command::PreviewTaint(command) => return command.run(),
         Command::Serve(command) => command.run(),
-        Command::Demo => demo::run(),
+        Command::Demo(command) => command.run(),
         Command::Capacity(command) => command.run(),
         Command::Choices(command) => command.run(),
         Command::Recommend(command) => command.run(),
         Command::Savings(command) => command.run(),
         Command::Machines(command) => command.run(),
         Command::Estimate(command) => command.run(),
-
         Command::Snapshot(command) => command.run(),
         Command::Import(command) => command.run(),
         Command::Crds => packaging::crds(),

@@ -7,11 +7,13 @@ use serde_json::{Value, json};
 
 use super::options::runtime;
 use super::page::{self, Page};
-use super::pod_report::PodReport;
+use super::{pod_report::PodReport, savings};
 use crate::cluster::settings::Settings;
+use crate::report::savings::{Savings, SavingsScope};
 use crate::simulate::pod_request::PodRequest;
 use crate::source::documents;
-use crate::source::{feed::Coverage, pod_requests, state::Loader};
+use crate::source::state::{Loader, State};
+use crate::source::{feed::Coverage, pod_requests};
 use crate::tls::authority;
 use crate::webhook::{listener::Listener, state::Webhook};
 
@@ -23,10 +25,38 @@ DaemonSet, and a policy that reserves the taint key. The last pod named build ra
   podberth.io/fit: trim
   podberth.io/sizing: grow";
 
-pub fn run() -> Result<()> {
-    let mut loader = Loader::new(&Settings::default(), Coverage::Webhook);
-    let cluster = documents::parse("cluster.yaml", include_str!("cluster.yaml"))?;
-    cluster.documents.iter().try_for_each(|document| loader.add(document))?;
+/// The end of the day that records.yaml has figures for.
+const RECORDED_UNTIL: &str = "2026-03-02T23:59:59Z";
+
+#[derive(clap::Args)]
+pub struct DemoArgs {
+    /// Print only the savings of the built-in records, as one HTML page
+    #[arg(long)]
+    savings_page: bool,
+}
+
+impl DemoArgs {
+    pub fn run(self) -> Result<()> {
+        let state = load(include_str!("records.yaml"), Coverage::Everything)?;
+        let scope =
+            SavingsScope { namespace: None, days: 1, mode: None, now: RECORDED_UNTIL.parse()? };
+        let of_a_day = Savings::of(&state.view, &state.workloads.size_records, scope);
+        if self.savings_page {
+            return page::emit(&savings::html::page(&of_a_day));
+        }
+        review_pods()?;
+        savings::text(&of_a_day).emit()
+    }
+}
+
+fn load(yaml: &str, coverage: Coverage) -> Result<State> {
+    let mut loader = Loader::new(&Settings::default(), coverage);
+    let parsed = documents::parse("the demo", yaml)?;
+    parsed.documents.iter().try_for_each(|document| loader.add(document))?;
+    Ok(loader.finish("default"))
+}
+
+fn review_pods() -> Result<()> {
     let pod_requests = pod_requests::Found::in_documents(
         &documents::parse("pods.yaml", include_str!("pods.yaml"))?.documents,
     )?
@@ -34,7 +64,7 @@ pub fn run() -> Result<()> {
 
     let keyring = authority::throwaway(jiff::Timestamp::now().as_second())?;
     let webhook = Webhook::new(None);
-    webhook.latest.set(loader.finish("default").view);
+    webhook.latest.set(load(include_str!("cluster.yaml"), Coverage::Webhook)?.view);
     webhook.identity.set(&keyring.leaf)?;
     let socket = std::net::TcpListener::bind("127.0.0.1:0")?;
     let url = format!("https://{}", socket.local_addr()?);
@@ -54,6 +84,11 @@ pub fn run() -> Result<()> {
         for pod_request in &pod_requests {
             show(pod_request, &send(&client, pod_request).await?, &mut page)?;
         }
+        page.gap();
+        page.line(
+            page::DIM,
+            "With made-up records of one day under mode Full, podberth savings says:",
+        );
         page.emit()
     })
 }

@@ -1,6 +1,6 @@
 //! `podberth savings`
 
-mod html;
+pub mod html;
 mod words;
 
 use std::time::Duration;
@@ -65,7 +65,7 @@ fn cells(row: &SavingsRow) -> Vec<String> {
     ]
 }
 
-fn text(savings: &Savings) -> Page {
+pub fn text(savings: &Savings) -> Page {
     let mut page = Page::default();
     words::summary(savings).iter().for_each(|sentence| page.line(page::BOLD, sentence));
     if savings.total.is_some() {

@@ -162,12 +162,16 @@ fn import_odh_gives_notebooks_the_same_toleration() {
 }
 
 #[test]
-fn the_demo_places_and_clamps_a_pod() {
+fn the_demo_places_clamps_and_grows_a_pod_and_shows_savings() {
     let shown = Scratch::new().run("demo").exited(0).stdout;
     assert_says(
         &shown,
         &["+         memory: 12279Mi", "+     customer: acme", "trespasser: denied"],
     );
+    // 1,710 of 2,816 GiB-hours, and 724 of 1,216 core-hours.
+    let saved = "39% less memory and 40% less CPU";
+    assert_says(&shown, &["+         memory: 2Gi", saved]);
+    assert_says(&Scratch::new().run("demo --savings-page").exited(0).stdout, &["<html", saved]);
 }
 
 #[test]
