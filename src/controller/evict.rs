@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use jiff::SignedDuration;
 use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DeleteParams, DynamicObject, EvictParams, ObjectMeta, PostParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
@@ -81,7 +82,9 @@ pub async fn evict(
 ) -> Result<Result<(), EvictionBlocker>> {
     let leases = Api::<Lease>::namespaced(client.clone(), &key.namespace);
     // Take the lock. Without it, two callers could each see the other's pod as ready, and evict both.
-    let Some(lock) = lock(&leases).await? else { return Ok(Err(EvictionBlocker::Locked)) };
+    let Some(lock) = lock(&leases, key, pod).await? else {
+        return Ok(Err(EvictionBlocker::Locked));
+    };
     let outcome = timeout(LOCKED_TIME, evict_if_spare(client, key, pod, allowances)).await;
     // The eviction stands all the same, and the lock soon counts as stale.
     if let Err(error) = unlock(&leases, &lock).await {
@@ -131,8 +134,20 @@ async fn evict_if_spare(
 }
 
 /// None if another run holds it.
-async fn lock(leases: &Api<Lease>) -> kube::Result<Option<Lease>> {
-    let metadata = ObjectMeta { name: Some(LOCK.to_owned()), ..ObjectMeta::default() };
+async fn lock(leases: &Api<Lease>, key: &Key, pod: &Pod) -> kube::Result<Option<Lease>> {
+    // The lock of a run that dies then goes with the pod.
+    let owner = OwnerReference {
+        api_version: "v1".to_owned(),
+        kind: "Pod".to_owned(),
+        name: key.name.to_string(),
+        uid: pod.details().uid.to_string(),
+        ..OwnerReference::default()
+    };
+    let metadata = ObjectMeta {
+        name: Some(LOCK.to_owned()),
+        owner_references: Some(vec![owner]),
+        ..ObjectMeta::default()
+    };
     let wanted = Lease { metadata, spec: None };
     if let Some(held) = leases.get_opt(LOCK).await? {
         if !held.finalizers().is_empty() || !is_stale(leases, &held).await? {

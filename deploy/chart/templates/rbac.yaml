@@ -108,7 +108,8 @@ metadata:
   {{- include "podberth.metadata" . | nindent 2 }}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [podberth], verbs: [get, update]}
+  # OpenShift lets only those who may delete an object set its owner.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [podberth], verbs: [get, update, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, OwnerReference};
 use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::warn;
@@ -71,9 +72,10 @@ impl Election {
             renew_time: now,
             ..LeaseSpec::default()
         });
-        let Some(lease) = self.leases.get_opt(NAME).await? else {
+        let Some(mut lease) = self.leases.get_opt(NAME).await? else {
             let mut lease = Lease { spec, ..Lease::default() };
             lease.metadata.name = Some(NAME.to_owned());
+            lease.metadata.owner_references = self.own_account().await.map(|owner| vec![owner]);
             return self.leases.create(&post_params(), &lease).await.map(Some);
         };
         if seen.0 != lease.resource_version() {
@@ -83,7 +85,23 @@ impl Election {
         if holder.is_some_and(|holder| *holder != self.identity) && seen.1.elapsed() < DURATION {
             return Ok(None);
         }
+        lease.metadata.owner_references = self.own_account().await.map(|owner| vec![owner]);
         self.leases.replace(NAME, &post_params(), &Lease { spec, ..lease }).await.map(Some)
+    }
+
+    /// The ServiceAccount that this replica runs as. It owns the Lease, so an uninstall deletes that too.
+    async fn own_account(&self) -> Option<OwnerReference> {
+        let reviews = Api::<SelfSubjectReview>::all(self.leases.clone().into_client());
+        let review = reviews.create(&post_params(), &SelfSubjectReview::default()).await.ok()?;
+        let user = review.status?.user_info?;
+        let prefix = format!("system:serviceaccount:{}:", self.leases.namespace()?);
+        Some(OwnerReference {
+            api_version: "v1".to_owned(),
+            kind: "ServiceAccount".to_owned(),
+            name: user.username?.strip_prefix(&prefix)?.to_owned(),
+            uid: user.uid?,
+            ..OwnerReference::default()
+        })
     }
 
     /// Returns once the Lease is lost.
