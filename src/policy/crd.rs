@@ -113,6 +113,9 @@ impl Definition {
     pub fn crd(&self) -> Value {
         let mut schema = self.object();
         walk(&mut schema, &make_structural);
+        if self.kind == "SizeRecord" {
+            schema["x-kubernetes-validations"] = json!([keep_what_was_learnt()]);
+        }
         let mut version = json!({
             "name": "v1",
             "served": true,
@@ -163,6 +166,21 @@ impl Definition {
         });
         published(schema, self.kind)
     }
+}
+
+/// Release 0.3.0 replaces a record that it cannot read with an empty one, in an upgrade or after
+/// a rollback. This rule has the API server refuse that.
+fn keep_what_was_learnt() -> Value {
+    let has_history = |record: &str| {
+        format!(
+            "(has({record}.status) && has({record}.status.days) || has({record}.spec) && \
+             has({record}.spec.containers) && {record}.spec.containers.exists(c, has(c.asked)))"
+        )
+    };
+    json!({
+        "rule": format!("{} || !{}", has_history("self"), has_history("oldSelf")),
+        "message": "this would drop all that was learnt; to start again, delete the SizeRecord",
+    })
 }
 
 pub fn published(mut schema: Value, title: &str) -> Value {

@@ -2220,5 +2220,8 @@ spec:
                 type: integer
             type: object
         type: object
+        x-kubernetes-validations:
+        - message: this would drop all that was learnt; to start again, delete the SizeRecord
+          rule: (has(self.status) && has(self.status.days) || has(self.spec) && has(self.spec.containers) && self.spec.containers.exists(c, has(c.asked))) || !(has(oldSelf.status) && has(oldSelf.status.days) || has(oldSelf.spec) && has(oldSelf.spec.containers) && oldSelf.spec.containers.exists(c, has(c.asked)))
     served: true
     storage: true

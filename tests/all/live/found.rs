@@ -127,7 +127,11 @@ fn a_warm_slot_is_refused_beside_a_node_pool_and_an_older_ones_pods_are_admitted
     let cluster = Cluster::new("");
     let api = &cluster.api;
     let slot = "podSelector: {matchLabels: {role: worker}}, nodeSelector: {pool: workers}, warmSlot: {key: warm, value: builds}";
-    api.create_all(&[namespace("t", ""), node("warm", "8Gi").labelled("warm: builds"), policy("older", slot)]);
+    api.create_all(&[
+        namespace("t", ""),
+        node("warm", "8Gi").labelled("warm: builds"),
+        policy("older", slot),
+    ]);
     let _podberth = cluster.podberth();
     let spec = || api.dry_run(&plain_pod().labelled("role: worker")).json()["spec"].take();
     assert!(spec()["affinity"]["podAntiAffinity"].is_object());

@@ -109,8 +109,11 @@ fn install_upgrade_and_uninstall() {
     cluster.await_webhooks();
     assert!(!podberth.log().contains("WARN"));
 
-    drop(podberth);
+    let leases = || api.list("/apis/coordination.k8s.io/v1/namespaces/podberth/leases").len();
+    eventually(1, leases);
     cluster.run("helm uninstall podberth --namespace podberth").exited(0);
+    eventually(0, leases);
+    drop(podberth);
     assert_eq!(
         cluster
             .run(
@@ -270,4 +273,18 @@ fn an_invalid_policy_is_refused_or_says_why_it_is_skipped() {
             .filter(|each| !items(&each["status"]["conditions"]).is_empty())
             .count()
     });
+}
+
+#[test]
+fn a_write_that_would_empty_a_size_record_is_refused() {
+    needs_tools!();
+    let cluster = Cluster::shared();
+    let api = &cluster.api;
+    api.create(&namespace("t", ""));
+    let record = object("podberth.io/v1", "SizeRecord", "r").within("t").spec("group: {pod: p}");
+    api.create(&record.clone().spec("containers: [{name: a, killedAt: 1Gi}]"));
+    api.patch(&record, "spec: {containers: [{name: a, asked: {limit: 1Gi}, killedAt: 2Gi}]}");
+    let afresh = json!({"spec": {"containers": [{"name": "a", "killedAt": "1Gi"}]}});
+    let answer = api.call("PATCH", &crate::support::api::path(&record), afresh.to_string());
+    assert!(answer.body.contains("would drop all that was learnt"), "{}", answer.body);
 }
