@@ -2221,6 +2221,9 @@ spec:
                 type: integer
             type: object
         type: object
+        x-kubernetes-validations:
+        - message: this would drop all that was learnt; to start again, delete the SizeRecord
+          rule: (has(self.status) && has(self.status.days) || has(self.spec) && has(self.spec.containers) && self.spec.containers.exists(c, has(c.asked))) || !(has(oldSelf.status) && has(oldSelf.status.days) || has(oldSelf.spec) && has(oldSelf.spec.containers) && oldSelf.spec.containers.exists(c, has(c.asked)))
     served: true
     storage: true
 ---
@@ -2230,7 +2233,7 @@ metadata:
   name: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
     app.kubernetes.io/instance: podberth
     app.kubernetes.io/component: webhook
 description: podberth is in the path of every pod's creation.
@@ -2244,7 +2247,7 @@ metadata:
   namespace: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
     app.kubernetes.io/instance: podberth
     app.kubernetes.io/component: webhook
 spec:
@@ -2261,7 +2264,7 @@ metadata:
   namespace: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
     app.kubernetes.io/instance: podberth
     app.kubernetes.io/component: webhook
 ---
@@ -2273,7 +2276,7 @@ metadata:
   namespace: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
     app.kubernetes.io/instance: podberth
     app.kubernetes.io/component: webhook
 type: Opaque
@@ -2284,7 +2287,7 @@ metadata:
   name: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
     app.kubernetes.io/instance: podberth
     app.kubernetes.io/component: webhook
 rules:
@@ -2344,7 +2347,7 @@ metadata:
   name: podberth-edit
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
     app.kubernetes.io/instance: podberth
     app.kubernetes.io/component: webhook
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
@@ -2361,7 +2364,7 @@ metadata:
   name: podberth-view
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
     app.kubernetes.io/instance: podberth
     app.kubernetes.io/component: webhook
     rbac.authorization.k8s.io/aggregate-to-view: "true"
@@ -2374,7 +2377,7 @@ metadata:
   name: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
     app.kubernetes.io/instance: podberth
     app.kubernetes.io/component: webhook
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: podberth}
@@ -2388,7 +2391,7 @@ metadata:
   namespace: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
     app.kubernetes.io/instance: podberth
     app.kubernetes.io/component: webhook
 rules:
@@ -2404,12 +2407,13 @@ metadata:
   namespace: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
     app.kubernetes.io/instance: podberth
     app.kubernetes.io/component: webhook
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [podberth], verbs: [get, update]}
+  # OpenShift lets only those who may delete an object set its owner.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [podberth], verbs: [get, update, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -2418,7 +2422,7 @@ metadata:
   namespace: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
     app.kubernetes.io/instance: podberth
     app.kubernetes.io/component: webhook
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: podberth}
@@ -2432,7 +2436,7 @@ metadata:
   namespace: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
     app.kubernetes.io/instance: podberth
     app.kubernetes.io/component: webhook
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: podberth-leader}
@@ -2446,7 +2450,7 @@ metadata:
   namespace: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
     app.kubernetes.io/instance: podberth
     app.kubernetes.io/component: webhook
 spec:
@@ -2463,7 +2467,7 @@ metadata:
   namespace: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
     app.kubernetes.io/instance: podberth
     app.kubernetes.io/component: webhook
 spec:
@@ -2479,7 +2483,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: podberth
-        app.kubernetes.io/version: "0.3.0"
+        app.kubernetes.io/version: "0.4.0"
         app.kubernetes.io/instance: podberth
         app.kubernetes.io/component: webhook
     spec:
@@ -2503,7 +2507,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: podberth
-          image: "podberth:0.3.0"
+          image: "podberth:0.4.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
@@ -2552,7 +2556,7 @@ metadata:
   name: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
     app.kubernetes.io/instance: podberth
     app.kubernetes.io/component: webhook
   annotations:
@@ -2621,7 +2625,7 @@ metadata:
   name: podberth
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
     app.kubernetes.io/instance: podberth
     app.kubernetes.io/component: webhook
   annotations:
@@ -2712,7 +2716,7 @@ metadata:
   name: podberth-guard
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
     app.kubernetes.io/instance: podberth
     app.kubernetes.io/component: webhook
   annotations:
@@ -2725,7 +2729,7 @@ metadata:
   name: podberth-dry-runs
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
     app.kubernetes.io/instance: podberth
     app.kubernetes.io/component: webhook
 spec:
@@ -2742,7 +2746,7 @@ metadata:
   name: podberth-dry-runs
   labels:
     app.kubernetes.io/name: podberth
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
     app.kubernetes.io/instance: podberth
     app.kubernetes.io/component: webhook
 spec:

@@ -73,6 +73,15 @@ fn add_metrics(names: &mut Names) {
     }
 }
 
+fn add_savings(names: &mut Names) {
+    let scratch = Scratch::new();
+    let records = fs::read_to_string(format!("{ROOT}/src/cli/demo/records.yaml")).unwrap();
+    let today = jiff::Timestamp::now().strftime("%F").to_string();
+    scratch.write("records.yaml", records.replace("2026-03-02", &today));
+    let savings = scratch.run("savings --state records.yaml -o json").exited(0).json();
+    add_paths("json savings ", &savings, names);
+}
+
 fn offered() -> Names {
     let mut names = Names::new();
     add_flags("", &mut names);
@@ -95,6 +104,7 @@ fn offered() -> Names {
         let output = in_fixtures(&format!("{command} -o json")).json();
         add_paths(&format!("json {} ", command.split(' ').next().unwrap()), &output, &mut names);
     }
+    add_savings(&mut names);
     let prometheus = Prometheus::start(&[], "");
     let requests: Constant = (
         "kube_pod_container_resource_requests",
