@@ -1,5 +1,6 @@
 //! The chart, the generated files, the examples and the docs stay true to the code.
 
+use std::collections::BTreeSet;
 use std::fs::read_to_string;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,7 +9,7 @@ use serde_json::Value;
 
 use crate::support::process::{Output, PODBERTH, Scratch, podberth, tool};
 use crate::support::server::{Server, serve_command, write_certificate};
-use crate::support::{ROOT, assert_says, documents, items, yaml};
+use crate::support::{ROOT, assert_says, documents, items, text, yaml};
 
 fn read(path: &str) -> String {
     read_to_string(Path::new(ROOT).join(path)).unwrap()
@@ -149,6 +150,33 @@ fn the_chart_renders_each_option_and_refuses_a_misspelt_one() {
     );
     assert_says(&render("--set strickt=true").exited(1).stderr, &["strickt"]);
     in_root(tool("helm"), "lint --strict deploy/chart").exited(0);
+}
+
+#[test]
+fn the_docs_list_exactly_the_rights_that_the_chart_grants() {
+    let mut granted = BTreeSet::new();
+    for role in documents(&read("deploy/manifests/podberth.yaml")) {
+        if ["podberth-edit", "podberth-view"].contains(&text(&role["metadata"]["name"])) {
+            continue;
+        }
+        for rule in items(&role["rules"]) {
+            for resource in items(&rule["resources"]) {
+                let verbs = items(&rule["verbs"]).iter();
+                granted.extend(verbs.map(|verb| format!("{} {}", text(verb), text(resource))));
+            }
+        }
+    }
+    let page = read("docs/security.md");
+    let rows = page.lines().skip_while(|line| !line.starts_with("| Resources | Verbs")).skip(2);
+    let mut listed = BTreeSet::new();
+    for row in rows.take_while(|line| line.starts_with('|')) {
+        let cells: Vec<_> = row.split('|').map(str::trim).collect();
+        for resource in cells[1].split('`').skip(1).step_by(2) {
+            listed.extend(cells[2].split(", ").map(|verb| format!("{verb} {resource}")));
+        }
+    }
+    assert!(granted.len() > 50);
+    assert_eq!(listed, granted);
 }
 
 #[test]
