@@ -218,7 +218,11 @@ fn flaws(health: &ReplicaHealth, installation: &Installation) -> Vec<Problem> {
         found.push(problem("certificate", "the certificate expires within a week", &logs));
     }
     if health.learns_sizes && !installation.has_metrics_api {
-        found.push(problem("no-metrics", "metrics.k8s.io does not answer: pods still grow after a kill, and Auto learns no new peak", "install or mend metrics-server"));
+        found.push(problem(
+            "no-metrics",
+            "metrics.k8s.io does not answer: pods still grow after a kill, and no peak is learnt",
+            "install or mend metrics-server",
+        ));
     }
     if let Some(seconds) = installation.sample_gap_seconds {
         let what = format!(

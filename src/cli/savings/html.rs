@@ -15,9 +15,9 @@ pub fn page(savings: &Savings) -> String {
         @if savings.total.is_some() {
             h2 { "Namespaces" }
             p { i.key.asked {} "asked" i.key.given {} "given" i.key.used {} "used" }
-            div.pools { (table("Namespace", &savings.namespaces)) }
+            div.pools { (table(savings, "Namespace", &savings.namespaces)) }
             h2 { "The groups that changed most" }
-            (table("Group", &savings.top_groups))
+            (table(savings, "Group", &savings.top_groups))
             h2 { "Nodes" }
             div.pools { table {
                 tr { th { "Pool" } th { "Filled by" } th { "Node-hours freed" } }
@@ -42,7 +42,7 @@ fn name(row: &SavingsRow) -> String {
 }
 
 /// The bars of one column share a scale.
-fn table(title: &str, rows: &[SavingsRow]) -> Markup {
+fn table(savings: &Savings, title: &str, rows: &[SavingsRow]) -> Markup {
     let bars = |resource: Resource, row: &SavingsRow, longest: f64| {
         let reserved = row.figures.reserved[resource];
         let parts = [
@@ -75,7 +75,7 @@ fn table(title: &str, rows: &[SavingsRow]) -> Markup {
                 tr {
                     td { (name(row)) }
                     @for (resource, longest) in longest { (bars(resource, row, longest)) }
-                    td.number { (row.figures.kills) } td.number { (row.figures.rescued) } td.number { (row.figures.harms()) }
+                    td.number { (row.figures.kills) } td.number { (row.figures.rescued) } td.number { (words::harms(savings, &row.figures)) }
                 }
             }
         }

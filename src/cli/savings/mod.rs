@@ -53,7 +53,7 @@ impl SavingsArgs {
     }
 }
 
-fn cells(row: &SavingsRow) -> Vec<String> {
+fn cells(savings: &Savings, row: &SavingsRow) -> Vec<String> {
     let figures = &row.figures;
     vec![
         format!("{} {}", row.namespace, row.group),
@@ -61,7 +61,7 @@ fn cells(row: &SavingsRow) -> Vec<String> {
         words::amounts(figures.reserved.cpu),
         figures.kills.to_string(),
         figures.rescued.to_string(),
-        figures.harms().to_string(),
+        words::harms(savings, figures),
     ]
 }
 
@@ -79,7 +79,7 @@ pub fn text(savings: &Savings) -> Page {
                 "RESCUED",
                 "HARMED",
             ];
-            page.table(&header, rows.iter().map(cells));
+            page.table(&header, rows.iter().map(|row| cells(savings, row)));
         }
         page.gap();
         page.table(

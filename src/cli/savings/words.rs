@@ -36,7 +36,7 @@ fn change(reserved: ReservedHours, resource: &str) -> String {
     }
 }
 
-/// Three sentences, or one if there are no figures.
+/// Three sentences, or a note that there are no figures.
 pub fn summary(savings: &Savings) -> Vec<String> {
     let period = if savings.days == 1 {
         "Today".to_owned()
@@ -45,7 +45,7 @@ pub fn summary(savings: &Savings) -> Vec<String> {
     };
     let Some(total) = &savings.total else {
         return vec![format!(
-            "{period}, no SizeRecord has any figures, so nothing is known. Label a namespace podberth.io/sizing=advise, and let its pods run."
+            "{period}, no SizeRecord has any figures, so nothing is known. In a namespace with the label podberth.io/sizing, figures arrive when a task ends, and hourly for a service."
         )];
     };
     let (reserved, that) = match &savings.mode {
@@ -71,11 +71,29 @@ pub fn summary(savings: &Savings) -> Vec<String> {
         counted(total.rescued, "run"),
         counted(total.harms(), "pod"),
     );
+    if let Some(mode) = &savings.mode
+        && ["Auto", "Full"].contains(&mode.as_str())
+        && total.reserved.memory.used.is_none()
+    {
+        let unknown = format!(
+            "{period}, no pod's use was sampled, so what {mode} would have saved is not known."
+        );
+        return vec![
+            unknown,
+            "Sampling needs metrics-server: see podberth status.".to_owned(),
+            outcomes,
+        ];
+    }
     vec![
         format!("{period}, {reserved} {memory} and {cpu}, against what their authors asked for."),
         nodes,
         outcomes,
     ]
+}
+
+/// The cell for how many pods a learned size harmed. A replay of another mode cannot tell.
+pub fn harms(savings: &Savings, figures: &SavingsFigures) -> String {
+    if savings.mode.is_some() { "?".to_owned() } else { figures.harms().to_string() }
 }
 
 pub fn harm(figures: &SavingsFigures) -> String {
@@ -114,6 +132,9 @@ pub fn not_measured(savings: &Savings) -> Vec<String> {
                 .sampled_percent
                 .map(|percent| format!("Use is known for {percent:.0}% of the pods' time.")),
         );
+        if let Some(mode) = &savings.mode {
+            lines.push(format!("Kills and rescues are those of the pods as they really ran. Any harm that {mode} would have done is not known."));
+        }
         lines.push(
             "A Job or pod whose name never comes again has no record, unless it ran out of memory."
                 .to_owned(),

@@ -216,3 +216,16 @@ fn savings_adds_up_the_records_and_never_shows_no_data_as_zero() {
     let page = run("-o html").exited(0).stdout;
     assert!(page.contains("Deployment/&lt;b&gt;build") && !page.contains("<b>"));
 }
+
+#[test]
+fn a_replay_claims_no_saving_without_samples_and_no_freedom_from_harm() {
+    let scratch = with_state(&three_projects());
+    let replay = |namespace: &str| {
+        scratch
+            .run(&format!("savings --state state.json --mode full -n {namespace}"))
+            .exited(0)
+            .stdout
+    };
+    assert_says(&replay("a"), &["75% less CPU", "Any harm that Full would have done is not known"]);
+    assert_says(&replay("b"), &["what Full would have saved is not known"]);
+}
