@@ -92,12 +92,16 @@ pub fn pending_storm() {
     let bench = large_cluster();
     let (api, podberth) = (&bench.plane.api, leader(&bench, ""));
     // This control plane has no scheduler, so its refusal is written here.
-    let refused = |namespace: String, number: usize| {
+    // A pod has just what its policy gives, since a trespasser is not told that it never fits.
+    let refused = |customer: usize, number: usize| {
         let pod = api.create(
             &asking(&format!("{}Gi", 20 + number % 5))
                 .named(&format!("p{number}"))
-                .within(&namespace)
-                .spec("nodeSelector: {customer: c2}, tolerations: [{key: customer, value: c2}]"),
+                .within(&format!("c{customer}-project-1"))
+                .spec(&format!("nodeSelector: {{customer: c{customer}}}"))
+                .spec(&format!(
+                    "tolerations: [{{key: customer, value: c{customer}, effect: NoExecute}}]"
+                )),
         );
         let status = json!({"status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}});
         assert!(api.call("PATCH", &format!("{}/status", path(&pod)), status.to_string()).is_ok());
@@ -107,14 +111,12 @@ pub fn pending_storm() {
     thread::scope(|scope| {
         for lane in 0..8 {
             scope.spawn(move || {
-                (lane..10_000)
-                    .step_by(8)
-                    .for_each(|number| refused(format!("c{}-project-1", 2 + number % 100), number))
+                (lane..10_000).step_by(8).for_each(|number| refused(2 + number % 100, number))
             });
         }
     });
     let wait = seconds(|| {
-        refused("c500-project-1".to_owned(), 0);
+        refused(500, 0);
         while api.list("/api/v1/namespaces/c500-project-1/events").is_empty() {
             thread::sleep(Duration::from_millis(50));
         }
