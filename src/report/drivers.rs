@@ -18,11 +18,11 @@ pub struct MissingDriver<'a> {
 impl<'a> MissingDriver<'a> {
     /// For a pod that has a node and has not started.
     pub fn of(view: &'a View, workloads: &'a Workloads, key: &Key, pod: &'a Pod) -> Option<Self> {
-        let node = view.fleet.node(&pod.spec.placement.node_name)?;
-        let registered = workloads.csi_drivers.get(&node.name)?;
         if !pod.details().status.is_pending {
             return None;
         }
+        let node = view.fleet.node(&pod.spec.placement.node_name)?;
+        let registered = workloads.csi_drivers.get(&node.name)?;
         let of_claim = |name: &Str| {
             let (_, claim) = view.storage.claim(&key.namespace, name)?;
             let Binding::Bound { volume } = &claim.binding else { return None };

@@ -75,7 +75,7 @@ impl Election {
         let Some(mut lease) = self.leases.get_opt(NAME).await? else {
             let mut lease = Lease { spec, ..Lease::default() };
             lease.metadata.name = Some(NAME.to_owned());
-            lease.metadata.owner_references = self.own_account().await.map(|owner| vec![owner]);
+            lease.metadata.owner_references = self.owners().await;
             return self.leases.create(&post_params(), &lease).await.map(Some);
         };
         if seen.0 != lease.resource_version() {
@@ -85,23 +85,23 @@ impl Election {
         if holder.is_some_and(|holder| *holder != self.identity) && seen.1.elapsed() < DURATION {
             return Ok(None);
         }
-        lease.metadata.owner_references = self.own_account().await.map(|owner| vec![owner]);
+        lease.metadata.owner_references = self.owners().await;
         self.leases.replace(NAME, &post_params(), &Lease { spec, ..lease }).await.map(Some)
     }
 
     /// The ServiceAccount that this replica runs as. It owns the Lease, so an uninstall deletes that too.
-    async fn own_account(&self) -> Option<OwnerReference> {
+    async fn owners(&self) -> Option<Vec<OwnerReference>> {
         let reviews = Api::<SelfSubjectReview>::all(self.leases.clone().into_client());
         let review = reviews.create(&post_params(), &SelfSubjectReview::default()).await.ok()?;
         let user = review.status?.user_info?;
         let prefix = format!("system:serviceaccount:{}:", self.leases.namespace()?);
-        Some(OwnerReference {
+        Some(vec![OwnerReference {
             api_version: "v1".to_owned(),
             kind: "ServiceAccount".to_owned(),
             name: user.username?.strip_prefix(&prefix)?.to_owned(),
             uid: user.uid?,
             ..OwnerReference::default()
-        })
+        }])
     }
 
     /// Returns once the Lease is lost.

@@ -85,10 +85,10 @@ impl FlavorConflict {
                 }
                 continue;
             }
-            match problem_with(subject, flavor) {
-                Some(problem) => drop(picked.get_or_insert(conflict(problem))),
-                None => return picked.map(|first| Self { is_final: false, ..first }),
-            }
+            let Some(problem) = problem_with(subject, flavor) else {
+                return picked.map(|first| Self { is_final: false, ..first });
+            };
+            picked.get_or_insert(conflict(problem));
         }
         picked.or(passed_over)
     }
