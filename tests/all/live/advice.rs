@@ -60,7 +60,8 @@ fn a_stateful_sets_pod_that_is_older_than_its_template_is_bound_once_it_is_delet
     let cluster = Cluster::shared();
     let api = &cluster.api;
     api.create_all(&[namespace("t", ""), node("a", "8Gi")]);
-    let (_podberth, _tenant) = (cluster.podberth(), cluster.editor_of("t"));
+    let _podberth = cluster.podberth();
+    cluster.editor_of("t");
     let set = api.create(&workload("StatefulSet", "db", &asking("400Gi")));
     let pod = unschedulable(&cluster, "db");
     assert_says(
@@ -133,7 +134,8 @@ fn an_autoscalers_refusal_reaches_the_owner_in_place_of_a_promise() {
         namespace("t", "podberth.io/fit: trim"),
         shape("spare", "labels: {agentpool: spare}, allocatable: {memory: 8Gi, cpu: 2}"),
     ]);
-    let (_podberth, _tenant) = (cluster.podberth(), cluster.editor_of("t"));
+    let _podberth = cluster.podberth();
+    cluster.editor_of("t");
     let pod = api.create(&asking("1Gi"));
     assert_eq!(cluster.node_of(&pod), None);
     assert_eq!(explain(&cluster, "p")["verdict"], "after-scale-up");

@@ -34,7 +34,8 @@ fn with_preference(terms: &str) -> Value {
 
 #[test]
 fn no_node_is_promised_for_a_form_that_karpenter_refuses() {
-    let (own, other) = (term("karpenter.sh/nodepool", "In", "p"), term("fixed", "In", "a"));
+    let own = term("karpenter.sh/nodepool", "In", "p");
+    let other = term("fixed", "In", "a");
     let avoiding = requiring(&term("kubernetes.io/hostname", "NotIn", "a"));
     for (pod, why, remedy) in [
         (avoiding, "selects on kubernetes.io/hostname", "remove-node-affinity"),
